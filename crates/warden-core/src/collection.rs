@@ -1,0 +1,63 @@
+//! What a worker collected, reduced to what scheduling needs.
+
+use serde::{Deserialize, Serialize};
+
+use crate::TestIndex;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Collection {
+    pub tests: Vec<Test>,
+    /// Names of the fixtures wider than a function, as `name@where-it-is-defined`.
+    pub definitions: Vec<String>,
+    pub fixtures: Vec<Fixture>,
+    /// Distinct sets of indexes into `fixtures`. Most tests share theirs with their neighbours.
+    pub fixture_sets: Vec<Vec<usize>>,
+    pub order: Order,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Test {
+    /// Bytes, because a node id may hold surrogates.
+    #[serde(with = "serde_bytes")]
+    pub id: Vec<u8>,
+    /// A digest of the parameters that the id does not spell out.
+    pub values: u32,
+    pub file: usize,
+    pub fixture_set: usize,
+    /// Tests of one group run on one worker, in order.
+    pub group: Option<usize>,
+    pub locks: Vec<usize>,
+    pub serial: bool,
+    /// The user chose this test's position, as `--ff` does for a failed one.
+    pub placed: bool,
+}
+
+/// One set-up of a definition: for one module, class or parameter.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fixture {
+    pub definition: usize,
+    /// It stays up for as long as its worker lives.
+    pub lasting: bool,
+}
+
+/// How far the plan may depart from the collection's order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Order {
+    #[default]
+    Free,
+    /// pytest's order spares set-ups that span files, so each worker keeps to it.
+    WithinWorker,
+    /// The user asked for this order, so work is handed out front to back.
+    Requested,
+}
+
+impl Collection {
+    pub fn fixtures_of(&self, test: TestIndex) -> &[usize] {
+        &self.fixture_sets[self.tests[test].fixture_set]
+    }
+
+    /// Whether the two tests must run on the same worker.
+    pub fn joined(&self, a: TestIndex, b: TestIndex) -> bool {
+        self.tests[a].group.is_some() && self.tests[a].group == self.tests[b].group
+    }
+}

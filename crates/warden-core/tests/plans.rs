@@ -1,0 +1,60 @@
+use warden_core::collection::{Collection, Fixture, Order, Test};
+use warden_core::costs::Costs;
+use warden_core::plan::{Strategy, plan};
+use warden_core::schedule::{Answer, Schedule};
+
+/// One file for each slice of durations. With `set_up`, each has a module fixture of that cost.
+fn suite(files: &[&[f64]], set_up: Option<f64>) -> (Collection, Costs) {
+    let mut suite = Collection { definitions: vec!["db@".into()], ..Collection::default() };
+    for (file, tests) in files.iter().enumerate() {
+        suite.fixtures.push(Fixture { definition: 0, lasting: false });
+        suite.fixture_sets.push(set_up.map(|_| file).into_iter().collect());
+        suite.tests.extend(tests.iter().map(|_| Test { file, fixture_set: file, ..Test::default() }));
+    }
+    let costs = Costs::new(&suite, files.concat().into_iter().map(Some).collect(), &[set_up]);
+    (suite, costs)
+}
+
+#[test]
+fn without_history_the_split_is_even_and_in_order() {
+    let (suite, _) = suite(&[&[0.0; 7]], None);
+    let costs = Costs::new(&suite, vec![None; 7], &[None]);
+    let queues = plan(&suite, &costs, 3, Strategy::LongestFirst).queues;
+    assert_eq!(queues, [vec![0, 1], vec![2, 3, 4], vec![5, 6]]);
+}
+
+#[test]
+fn long_tests_start_first_on_different_workers() {
+    let (suite, costs) = suite(&[&[0.001, 0.001, 2.0, 3.0]], None);
+    assert_eq!(plan(&suite, &costs, 2, Strategy::LongestFirst).queues, [vec![3], vec![2, 0, 1]]);
+}
+
+#[test]
+fn files_with_a_costly_fixture_stay_whole() {
+    let (suite, costs) = suite(&[&[0.1, 0.3], &[0.2, 0.2, 0.1]], Some(1.0));
+    assert_eq!(plan(&suite, &costs, 2, Strategy::LongestFirst).queues, [vec![2, 3, 4], vec![0, 1]]);
+}
+
+#[test]
+fn a_requested_order_is_handed_out_front_to_back() {
+    let (mut suite, costs) = suite(&[&[0.1, 0.1, 0.1, 9.0]], None);
+    suite.order = Order::Requested;
+    suite.tests[0].placed = true;
+    suite.tests[1].placed = true;
+    let plan = plan(&suite, &costs, 2, Strategy::LongestFirst);
+    assert_eq!(plan.queues, [vec![0], vec![1]]);
+    assert_eq!(plan.shared, [vec![2, 3]]);
+}
+
+#[test]
+fn a_module_is_split_only_once_that_beats_setting_it_up_again() {
+    let (suite, costs) = suite(&[&[0.1, 0.1, 0.1], &[0.1]], Some(1.0));
+    let mut schedule = Schedule::new(suite, costs, 2, Strategy::LongestFirst);
+    assert_eq!(schedule.next(0, 0.0), Answer::Run(0));
+    schedule.start(0, 0.0);
+    assert_eq!(schedule.next(1, 0.0), Answer::Run(3));
+    schedule.start(1, 0.0);
+    schedule.finish(1, 0.1);
+    assert_eq!(schedule.next(1, 0.1), Answer::Wait);
+    assert_eq!(schedule.next(1, 5.0), Answer::Run(1), "the first test has overrun by far");
+}

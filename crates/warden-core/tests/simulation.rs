@@ -1,0 +1,198 @@
+//! Drives the schedule as the engine does, with workers that act and die in a random order.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use proptest::collection::vec;
+use proptest::option::weighted;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use warden_core::collection::{Collection, Fixture, Order, Test};
+use warden_core::costs::Costs;
+use warden_core::plan::Strategy as Dealing;
+use warden_core::schedule::{Answer, Schedule};
+
+#[derive(Clone, Copy, Debug)]
+enum Act {
+    Step,
+    /// Claims the next test while the present one is still tearing down.
+    Claim,
+    Lease,
+    Kill { again: bool },
+    Pin(usize),
+}
+
+#[derive(Default)]
+struct Worker {
+    number: usize,
+    running: Option<usize>,
+    claimed: Option<usize>,
+    leased: VecDeque<usize>,
+    finished: bool,
+}
+
+struct Run {
+    schedule: Schedule,
+    suite: Collection,
+    workers: Vec<Worker>,
+    started_workers: usize,
+    killed: HashSet<usize>,
+    results: Vec<usize>,
+    /// For each group, its latest test and the worker that started it.
+    groups: HashMap<usize, (usize, usize)>,
+    now: f64,
+}
+
+impl Run {
+    fn recall(&mut self) {
+        for (slot, worker) in self.workers.iter_mut().enumerate() {
+            self.schedule.recall(slot, worker.leased.drain(..).count());
+        }
+    }
+
+    fn claim(&mut self, slot: usize) {
+        let worker = &mut self.workers[slot];
+        worker.claimed = worker.claimed.or_else(|| worker.leased.pop_front());
+        if worker.claimed.is_some() || worker.finished {
+            return;
+        }
+        if self.schedule.looks_elsewhere(slot) {
+            self.recall();
+        }
+        match self.schedule.next(slot, self.now) {
+            Answer::Run(test) => self.workers[slot].claimed = Some(test),
+            Answer::Wait => {}
+            Answer::Finish => self.workers[slot].finished = true,
+        }
+    }
+
+    fn step(&mut self, slot: usize) {
+        if let Some(test) = self.workers[slot].running.take() {
+            self.schedule.finish(slot, 0.1);
+            self.results.push(test);
+            return;
+        }
+        self.claim(slot);
+        let Some(index) = self.workers[slot].claimed.take() else { return };
+        assert_eq!(self.schedule.start(slot, self.now), Some(index));
+        let test = &self.suite.tests[index];
+        for other in self.workers.iter().filter_map(|w| w.running).map(|t| &self.suite.tests[t]) {
+            assert!(!test.serial && !other.serial, "a serial test had company");
+            assert!(!test.locks.iter().any(|lock| other.locks.contains(lock)), "a lock was shared");
+        }
+        let number = self.workers[slot].number;
+        if let Some((before, on)) = test.group.and_then(|g| self.groups.insert(g, (index, number))) {
+            assert!(before <= index, "a group ran out of order");
+            assert!(on == number || self.killed.contains(&on), "a group was split");
+        }
+        self.workers[slot].running = Some(index);
+    }
+
+    fn kill(&mut self, slot: usize, again: bool) {
+        let dead = std::mem::take(&mut self.workers[slot]);
+        self.killed.insert(dead.number);
+        self.schedule.lose(slot, dead.running.is_some());
+        if let Some(test) = dead.running {
+            self.schedule.settle(slot, again);
+            self.results.extend((!again).then_some(test));
+        }
+        self.workers[slot].number = self.started_workers;
+        self.started_workers += 1;
+        if !self.schedule.wants_worker(slot) {
+            assert_eq!(self.schedule.close(slot), [], "tests were left without a worker");
+            self.workers[slot].finished = true;
+        }
+    }
+
+    fn act(&mut self, slot: usize, act: Act) {
+        self.now += 0.05;
+        let worker = &mut self.workers[slot];
+        match act {
+            Act::Step => self.step(slot),
+            Act::Claim => self.claim(slot),
+            Act::Lease => worker.leased.extend((0..3).map_while(|_| self.schedule.lease(slot))),
+            Act::Kill { .. } if worker.finished && worker.running.is_none() => {}
+            Act::Kill { again } => self.kill(slot, again),
+            Act::Pin(test) => {
+                self.recall();
+                self.schedule.pin(&[test % self.suite.tests.len()].into(), slot);
+            }
+        }
+    }
+}
+
+fn test() -> impl Strategy<Value = (Test, Option<f64>)> {
+    let constraints = (weighted(0.3, 0..3_usize), weighted(0.2, vec(0..3_usize, 1..3)), 0..12_u8);
+    (0..3_usize, constraints, any::<bool>(), weighted(0.6, 0.0..2.0)).prop_map(
+        |(file, (group, locks, serial), placed, seconds)| {
+            let (locks, serial) = (locks.unwrap_or_default(), serial == 0);
+            let test = Test { file, fixture_set: file, group, locks, serial, placed, ..Test::default() };
+            (test, seconds)
+        },
+    )
+}
+
+fn act() -> impl Strategy<Value = Act> {
+    prop_oneof![
+        12 => Just(Act::Step),
+        4 => Just(Act::Claim),
+        4 => Just(Act::Lease),
+        2 => any::<bool>().prop_map(|again| Act::Kill { again }),
+        1 => any::<usize>().prop_map(Act::Pin),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::with_cases(2000)
+    })]
+
+    #[test]
+    fn every_test_runs_once_with_groups_whole_and_locks_held(
+        tests in vec(test(), 1..30),
+        history: bool,
+        workers in 1..5_usize,
+        chunks in weighted(0.3, weighted(0.5, 1..5_usize)),
+        order in prop::sample::select(&[Order::Free, Order::WithinWorker, Order::Requested]),
+        acts in vec((any::<usize>(), act()), 0..120),
+    ) {
+        let (tests, seconds): (Vec<_>, Vec<_>) =
+            tests.into_iter().map(|(test, seconds)| (test, seconds.filter(|_| history))).unzip();
+        let suite = Collection {
+            tests,
+            definitions: vec!["db@".into()],
+            fixtures: [false, true].map(|lasting| Fixture { definition: 0, lasting }).into(),
+            fixture_sets: vec![vec![], vec![0], vec![0, 1]],
+            order,
+        };
+        let costs = Costs::new(&suite, seconds, &[Some(1.5)]);
+        let dealing = chunks.map_or(Dealing::LongestFirst, Dealing::Chunks);
+        let schedule = Schedule::new(suite.clone(), costs, workers, dealing);
+        let (slots, count) = (schedule.slots(), suite.tests.len());
+        prop_assert!(slots <= workers.min(count));
+        let mut run = Run {
+            schedule,
+            suite,
+            workers: (0..slots).map(|number| Worker { number, ..Worker::default() }).collect(),
+            started_workers: slots,
+            killed: HashSet::new(),
+            results: Vec::new(),
+            groups: HashMap::new(),
+            now: 0.0,
+        };
+
+        for (slot, act) in acts {
+            run.act(slot % slots, act);
+        }
+        for turn in 0..(2 * count + 3) * slots {
+            run.act(turn % slots, Act::Step);
+        }
+
+        prop_assert!(run.workers.iter().all(|worker| worker.finished), "the run did not end");
+        if workers > 1 {
+            run.results.sort_unstable();
+        }
+        prop_assert_eq!(run.results, (0..count).collect::<Vec<_>>());
+    }
+}
