@@ -9,7 +9,9 @@ pub struct CountedTwice(pub TestIndex);
 
 #[derive(Clone, Copy, Debug)]
 enum Entry {
-    Open { lost_attempts: u16 },
+    Open {
+        lost_attempts: u16,
+    },
     Ran(Sample),
     /// Failed because no worker could start it, which says nothing about the test.
     Abandoned,

@@ -164,7 +164,9 @@ fn longest_first(
         let used = tests.iter().flat_map(|&test| suite.fixtures_of(test));
         let lasting: HashSet<_> = used.filter(|fixture| !passing(fixture)).copied().collect();
         let mut bill = Bill::new(suite, costs, lasting);
-        tests.iter().for_each(|&test| bill.add(test));
+        for &test in tests {
+            bill.add(test);
+        }
         bill
     };
     let own = |unit: &[TestIndex]| unit.iter().map(|&test| costs.test(suite, test)).sum::<f64>();

@@ -154,7 +154,9 @@ impl Schedule {
     pub fn lose(&mut self, slot: Slot, running: bool) -> usize {
         self.recall(slot, self.places[slot].handed.len() - usize::from(running));
         let place = &mut self.places[slot];
-        place.state = State::Starting;
+        if place.state == State::Open {
+ place.state = State::Starting;
+}
         place.lasting.clear();
         place.bound.len() + place.queue.len()
     }
@@ -164,14 +166,17 @@ impl Schedule {
         let place = &mut self.places[slot];
         if let Some(test) = place.handed.pop_front().filter(|_| again) {
             place.bound.push_front(test);
+            if place.state == State::Closed {
+                place.state = State::Starting;
+            }
         }
     }
 
     /// Whether a new worker in the slot could be of use.
     pub fn wants_worker(&self, slot: Slot) -> bool {
         let place = &self.places[slot];
-        let planned = !place.bound.is_empty() || !place.queue.is_empty();
-        planned || !self.shared.is_empty() || !self.lanes.is_empty() || self.may_get_work(slot)
+        let planned = !place.bound.is_empty() || !place.queue.is_empty() || !self.shared.is_empty();
+        place.state != State::Closed && (planned || self.may_get_work(slot))
     }
 
     /// No worker will come to the slot. Returns the tests that go down with it.
@@ -215,13 +220,18 @@ impl Schedule {
         self.shared.iter_mut().for_each(|batch| batch.retain(&mut keep));
         self.shared.retain(|batch| !batch.is_empty());
         if !unit.is_empty() {
-            self.lanes.push_back(Lane { only: Some(slot), units: [unit].into(), ..Lane::default() });
+            self.lanes.push_back(Lane {
+                only: Some(slot),
+                units: [unit].into(),
+                ..Lane::default()
+            });
         }
     }
 
     /// Expected seconds until the last test ends.
     pub fn seconds_left(&self) -> f64 {
-        let placed = self.places.iter().flat_map(|p| p.handed.iter().chain(&p.bound).chain(&p.queue));
+        let placed =
+            self.places.iter().flat_map(|p| p.handed.iter().chain(&p.bound).chain(&p.queue));
         let in_lanes = self.lanes.iter().flat_map(|lane| &lane.units).flatten();
         let tests = placed.chain(self.shared.iter().flatten()).chain(in_lanes);
         let (sum, longest) = (tests.map(|&test| self.costs.test(&self.suite, test)))

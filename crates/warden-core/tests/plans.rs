@@ -9,7 +9,11 @@ fn suite(files: &[&[f64]], set_up: Option<f64>) -> (Collection, Costs) {
     for (file, tests) in files.iter().enumerate() {
         suite.fixtures.push(Fixture { definition: 0, lasting: false });
         suite.fixture_sets.push(set_up.map(|_| file).into_iter().collect());
-        suite.tests.extend(tests.iter().map(|_| Test { file, fixture_set: file, ..Test::default() }));
+        suite.tests.extend(tests.iter().map(|_| Test {
+            file,
+            fixture_set: file,
+            ..Test::default()
+        }));
     }
     let costs = Costs::new(&suite, files.concat().into_iter().map(Some).collect(), &[set_up]);
     (suite, costs)

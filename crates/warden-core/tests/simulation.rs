@@ -17,7 +17,9 @@ enum Act {
     /// Claims the next test while the present one is still tearing down.
     Claim,
     Lease,
-    Kill { again: bool },
+    Kill {
+        again: bool,
+    },
     Pin(usize),
 }
 
@@ -80,7 +82,8 @@ impl Run {
             assert!(!test.locks.iter().any(|lock| other.locks.contains(lock)), "a lock was shared");
         }
         let number = self.workers[slot].number;
-        if let Some((before, on)) = test.group.and_then(|g| self.groups.insert(g, (index, number))) {
+        if let Some((before, on)) = test.group.and_then(|g| self.groups.insert(g, (index, number)))
+        {
             assert!(before <= index, "a group ran out of order");
             assert!(on == number || self.killed.contains(&on), "a group was split");
         }
@@ -125,7 +128,8 @@ fn test() -> impl Strategy<Value = (Test, Option<f64>)> {
     (0..3_usize, constraints, any::<bool>(), weighted(0.6, 0.0..2.0)).prop_map(
         |(file, (group, locks, serial), placed, seconds)| {
             let (locks, serial) = (locks.unwrap_or_default(), serial == 0);
-            let test = Test { file, fixture_set: file, group, locks, serial, placed, ..Test::default() };
+            let test =
+                Test { file, fixture_set: file, group, locks, serial, placed, ..Test::default() };
             (test, seconds)
         },
     )

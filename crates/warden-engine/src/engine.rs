@@ -1,0 +1,98 @@
+//! The controller's handle on the pool's thread.
+
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::thread::{self, JoinHandle};
+
+use warden_core::record::Outcome;
+use warden_process::{Bell, Nursery};
+
+use crate::outbox::Outbox;
+use crate::pool::{Input, Pool};
+use crate::{Event, Launch, Settings};
+
+#[derive(Debug)]
+pub enum Command {
+    Begin(Settings),
+    /// The worker's input is in the run's folder.
+    Configured {
+        worker: usize,
+    },
+    /// Decides the test of a [`crate::Loss`].
+    Settle {
+        worker: usize,
+        verdict: Verdict,
+    },
+    /// Starts no more tests, and lets the running ones finish.
+    Stop,
+    /// Starts no more tests, and interrupts the running ones.
+    Interrupt,
+    /// Ends every worker now.
+    Kill,
+    /// Stops the workers and their clocks, then answers.
+    Pause(Sender<()>),
+    Resume,
+    Dump,
+    Estimate,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Verdict {
+    /// `counts` says whether it is a new failure for `--maxfail`.
+    Result {
+        outcome: Outcome,
+        counts: bool,
+    },
+    Again {
+        attempts: u16,
+    },
+    /// It was interrupted, and so has no result.
+    Unrun,
+}
+
+/// Dropping it ends every process of the run, and waits for that.
+pub struct Engine {
+    inputs: Sender<Input>,
+    outbox: Arc<Outbox>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Engine {
+    /// `origin` is a root keeper forked from the controller, from which workers can be forked
+    /// before their conftests load. Without one, workers are executed.
+    pub fn start(launch: Launch, origin: Option<Nursery>, bell: Bell) -> io::Result<Self> {
+        let (inputs, receiver) = mpsc::channel();
+        let outbox = Arc::new(Outbox::new(bell));
+        let mut pool = Pool::new(launch, origin, inputs.clone(), Arc::clone(&outbox))?;
+        let failures = Arc::clone(&outbox);
+        let run = move || {
+            let text = match catch_unwind(AssertUnwindSafe(|| pool.run(&receiver))) {
+                Ok(Ok(())) => return,
+                Ok(Err(error)) => error.to_string(),
+                Err(_) => "the engine panicked".to_owned(),
+            };
+            drop(pool);
+            failures.post(&mut vec![Event::Failed { text }]);
+        };
+        let thread = Some(thread::Builder::new().name("warden-engine".into()).spawn(run)?);
+        Ok(Self { inputs, outbox, thread })
+    }
+
+    /// A command after the end of the run has nothing to act on.
+    pub fn command(&self, command: Command) {
+        let _ = self.inputs.send(Input::Command(command));
+    }
+
+    pub fn take_events(&self) -> Vec<Event> {
+        self.outbox.take()
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        let _ = self.inputs.send(Input::Close);
+        self.thread.take().map(JoinHandle::join);
+    }
+}

@@ -1,0 +1,134 @@
+//! The one ordered stream of what happens in a run.
+//!
+//! A `payload` is Python's business: the engine passes it from worker to controller unread.
+
+use std::time::Duration;
+
+use warden_core::TestIndex;
+use warden_process::{Exit, Process};
+
+use crate::Phase;
+
+#[derive(Debug)]
+pub enum Event {
+    /// A worker was started, and waits for [`crate::Command::Configured`].
+    Wanted {
+        worker: usize,
+    },
+    Collecting {
+        items: usize,
+    },
+    Hazard {
+        payload: Vec<u8>,
+    },
+    /// The first complete collection, which is the run's.
+    Collected {
+        payload: Vec<u8>,
+    },
+    /// `quarantined` holds each flaky test with its outcomes, oldest first.
+    Planned {
+        workers: usize,
+        quarantined: Vec<(TestIndex, String)>,
+    },
+    /// The worker has its collection, and asks for its first test.
+    Ready {
+        worker: usize,
+    },
+    Started {
+        worker: usize,
+        test: TestIndex,
+        payload: Vec<u8>,
+    },
+    Note {
+        worker: usize,
+        payload: Vec<u8>,
+    },
+    Finished {
+        worker: usize,
+    },
+    /// Whole lines that a worker wrote past pytest's capture.
+    Output {
+        stream: Stream,
+        text: Vec<u8>,
+    },
+    Slow {
+        worker: usize,
+        seconds: f64,
+    },
+    /// The worker is being ended. Its notes from here to its loss are not to be taken as they are.
+    Condemned {
+        worker: usize,
+    },
+    /// If the loss has a test, its slot waits for [`crate::Command::Settle`].
+    Lost(Loss),
+    /// The worker finished its session and exited.
+    Left {
+        worker: usize,
+    },
+    /// These tests fail, because their worker and then its replacement were lost before any test.
+    Abandoned {
+        worker: usize,
+        tests: Vec<TestIndex>,
+    },
+    /// The answer to [`crate::Command::Estimate`].
+    Estimate {
+        seconds_left: f64,
+    },
+    /// The answer to [`crate::Command::Dump`], once the workers have had time to write.
+    Dumped,
+    SessionTimeout,
+    Warning {
+        text: String,
+    },
+    /// The last event. `unrun` counts the tests without a result.
+    Ended {
+        leaks: Vec<Leak>,
+        unrun: usize,
+    },
+    /// The last event, after a fault of the engine's own.
+    Failed {
+        text: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+#[derive(Debug)]
+pub struct Loss {
+    pub worker: usize,
+    pub test: Option<TestIndex>,
+    pub phase: Phase,
+    pub cause: Cause,
+    pub killed: Vec<Process>,
+    /// How long the test ran.
+    pub seconds: f64,
+    /// How many unstarted tests were planned for the worker.
+    pub left: usize,
+    pub replaced: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Cause {
+    Timeout(Duration),
+    SessionTimeout(Duration),
+    Memory {
+        used: u64,
+        limit: u64,
+    },
+    Died(Exit),
+    /// A test wrote into a message on the worker's channel.
+    Damaged,
+    /// It did not stop within the grace period after the run was interrupted.
+    Interrupted,
+}
+
+#[derive(Debug)]
+pub struct Leak {
+    pub process: Process,
+    /// `None` if it is older than the worker's first test.
+    pub test: Option<TestIndex>,
+}

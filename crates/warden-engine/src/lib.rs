@@ -1,0 +1,20 @@
+//! The pool of workers on one machine. [`Engine`] is the controller's side of it, and [`Link`]
+//! is a worker's.
+
+mod board;
+mod engine;
+mod event;
+pub mod history;
+mod link;
+mod outbox;
+mod pool;
+mod protocol;
+mod readers;
+mod settings;
+
+pub use board::{Phase, Ticket};
+pub use engine::{Command, Engine, Verdict};
+pub use event::{Cause, Event, Leak, Loss, Stream};
+pub use link::{Claim, Link};
+pub use protocol::{Message, Role};
+pub use settings::{Launch, Leaks, Settings, Start};

@@ -1,0 +1,63 @@
+//! Events on their way to the controller. The engine never waits for it to take them.
+
+use std::sync::{Condvar, Mutex, MutexGuard};
+
+use warden_process::Bell;
+
+use crate::{Event, Stream};
+
+/// With this much output untaken, workers wait as they would for a slow terminal.
+const OUTPUT_BACKLOG: usize = 4 << 20;
+
+#[derive(Default)]
+struct Queue {
+    events: Vec<Event>,
+    output: usize,
+    closing: bool,
+}
+
+pub(crate) struct Outbox {
+    queue: Mutex<Queue>,
+    room: Condvar,
+    bell: Bell,
+}
+
+impl Outbox {
+    pub fn new(bell: Bell) -> Self {
+        Self { queue: Mutex::default(), room: Condvar::new(), bell }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Queue> {
+        self.queue.lock().expect("no holder panics")
+    }
+
+    pub fn post(&self, events: &mut Vec<Event>) {
+        let mut queue = self.lock();
+        let ring = queue.events.is_empty() && !events.is_empty();
+        queue.events.append(events);
+        drop(queue);
+        if ring {
+            self.bell.ring();
+        }
+    }
+
+    pub fn post_output(&self, stream: Stream, text: Vec<u8>) {
+        let full = |queue: &mut Queue| queue.output > OUTPUT_BACKLOG && !queue.closing;
+        self.room.wait_while(self.lock(), full).expect("no holder panics").output += text.len();
+        self.post(&mut vec![Event::Output { stream, text }]);
+    }
+
+    /// What is left in the pipes is little, and must not be lost to a slow controller.
+    pub fn stop_holding_back(&self) {
+        self.lock().closing = true;
+        self.room.notify_all();
+    }
+
+    pub fn take(&self) -> Vec<Event> {
+        let mut queue = self.lock();
+        if std::mem::take(&mut queue.output) > 0 {
+            self.room.notify_all();
+        }
+        std::mem::take(&mut queue.events)
+    }
+}

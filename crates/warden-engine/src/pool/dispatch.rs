@@ -1,0 +1,203 @@
+//! Handing tests to workers: by lease where the schedule allows, else as the answer to a question.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use warden_core::TestIndex;
+use warden_core::collection::Collection;
+use warden_core::costs::Costs;
+use warden_core::ledger::Ledger;
+use warden_core::record::{Outcome, Sample, is_flaky, median_seconds};
+use warden_core::schedule::{Answer, Schedule};
+
+use super::state::Pool;
+use super::worker::{Progress, Waiting, Worker};
+use crate::board::LEASE_SIZE;
+use crate::history::{History, Results};
+use crate::protocol::Reply;
+use crate::{Event, Settings, Ticket};
+
+/// The least time between two looks at whether a waiting worker should now take over a queue.
+const RECONSIDER: Duration = Duration::from_millis(25);
+
+pub(super) struct Dispatch {
+    pub schedule: Schedule,
+    pub ledger: Ledger,
+    flaky: HashMap<TestIndex, String>,
+    definitions: HashMap<String, usize>,
+    /// This run's slowest set-up of each definition.
+    set_ups: HashMap<usize, f64>,
+    /// When a running test may have overrun so far that a waiting worker should take its queue.
+    pub reconsider_at: Option<Duration>,
+}
+
+impl Dispatch {
+    pub fn new(suite: Collection, history: &History, settings: &Settings) -> Self {
+        let mut flaky = HashMap::new();
+        let mut medians = Vec::with_capacity(suite.tests.len());
+        for (index, test) in suite.tests.iter().enumerate() {
+            let samples = history.test(&test.id);
+            medians.push(median_seconds(&samples));
+            if settings.quarantine && is_flaky(&samples) {
+                let letters = samples.iter().rev().map(|sample| sample.outcome.letter());
+                flaky.insert(index, letters.map(char::from).collect());
+            }
+        }
+        let set_up = |definition: &String| median_seconds(&history.fixture(definition));
+        let costs =
+            Costs::new(&suite, medians, &suite.definitions.iter().map(set_up).collect::<Vec<_>>());
+        Self {
+            flaky,
+            ledger: Ledger::new(suite.tests.len()),
+            definitions: suite.definitions.iter().cloned().zip(0..).collect(),
+            set_ups: HashMap::new(),
+            reconsider_at: None,
+            schedule: Schedule::new(suite, costs, settings.workers, settings.strategy),
+        }
+    }
+
+    pub fn quarantined(&self) -> Vec<(TestIndex, String)> {
+        self.flaky.clone().into_iter().collect()
+    }
+
+    pub fn saw_fixture(&mut self, name: &str, seconds: f64) {
+        // A fixture that a test asks for while it runs is not in the collection.
+        if let Some(&definition) = self.definitions.get(name) {
+            let slowest = self.set_ups.entry(definition).or_default();
+            *slowest = slowest.max(seconds);
+            self.schedule.saw_fixture(definition, *slowest);
+        }
+    }
+
+    pub fn results(&self) -> Results {
+        let suite = self.schedule.suite();
+        let test = |(test, sample): (usize, _)| (suite.tests[test].id.clone(), sample);
+        let fixture = |(&definition, &seconds): (&usize, &f64)| {
+            let sample = Sample { outcome: Outcome::Passed, seconds: seconds as f32 };
+            (suite.definitions[definition].clone().into_bytes(), sample)
+        };
+        Results {
+            tests: self.ledger.samples().map(test).collect(),
+            fixtures: self.set_ups.iter().map(fixture).collect(),
+        }
+    }
+
+    fn ticket(&self, worker: &Worker, test: TestIndex) -> Ticket {
+        let position = worker.matching.as_ref().map_or(Some(test), |m| m.positions[test]);
+        Ticket {
+            position: position.map(|position| position as u32),
+            attempts: self.ledger.lost_attempts(test),
+            quarantined: self.flaky.contains_key(&test),
+        }
+    }
+}
+
+impl Pool {
+    pub(super) fn asked(&mut self, index: usize, wait: bool) {
+        let worker = &mut self.workers[index];
+        if worker.starts.is_empty() {
+            worker.progress = Progress::Working;
+            self.events.push(Event::Ready { worker: worker.number });
+        }
+        if !self.answer(index) {
+            if wait {
+                self.workers[index].waiting = Some(Waiting::ForTest);
+            } else {
+                self.workers[index].reply(&Reply::Later);
+            }
+        }
+    }
+
+    /// Returns whether there was an answer other than to wait.
+    fn answer(&mut self, index: usize) -> bool {
+        let reply = match self.next_for(index) {
+            Answer::Wait => return false,
+            Answer::Run(test) => {
+                let dispatch = self.dispatch.as_ref().expect("a test came from its schedule");
+                Reply::Run(dispatch.ticket(&self.workers[index], test))
+            }
+            Answer::Finish => {
+                self.workers[index].progress = Progress::Dismissed;
+                Reply::Finish
+            }
+        };
+        self.workers[index].waiting = None;
+        self.workers[index].reply(&reply);
+        true
+    }
+
+    fn next_for(&mut self, index: usize) -> Answer {
+        let worker = &self.workers[index];
+        let slot = worker.slot;
+        let Some(Dispatch { schedule, .. }) = &mut self.dispatch else { return Answer::Finish };
+        if slot >= schedule.slots() || self.board.stopped() || !worker.takes_tests() {
+            return Answer::Finish;
+        }
+        if self.slots[slot].unsettled.is_some() {
+            return Answer::Wait;
+        }
+        // Tickets may have been added since the worker found its lease empty.
+        schedule.recall(slot, worker.board.recall());
+        if schedule.looks_elsewhere(slot) {
+            self.recall_leases();
+        }
+        let schedule = &mut self.dispatch.as_mut().expect("it was there above").schedule;
+        schedule.next(slot, self.clock.now().as_secs_f64())
+    }
+
+    pub(super) fn recall_leases(&mut self) {
+        for index in self.alive() {
+            let worker = &self.workers[index];
+            if let (count @ 1.., Some(dispatch)) = (worker.board.recall(), &mut self.dispatch) {
+                dispatch.schedule.recall(worker.slot, count);
+            }
+        }
+    }
+
+    /// Answers the workers that wait, where that has become possible, and fills the leases.
+    pub(super) fn hand_out(&mut self) {
+        let mut waiting = false;
+        for index in self.alive() {
+            if self.workers[index].waiting == Some(Waiting::ForTest) {
+                waiting |= !self.answer(index);
+            }
+        }
+        self.release_drained();
+        let (alive, now) = (self.alive(), self.clock.now());
+        let Some(dispatch) = &mut self.dispatch else { return };
+        let mut oldest = Duration::ZERO;
+        for worker in alive.map(|index| &self.workers[index]).filter(|w| w.takes_tests()) {
+            oldest = oldest.max(worker.running.map_or(oldest, |running| running.age(now)));
+            if worker.slot >= dispatch.schedule.slots() || worker.waiting.is_some() {
+                continue;
+            }
+            for _ in worker.board.leased()..LEASE_SIZE {
+                let Some(test) = dispatch.schedule.lease(worker.slot) else { break };
+                worker.board.give(dispatch.ticket(worker, test));
+            }
+        }
+        dispatch.reconsider_at = waiting.then(|| now + RECONSIDER.max(oldest / 8));
+    }
+
+    fn release_drained(&mut self) {
+        let drained = |index: usize| {
+            matches!(self.workers[index].progress, Progress::Drained | Progress::Done)
+        };
+        if !self.alive().all(drained) || self.slots.iter().any(|slot| slot.unsettled.is_some()) {
+            return;
+        }
+        for index in self.alive() {
+            if self.workers[index].waiting.take() == Some(Waiting::ForOthers) {
+                self.workers[index].reply(&Reply::Proceed);
+            }
+        }
+        // While the workers finish their sessions.
+        self.save_history();
+    }
+
+    pub(super) fn save_history(&mut self) {
+        if let Some(dispatch) = &self.dispatch {
+            self.history.save(|| dispatch.results());
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Starting workers, from the warmest source that is still there.
+
+use std::io;
+use std::sync::Arc;
+
+use warden_core::Slot;
+use warden_process::{Nursery, Started, Sweep};
+
+use super::state::{Pool, SlotState};
+use super::worker::{Life, Progress, Worker};
+use crate::board::WorkerBoard;
+use crate::protocol::{self, Reply, Welcome};
+use crate::readers::Readers;
+use crate::{Event, Launch, Role, Start, Stream};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Source {
+    /// A fork from after collection.
+    Template,
+    /// A fork of the controller from before its conftests loaded.
+    Origin,
+    Exec,
+}
+
+pub(super) struct Sources {
+    launch: Launch,
+    pub template: Option<Nursery>,
+    pub root: Nursery,
+    root_is_origin: bool,
+    /// Whether workers collect for themselves, and so should start as early as they can.
+    pub cold: bool,
+    numbers: usize,
+}
+
+impl Sources {
+    pub fn new(launch: Launch, origin: Option<Nursery>) -> io::Result<Self> {
+        let root_is_origin = origin.is_some();
+        let root = origin.map_or_else(|| Nursery::spawn(&launch.root_keeper), Ok)?;
+        root.remove_at_end(&launch.folder)?;
+        let cold = matches!(launch.start, Start::Suspect | Start::Spawn);
+        Ok(Self { launch, template: None, root, root_is_origin, cold, numbers: 0 })
+    }
+
+    fn start(&mut self) -> io::Result<(Source, Started)> {
+        if let Some(Ok(started)) = self.template.as_ref().map(|template| template.start(None)) {
+            return Ok((Source::Template, started));
+        }
+        self.template = None;
+        let (source, program) = if self.root_is_origin {
+            (Source::Origin, None)
+        } else {
+            (Source::Exec, Some(&self.launch.worker))
+        };
+        if let Ok(started) = self.root.start(program) {
+            return Ok((source, started));
+        }
+        self.root = Nursery::spawn(&self.launch.root_keeper)?;
+        self.root_is_origin = false;
+        self.root.remove_at_end(&self.launch.folder)?;
+        Ok((Source::Exec, self.root.start(Some(&self.launch.worker))?))
+    }
+}
+
+impl Pool {
+    /// Makes sure that the first `count` slots have had a worker.
+    pub(super) fn open_slots(&mut self, count: usize) -> io::Result<()> {
+        while self.slots.len() < count && !self.board.stopped() {
+            self.slots.push(SlotState::default());
+            self.start_worker(self.slots.len() - 1)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn start_worker(&mut self, slot: Slot) -> io::Result<()> {
+        let worker = self.sources.numbers;
+        self.sources.numbers += 1;
+        self.events.push(Event::Wanted { worker });
+        self.launch(slot, worker)
+    }
+
+    /// The worker stays behind as the template, and its first fork takes over its identity.
+    pub(super) fn make_template(&mut self, index: usize) -> io::Result<()> {
+        let worker = &mut self.workers[index];
+        worker.reply(&Reply::Serve);
+        worker.life = Life::Template;
+        worker.timer = None;
+        self.sources.template = worker.writer.take().map(Nursery::from_template).transpose()?;
+        let (slot, number) = (worker.slot, worker.number);
+        self.launch(slot, number)?;
+        self.configured(number);
+        Ok(())
+    }
+
+    pub(super) fn configured(&mut self, number: usize) {
+        if let Some(index) = self.alive().find(|&index| self.workers[index].number == number) {
+            self.workers[index].reply(&Reply::Proceed);
+        }
+    }
+
+    fn launch(&mut self, slot: Slot, number: usize) -> io::Result<()> {
+        let index = self.workers.len();
+        let folder = self.sources.launch.folder.clone();
+        let role = match self.sources.launch.start {
+            _ if self.collected || slot > 0 => Role::Work,
+            Start::Auto if !self.sources.cold => Role::Watch,
+            Start::Auto | Start::Suspect => Role::WatchOnly,
+            Start::Fork => Role::Template,
+            Start::Spawn => Role::Work,
+        };
+        let path = folder.join(format!("{index}.board"));
+        let board = Arc::new(WorkerBoard::create(&path)?);
+        let (source, started) = self.sources.start()?;
+        let welcome = Welcome { number, role, marker: self.marker, folder, board: path };
+        // If the worker is already gone, its keeper says so.
+        let _ = protocol::write(&started.writer, &welcome);
+
+        let readers = Readers { worker: index, inputs: self.inputs.clone() };
+        let gather = (!self.settings.live_output).then(|| Arc::clone(&board));
+        readers.messages(started.reader, self.marker, gather)?;
+        readers.notices(started.notices)?;
+        readers.output(started.stdout, Stream::Stdout, Arc::clone(&self.outbox))?;
+        readers.output(started.stderr, Stream::Stderr, Arc::clone(&self.outbox))?;
+
+        let mut worker = Worker {
+            number,
+            slot,
+            source,
+            life: Life::Alive,
+            progress: Progress::Requested,
+            tree: Some(started.tree),
+            writer: Some(started.writer),
+            board,
+            open_outputs: 2,
+            matching: None,
+            waiting: None,
+            running: None,
+            starts: Vec::new(),
+            epoch: 0,
+            timer: None,
+            received: Some(0),
+            exit: None,
+            fault: None,
+            sweep: Sweep::default(),
+            survivors: None,
+        };
+        worker.set_clock(0, self.settings.collect_timeout, self.clock.now());
+        self.workers.push(worker);
+        Ok(())
+    }
+}

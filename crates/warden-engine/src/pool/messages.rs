@@ -1,0 +1,187 @@
+//! Acting on what workers and keepers say.
+
+use warden_core::collection::Collection;
+use warden_core::matching::compare;
+use warden_core::record::Outcome;
+use warden_process::{Birth, Exit, Notice, Order};
+
+use super::dispatch::Dispatch;
+use super::state::{Error, Pool};
+use super::worker::{Life, Progress, Running, Timer, Waiting, Worker};
+use crate::protocol::Reply;
+use crate::readers::News;
+use crate::{Cause, Event, Message};
+
+impl Pool {
+    pub(super) fn hear(&mut self, index: usize, news: News) -> Result<(), Error> {
+        let worker = &mut self.workers[index];
+        match news {
+            News::Messages(messages) if matches!(worker.life, Life::Alive | Life::Killing) => {
+                worker.received = worker.received.map(|count| count + messages.len() as u64);
+                for message in messages {
+                    self.read(index, message)?;
+                    self.announce_fault(index);
+                }
+            }
+            News::ChannelClosed { damaged } => {
+                worker.received = None;
+                if damaged && worker.life == Life::Alive {
+                    self.kill(index, Cause::Damaged);
+                }
+            }
+            News::OutputClosed => worker.open_outputs -= 1,
+            News::Notice(Notice::Started) if worker.progress == Progress::Requested => {
+                worker.progress = Progress::Collecting;
+            }
+            News::Messages(_) | News::Notice(Notice::Started) => {}
+            News::Notice(Notice::Exited(exit)) => self.exited(index, exit),
+            News::Notice(Notice::OverMemory(used)) => {
+                let limit = self.settings.max_memory.unwrap_or(0);
+                self.condemn(index, None, Cause::Memory { used, limit });
+            }
+            News::Notice(Notice::Cleared(killed)) => worker.survivors = Some(killed),
+            News::KeeperGone => {
+                worker.tree = None;
+                self.exited(index, Exit::KeeperLost);
+            }
+        }
+        self.review(index)
+    }
+
+    fn read(&mut self, index: usize, message: Message) -> Result<(), Error> {
+        let now = self.clock.now();
+        let worker = &mut self.workers[index];
+        match message {
+            Message::Hello(birth) => worker.sweep.since = birth,
+            Message::Collecting { items, units } if !self.collected => {
+                if worker.slot == 0 {
+                    self.events.push(Event::Collecting { items });
+                }
+                if self.sources.cold {
+                    self.open_slots(units.min(self.settings.workers))?;
+                }
+            }
+            Message::Collecting { .. } => {}
+            Message::Hazard(payload) => {
+                self.sources.cold = true;
+                self.events.push(Event::Hazard { payload });
+            }
+            Message::Collected { suite, forkable, payload } => {
+                self.collection(index, suite, forkable, payload)?;
+            }
+            Message::Ask { wait } => self.asked(index, wait),
+            Message::Started { birth, payload } => self.started(index, birth, payload)?,
+            Message::Clock { epoch, limit } => {
+                worker.set_clock(epoch, limit, now);
+                if let Some(running) = &mut worker.running {
+                    running.name_at = running.name_at.filter(|_| limit.is_none());
+                }
+            }
+            Message::Note(payload) => {
+                self.events.push(Event::Note { worker: worker.number, payload });
+            }
+            Message::FixtureCost { definition, seconds } => {
+                if let Some(dispatch) = &mut self.dispatch {
+                    dispatch.saw_fixture(&definition, seconds);
+                }
+            }
+            Message::Donate(span) => worker.sweep.spare.push(span),
+            Message::Finished { outcome, seconds } => self.finished(index, outcome, seconds)?,
+            Message::Answered => {
+                if let Some((_, Timer::Answer)) = worker.timer {
+                    worker.timer = Some((now.saturating_add(self.settings.grace), Timer::Grace));
+                }
+            }
+            Message::Drained { wait } => {
+                worker.progress = Progress::Drained;
+                worker.waiting = wait.then_some(Waiting::ForOthers);
+            }
+            Message::Done => worker.progress = Progress::Done,
+        }
+        Ok(())
+    }
+
+    fn collection(
+        &mut self,
+        index: usize,
+        suite: Option<Collection>,
+        forkable: bool,
+        payload: Vec<u8>,
+    ) -> Result<(), Error> {
+        let first = !std::mem::replace(&mut self.collected, true);
+        if first {
+            self.events.push(Event::Collected { payload });
+        }
+        match suite {
+            Some(suite) if first => self.plan(suite),
+            None if first => self.board.stop(),
+            _ => self.match_collection(index, &suite.unwrap_or_default()),
+        }
+        let slots = self.dispatch.as_ref().map_or(0, |dispatch| dispatch.schedule.slots());
+        if forkable {
+            self.make_template(index)?;
+        } else {
+            self.workers[index].progress = Progress::Working;
+            self.workers[index].reply(&Reply::Proceed);
+        }
+        Ok(self.open_slots(slots)?)
+    }
+
+    fn plan(&mut self, suite: Collection) {
+        let history = self.history.loaded(&mut self.events);
+        let dispatch = Dispatch::new(suite, &history, &self.settings);
+        let workers = dispatch.schedule.slots();
+        self.events.push(Event::Planned { workers, quarantined: dispatch.quarantined() });
+        self.dispatch = Some(dispatch);
+    }
+
+    /// Keeps what this worker collected differently for one that has the run's very tests.
+    fn match_collection(&mut self, index: usize, suite: &Collection) {
+        self.recall_leases();
+        let Some(Dispatch { schedule, .. }) = &mut self.dispatch else { return };
+        let Some(matching) = compare(&schedule.suite().tests, &suite.tests) else { return };
+        let exact = |worker: &&Worker| {
+            let has = |&test: &usize| {
+                worker.matching.as_ref().is_none_or(|p| !p.differing.contains(&test))
+            };
+            worker.takes_tests()
+                && worker.slot < schedule.slots()
+                && matching.differing.iter().all(has)
+        };
+        if let Some(worker) = self.workers.iter().find(exact) {
+            schedule.pin(&matching.differing, worker.slot);
+        }
+        self.workers[index].matching = Some(matching);
+    }
+
+    fn started(&mut self, index: usize, birth: Birth, payload: Vec<u8>) -> Result<(), Error> {
+        let (worker, now) = (&mut self.workers[index], self.clock.now());
+        let schedule = self.dispatch.as_mut().map(|dispatch| &mut dispatch.schedule);
+        let test = schedule.and_then(|schedule| schedule.start(worker.slot, now.as_secs_f64()));
+        let test = test.ok_or(Error::Unasked(worker.number))?;
+        if worker.starts.is_empty() {
+            self.slots[worker.slot].strikes = 0;
+            // From here on only: the template's tree, which holds all the others, has no limit.
+            self.settings.max_memory.inspect(|&bytes| worker.order(Order::LimitMemory(bytes)));
+        }
+        worker.starts.push((birth, test));
+        let name_at = Some(now + self.settings.slow_after);
+        worker.running = Some(Running { test, since: now, name_at });
+        self.events.push(Event::Started { worker: worker.number, test, payload });
+        Ok(())
+    }
+
+    fn finished(&mut self, index: usize, outcome: Outcome, seconds: f64) -> Result<(), Error> {
+        let worker = &mut self.workers[index];
+        // A test that outran its deadline fails, whatever it then says of itself.
+        if worker.fault.as_ref().is_some_and(|fault| fault.awaited_epoch.is_none()) {
+            return Ok(());
+        }
+        if let (Some(running), Some(dispatch)) = (worker.running.take(), &mut self.dispatch) {
+            dispatch.schedule.finish(worker.slot, seconds);
+            dispatch.ledger.record(running.test, outcome, seconds)?;
+            self.events.push(Event::Finished { worker: worker.number });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,12 @@
+//! The pool's thread: it sleeps until there is an input or a deadline, and never blocks otherwise.
+
+mod closing;
+mod deadlines;
+mod dispatch;
+mod launch;
+mod messages;
+mod state;
+mod supervise;
+mod worker;
+
+pub(crate) use state::{Input, Pool};

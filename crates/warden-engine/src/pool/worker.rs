@@ -1,0 +1,131 @@
+//! What the pool knows about one worker.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use warden_core::matching::Matching;
+use warden_core::{Slot, TestIndex};
+use warden_process::{Birth, ChannelWriter, Exit, Order, Process, Sweep, Tree};
+
+use super::launch::Source;
+use crate::board::WorkerBoard;
+use crate::protocol::{self, Reply};
+use crate::{Cause, Phase};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Life {
+    Alive,
+    Template,
+    /// Its tree was ordered killed.
+    Killing,
+    /// The worker is gone. What it left behind stays until the run ends: others may be using it.
+    Gone,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Progress {
+    /// No keeper has said that it started the worker.
+    Requested,
+    Collecting,
+    Working,
+    /// It was told that no more tests will come.
+    Dismissed,
+    Drained,
+    Done,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Waiting {
+    ForTest,
+    ForOthers,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Timer {
+    Deadline(Duration),
+    /// The worker is killed when this runs out, unless it answers the interrupt.
+    Answer,
+    /// The worker is killed when this runs out.
+    Grace,
+    /// The worker is dead, and its last messages have had time enough to arrive.
+    Drain,
+}
+
+pub(super) struct Fault {
+    pub cause: Cause,
+    pub phase: Phase,
+    /// The epoch of the worker's clock, while messages from before it are still on their way.
+    pub awaited_epoch: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Running {
+    pub test: TestIndex,
+    pub since: Duration,
+    /// When to say that it is still running.
+    pub name_at: Option<Duration>,
+}
+
+impl Running {
+ pub fn age(&self, now: Duration) -> Duration { now.saturating_sub(self.since) }
+}
+
+pub(super) struct Worker {
+    pub number: usize,
+    pub slot: Slot,
+    pub source: Source,
+    pub life: Life,
+    pub progress: Progress,
+    /// `None` once nothing is left in the tree, or its keeper is gone.
+    pub tree: Option<Tree>,
+    pub writer: Option<ChannelWriter>,
+    pub board: Arc<WorkerBoard>,
+    pub open_outputs: u8,
+
+    /// Where the run's tests are in its collection, if that differs from the run's.
+    pub matching: Option<Matching>,
+    pub waiting: Option<Waiting>,
+    pub running: Option<Running>,
+    pub starts: Vec<(Birth, TestIndex)>,
+
+    pub epoch: u64,
+    pub timer: Option<(Duration, Timer)>,
+    /// `None` once the channel has closed.
+    pub received: Option<u64>,
+    pub exit: Option<Exit>,
+    pub fault: Option<Fault>,
+    pub sweep: Sweep,
+    pub survivors: Option<Vec<Process>>,
+}
+
+impl Worker {
+    pub fn order(&self, order: Order) {
+        self.tree.as_ref().inspect(|tree| tree.order(order));
+    }
+
+    /// A worker that cannot be reached is dead, as its keeper will say.
+    pub fn reply(&self, reply: &Reply) {
+        self.writer.as_ref().map(|writer| protocol::write(writer, reply));
+    }
+
+    /// A worker that is already being ended keeps its timer.
+    pub fn set_clock(&mut self, epoch: u64, limit: Option<Duration>, now: Duration) {
+        self.epoch = epoch;
+        if matches!(self.timer, None | Some((_, Timer::Deadline(_)))) {
+            self.timer = limit.map(|limit| (now.saturating_add(limit), Timer::Deadline(limit)));
+        }
+    }
+
+    pub fn takes_tests(&self) -> bool {
+        self.life == Life::Alive
+            && self.progress == Progress::Working
+            && self.fault.is_none()
+            && self.exit.is_none()
+    }
+
+    /// The test that was running when a process began.
+    pub fn test_at(&self, birth: Birth) -> Option<TestIndex> {
+        let earlier = self.starts.partition_point(|(start, _)| *start < birth);
+        earlier.checked_sub(1).map(|last| self.starts[last].1)
+    }
+}

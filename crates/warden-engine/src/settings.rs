@@ -1,0 +1,54 @@
+//! What the controller decides before and at the start of a run.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use warden_core::plan::Strategy;
+use warden_process::Program;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    /// Fork, unless the first worker finds a hazard.
+    Auto,
+    /// As `Auto`, but a hazard is expected, so the other workers do not wait for the verdict.
+    Suspect,
+    Fork,
+    Spawn,
+}
+
+/// Known before conftests load, so that the first worker loads them beside the controller.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    pub start: Start,
+    pub worker: Program,
+    pub root_keeper: Program,
+    /// The run's private folder.
+    pub folder: PathBuf,
+    pub collect_timeout: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Leaks {
+    #[default]
+    Kill,
+    Keep,
+}
+
+/// Known once the controller is configured.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub workers: usize,
+    pub strategy: Strategy,
+    pub max_failures: u64,
+    pub grace: Duration,
+    pub collect_timeout: Option<Duration>,
+    pub session_timeout: Option<Duration>,
+    /// A test without a deadline is named after this long.
+    pub slow_after: Duration,
+    pub max_memory: Option<u64>,
+    pub leaks: Leaks,
+    pub history: Option<PathBuf>,
+    pub quarantine: bool,
+    /// Workers print as they go, so their results must not lag behind their output.
+    pub live_output: bool,
+}

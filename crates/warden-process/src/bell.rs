@@ -1,0 +1,25 @@
+//! Wakes a thread that waits on a socket, as the controller does so that signals wake it too.
+
+use std::io::Write;
+use std::net::TcpStream;
+
+pub struct Bell(TcpStream);
+
+impl Bell {
+    /// Takes over a connected, non-blocking stream socket of any family.
+    pub fn adopt(socket: u64) -> Self {
+        // SAFETY: the caller gives the socket up, and only `send` and `close` are used on it.
+        Self(unsafe {
+            #[cfg(unix)]
+            let stream = std::os::fd::FromRawFd::from_raw_fd(socket as i32);
+            #[cfg(windows)]
+            let stream = std::os::windows::io::FromRawSocket::from_raw_socket(socket);
+            stream
+        })
+    }
+
+    /// A full socket has already rung, and a closed one has no listener.
+    pub fn ring(&self) {
+        let _ = (&self.0).write(&[0]);
+    }
+}

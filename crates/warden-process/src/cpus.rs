@@ -1,0 +1,28 @@
+//! How many CPUs this process may use.
+
+/// Respects affinity and cgroup quotas.
+pub fn logical_cpus() -> usize {
+    std::thread::available_parallelism().map_or(1, std::num::NonZero::get)
+}
+
+/// The cores behind [`logical_cpus`].
+pub fn physical_cpus() -> usize {
+    allowed_cores().unwrap_or_else(num_cpus::get_physical).clamp(1, logical_cpus())
+}
+
+#[cfg(target_os = "linux")]
+fn allowed_cores() -> Option<usize> {
+    use nix::sched::{CpuSet, sched_getaffinity};
+
+    let allowed = sched_getaffinity(nix::unistd::Pid::this()).ok()?;
+    let siblings = |cpu| {
+        std::fs::read(format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings")).ok()
+    };
+    let cpus = (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu) == Ok(true));
+    Some(cpus.map(siblings).collect::<Option<std::collections::HashSet<_>>>()?.len())
+}
+
+#[cfg(not(target_os = "linux"))]
+fn allowed_cores() -> Option<usize> {
+    None
+}

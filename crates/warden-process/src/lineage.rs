@@ -1,0 +1,51 @@
+//! Tracing each process of a tree back to the one that the worker started.
+
+use std::collections::HashMap;
+
+use crate::{Birth, Process, Sweep};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Member {
+    pub pid: u32,
+    pub parent: u32,
+    pub birth: Birth,
+}
+
+impl Sweep {
+    pub(crate) fn spares(&self, origin: Birth) -> bool {
+        self.spare.iter().any(|span| span.start < origin && origin <= span.end)
+    }
+
+    /// Each member that the worker started, oldest first, with its origin.
+    pub(crate) fn origins(&self, members: &[Member]) -> Vec<(u32, Birth)> {
+        let mut members: Vec<_> = members.iter().filter(|m| m.birth > self.since).collect();
+        members.sort_by_key(|member| member.birth);
+        let mut origins = HashMap::new();
+        let trace = |member: &Member| {
+            let origin = *origins.get(&member.parent).unwrap_or(&member.birth);
+            origins.insert(member.pid, origin);
+            (member.pid, origin)
+        };
+        members.into_iter().map(trace).collect()
+    }
+
+    /// Adds the members that are not spared to `listed`, unless they are there already.
+    pub(crate) fn list(
+        &self,
+        members: &[Member],
+        command: impl Fn(u32) -> Option<String>,
+        listed: &mut Vec<Process>,
+    ) {
+        let known: std::collections::HashSet<_> = listed.iter().map(|p| p.pid).collect();
+        for (pid, origin) in self.origins(members) {
+            if !self.spares(origin) && !known.contains(&pid) {
+                listed.extend(command(pid).map(|command| Process { pid, command, origin }));
+            }
+        }
+    }
+
+    pub(crate) fn spared(&self, members: &[Member]) -> Vec<u32> {
+        let origins = self.origins(members).into_iter();
+        origins.filter(|&(_, origin)| self.spares(origin)).map(|(pid, _)| pid).collect()
+    }
+}

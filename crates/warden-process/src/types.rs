@@ -1,0 +1,107 @@
+//! The interface that every platform implements.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::io::PipeReader;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ChannelReader, ChannelWriter, Notices, Tree};
+
+/// How often a tree with a memory limit is measured.
+pub(crate) const MEMORY_INTERVAL: Duration = Duration::from_millis(50);
+/// Helpers such as multiprocessing's resource tracker leave by themselves soon after the worker.
+pub(crate) const LINGER: Duration = Duration::from_millis(300);
+/// A process stuck in the kernel, or owned by another user, cannot be killed. The run goes on.
+pub(crate) const KILL_LIMIT: Duration = Duration::from_secs(5);
+
+/// A moment that can be compared with the start of a process: a time, then a pid to break ties.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Birth(pub(crate) u64, pub(crate) u32);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Program {
+    /// The address of the worker's channel is appended to these.
+    pub args: Vec<OsString>,
+    pub env: Vec<(OsString, OsString)>,
+    pub folder: PathBuf,
+}
+
+/// A process that a worker started, directly or not.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub command: String,
+    /// The start of its oldest living ancestor below the worker.
+    pub origin: Birth,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    Signal(String),
+    /// The keeper died, and took the worker with it.
+    KeeperLost,
+    NotStarted(String),
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            // Windows reports an exception as an exit code, which is known by its hexadecimal form.
+            Self::Code(code) if *code < 0 => write!(f, "exited with exit code {code:#X}"),
+            Self::Code(code) => write!(f, "exited with exit code {code}"),
+            Self::Signal(signal) => write!(f, "was killed by {signal}"),
+            Self::KeeperLost => write!(f, "lost its keeper process"),
+            Self::NotStarted(error) => write!(f, "could not be started: {error}"),
+        }
+    }
+}
+
+/// Which of a tree's processes an order is about.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Sweep {
+    /// What is older than this is the worker itself, or its launcher.
+    pub since: Birth,
+    /// Processes started within these spans, and their descendants, are left alone.
+    pub spare: Vec<Range<Birth>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// Makes the worker write the stacks of its threads, without needing the GIL.
+    Dump,
+    /// Runs the worker's interrupt handler. What lives now is counted among the killed later.
+    Interrupt(Sweep),
+    Pause,
+    Resume,
+    LimitMemory(u64),
+    /// Ends the worker and its processes. Answered by [`Notice::Cleared`].
+    Kill(Sweep),
+    /// Lists what outlives the worker, spared ones aside. Answered by [`Notice::Cleared`].
+    Survey(Sweep),
+    /// Ends the worker alone, and lets its processes outlive the run.
+    Release,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Notice {
+    Started,
+    Exited(Exit),
+    OverMemory(u64),
+    Cleared(Vec<Process>),
+}
+
+/// The controller's side of a new worker.
+pub struct Started {
+    pub tree: Tree,
+    /// Blocks for each notice. It ends when the tree is gone.
+    pub notices: Notices,
+    pub reader: ChannelReader,
+    pub writer: ChannelWriter,
+    pub stdout: PipeReader,
+    pub stderr: PipeReader,
+}

@@ -1,0 +1,49 @@
+//! The worker's end of its connection to the engine.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+
+use nix::fcntl::{FcntlArg, fcntl};
+
+pub type ChannelReader = UnixStream;
+pub type ChannelWriter = UnixStream;
+
+/// Above what tests open, close and overwrite, and below macOS's default limit of 256.
+const HIGH: RawFd = if cfg!(target_os = "macos") { 200 } else { 900 };
+
+pub struct Channel(pub(super) UnixStream);
+
+impl Channel {
+    /// Opens the address that [`crate::Nursery::start`] appended to the worker's arguments.
+    pub fn open(address: &str) -> io::Result<Self> {
+        let fd = address.parse().map_err(io::Error::other)?;
+        // SAFETY: the keeper left this descriptor open for this call alone.
+        Self::new(&unsafe { OwnedFd::from_raw_fd(fd) })
+    }
+
+    pub(super) fn new(fd: &OwnedFd) -> io::Result<Self> {
+        Ok(Self(high_copy(fd.as_fd())?.into()))
+    }
+
+    pub fn reader(&self) -> &ChannelReader {
+        &self.0
+    }
+
+    pub fn writer(&self) -> &ChannelWriter {
+        &self.0
+    }
+}
+
+pub(super) fn high_copy(fd: BorrowedFd) -> io::Result<OwnedFd> {
+    let copy = fcntl(fd, FcntlArg::F_DUPFD_CLOEXEC(HIGH))
+        .or_else(|_| fcntl(fd, FcntlArg::F_DUPFD_CLOEXEC(0)))?;
+    // SAFETY: the call just made this descriptor.
+    Ok(unsafe { OwnedFd::from_raw_fd(copy) })
+}
+
+/// Moves a descriptor that the caller owns to where a test is unlikely to close or reuse it.
+pub fn out_of_the_way(fd: RawFd) -> io::Result<RawFd> {
+    // SAFETY: the caller gives the descriptor up.
+    high_copy(unsafe { OwnedFd::from_raw_fd(fd) }.as_fd()).map(OwnedFd::into_raw_fd)
+}

@@ -1,0 +1,73 @@
+//! Messages, with descriptors, between the engine and a keeper.
+
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{Order, Program};
+
+/// Darwin can discard a socket in flight once its sender closes it, so the sender waits for this.
+pub const ACKNOWLEDGE_START: bool = cfg!(target_os = "macos");
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    Order(Order),
+    /// Comes with the new keeper's control socket, then its worker's channel, stdout and stderr.
+    /// Without a program the worker is a fork.
+    Start(Option<Program>),
+    RemoveAtEnd(PathBuf),
+}
+
+pub fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[RawFd]) -> io::Result<()> {
+    let body = postcard::to_stdvec(message).map_err(io::Error::other)?;
+    let bytes = [&(body.len() as u32).to_le_bytes()[..], &body].concat();
+    let mut sent = 0;
+    if !fds.is_empty() {
+        let (first, rights) = ([IoSlice::new(&bytes[..1])], [ControlMessage::ScmRights(fds)]);
+        sent =
+            retry(|| sendmsg::<()>(socket.as_raw_fd(), &first, &rights, MsgFlags::empty(), None))?;
+    }
+    socket.write_all(&bytes[sent..])
+}
+
+/// An error once the other side is gone.
+pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
+    let mut length = [0; 4];
+    let mut fds = Vec::new();
+    let read = retry(|| {
+        let mut space = nix::cmsg_space!([RawFd; 4]);
+        let mut first = [IoSliceMut::new(&mut length[..1])];
+        let got =
+            recvmsg::<()>(socket.as_raw_fd(), &mut first, Some(&mut space), MsgFlags::empty())?;
+        for control in got.cmsgs()? {
+            if let ControlMessageOwned::ScmRights(rights) = control {
+                // SAFETY: the kernel just made these descriptors for this process.
+                fds.extend(rights.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }));
+            }
+        }
+        Ok(got.bytes)
+    })?;
+    for fd in &fds {
+        fcntl(fd, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC))?;
+    }
+    socket.read_exact(&mut length[read..])?;
+    let mut body = vec![0; u32::from_le_bytes(length) as usize];
+    socket.read_exact(&mut body)?;
+    Ok((postcard::from_bytes(&body).map_err(io::Error::other)?, fds))
+}
+
+fn retry<T>(mut call: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
+    loop {
+        match call() {
+            Err(Errno::EINTR) => {}
+            result => return result,
+        }
+    }
+}

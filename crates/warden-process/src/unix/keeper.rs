@@ -1,0 +1,338 @@
+//! The keeper's own process: it watches one tree, obeys the engine, and ends the tree when the
+//! engine is gone. It has one thread and never returns to Python, except as a newly forked worker.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
+use nix::unistd::{self, ForkResult, Pid, fork};
+
+use super::control::{self, ACKNOWLEDGE_START, Request};
+use super::system::{self, Watch};
+use super::{Channel, nudge_signals};
+use crate::types::{KILL_LIMIT, LINGER, MEMORY_INTERVAL};
+use crate::{Exit, Notice, Order, Process, Program, Sweep};
+
+/// Between rounds of killing. A child's exit ends the wait sooner.
+const ROUND: Duration = Duration::from_millis(5);
+
+/// Becomes the root keeper, with standard input as its control socket.
+pub fn keep_root() -> io::Result<()> {
+    keep(io::stdin().as_fd().try_clone_to_owned()?.into());
+    Err(io::Error::other("a spawned root keeper was asked to fork a worker"))
+}
+
+/// Turns a worker into the template. It returns in each worker forked from it.
+pub fn serve_as_template(channel: Channel) -> Channel {
+    keep(channel.0)
+}
+
+pub(super) fn keep(control: UnixStream) -> Channel {
+    // The stack below belongs to Python code that must go on in workers only.
+    let serve = std::panic::AssertUnwindSafe(|| Keeper::new(control, &Inherited::take()?)?.serve());
+    std::panic::catch_unwind(serve).ok().and_then(Result::ok).unwrap_or_else(|| leave(1))
+}
+
+fn leave(code: i32) -> ! {
+    // SAFETY: it only ends the process, without running the exit handlers of the one forked from.
+    unsafe { libc::_exit(code) }
+}
+
+/// The signal state that a keeper replaces, and gives back to the workers it forks.
+#[derive(Clone, Copy)]
+struct Inherited {
+    mask: SigSet,
+    on_child: libc::sigaction,
+}
+
+impl Inherited {
+    fn take() -> io::Result<Self> {
+        // Only SIGKILL may end a keeper before its tree is gone.
+        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+        // SAFETY: reading an action and setting the default one install no handler. With SIGCHLD
+        // ignored, children would be reaped unseen and their pids reused.
+        unsafe {
+            let mut on_child = std::mem::zeroed();
+            libc::sigaction(libc::SIGCHLD, std::ptr::null(), &raw mut on_child);
+            signal(Signal::SIGCHLD, SigHandler::SigDfl)?;
+            Ok(Self { mask, on_child })
+        }
+    }
+
+    fn restore(&self) -> io::Result<()> {
+        // SAFETY: this very action was installed in this process before.
+        unsafe { libc::sigaction(libc::SIGCHLD, &raw const self.on_child, std::ptr::null_mut()) };
+        Ok(self.mask.thread_set_mask()?)
+    }
+}
+
+struct Keeper {
+    control: UnixStream,
+    inherited: Inherited,
+    watch: Watch,
+    /// Set only while the worker is unreaped, and its pid therefore safe to signal.
+    worker: Option<Pid>,
+    /// The controller, for the root: a fork of the controller may keep the control socket open.
+    parent: Option<Pid>,
+    memory_limit: Option<u64>,
+    listed: Vec<Process>,
+    folder: Option<PathBuf>,
+}
+
+impl Keeper {
+    fn new(control: UnixStream, inherited: &Inherited) -> io::Result<Self> {
+        // Only the template leads a group. It is already inside its own keeper's session.
+        if unistd::getpgrp() != Pid::this() {
+            unistd::setsid()?;
+        }
+        let null = File::options().read(true).write(true).open("/dev/null")?;
+        unistd::dup2_stdin(&null)?;
+        unistd::dup2_stdout(&null)?;
+        unistd::dup2_stderr(&null)?;
+        Ok(Self {
+            control,
+            inherited: *inherited,
+            watch: Watch::new()?,
+            worker: None,
+            parent: None,
+            memory_limit: None,
+            listed: Vec::new(),
+            folder: None,
+        })
+    }
+
+    fn serve(mut self) -> io::Result<Channel> {
+        loop {
+            let ready = self.wait(self.memory_limit.map(|_| MEMORY_INTERVAL), true);
+            self.reap();
+            self.check_memory();
+            if self.parent.is_some_and(|parent| parent != Pid::parent()) {
+                self.end();
+            }
+            if !ready {
+                continue;
+            }
+            match control::receive(&self.control) {
+                Ok((Request::Order(order), _)) => self.obey(order),
+                Ok((Request::RemoveAtEnd(folder), _)) => {
+                    self.folder = Some(folder);
+                    self.parent = Some(self.watch.follow_parent());
+                }
+                Ok((Request::Start(program), fds)) => {
+                    if ACKNOWLEDGE_START {
+                        let _ = control::send(&self.control, &(), &[]);
+                    }
+                    // SAFETY: a keeper has one thread. If this fails, the descriptors close
+                    // and the engine sees that.
+                    if let Ok(ForkResult::Child) = unsafe { fork() } {
+                        return self.become_keeper(program.as_ref(), fds);
+                    }
+                }
+                Err(_) => self.end(),
+            }
+        }
+    }
+
+    fn become_keeper(self, program: Option<&Program>, fds: Vec<OwnedFd>) -> io::Result<Channel> {
+        let inherited = self.inherited;
+        drop(self);
+        let [control, channel, stdout, stderr] =
+            fds.try_into().map_err(|_| io::Error::other("descriptors were lost"))?;
+        let mut keeper = Self::new(control.into(), &inherited)?;
+        let this = Pid::this();
+        let started = match program {
+            Some(program) => spawn(program, this, &channel, stdout, stderr),
+            // SAFETY: a keeper has one thread.
+            None => match unsafe { fork() } {
+                Ok(ForkResult::Child) => {
+                    drop(keeper);
+                    enter_tree(this)?;
+                    unistd::dup2_stdout(stdout)?;
+                    unistd::dup2_stderr(stderr)?;
+                    inherited.restore()?;
+                    return Channel::new(&channel);
+                }
+                Ok(ForkResult::Parent { child }) => {
+                    drop((stdout, stderr));
+                    Ok(child)
+                }
+                Err(error) => Err(error.into()),
+            },
+        };
+        drop(channel);
+        keeper.notify(&Notice::Started);
+        match started {
+            Ok(worker) => keeper.worker = Some(worker),
+            Err(error) => keeper.notify(&Notice::Exited(Exit::NotStarted(error.to_string()))),
+        }
+        keeper.serve()
+    }
+
+    fn obey(&mut self, order: Order) {
+        let (dump, interrupt) = nudge_signals();
+        match order {
+            Order::Dump => self.nudge(dump),
+            Order::Interrupt(sweep) => {
+                self.list(&sweep);
+                self.nudge(interrupt);
+            }
+            Order::Pause => self.signal_all(Signal::SIGSTOP),
+            Order::Resume => self.signal_all(Signal::SIGCONT),
+            Order::LimitMemory(bytes) => self.memory_limit = Some(bytes),
+            Order::Kill(sweep) => {
+                self.list(&sweep);
+                self.kill(&sweep);
+                self.notify_cleared();
+            }
+            Order::Survey(sweep) => {
+                let until = Instant::now() + LINGER;
+                loop {
+                    self.listed.clear();
+                    self.list(&sweep);
+                    if self.listed.is_empty() || Instant::now() > until {
+                        break self.notify_cleared();
+                    }
+                    self.wait(Some(until.saturating_duration_since(Instant::now())), false);
+                    self.reap();
+                }
+            }
+            Order::Release => {
+                self.worker.map(|worker| kill(worker, Signal::SIGKILL));
+                self.leave();
+            }
+        }
+    }
+
+    fn nudge(&mut self, signal: i32) {
+        let Some(worker) = self.worker else { return };
+        let _ = kill(worker, Signal::SIGCONT);
+        if let Some(status) = system::unblock(worker, signal) {
+            return self.worker_ended(status);
+        }
+        // SAFETY: a plain system call, on an unreaped child.
+        unsafe { libc::kill(worker.as_raw(), signal) };
+    }
+
+    fn signal_all(&mut self, signal: Signal) {
+        for member in self.watch.members() {
+            system::signal(member, signal);
+        }
+    }
+
+    fn list(&mut self, sweep: &Sweep) {
+        let mut members = self.watch.members();
+        members.retain(|member| Some(member.pid) != self.worker.map(|w| w.as_raw() as u32));
+        sweep.list(&members, system::command, &mut self.listed);
+    }
+
+    fn kill(&mut self, sweep: &Sweep) {
+        let spared =
+            if sweep.spare.is_empty() { vec![] } else { sweep.spared(&self.watch.members()) };
+        let until = Instant::now() + KILL_LIMIT;
+        let mut rounds = 0;
+        while self.watch.kill_round(&spared) && Instant::now() < until {
+            // Processes that fork to stay ahead are caught by going round without a pause.
+            rounds += 1;
+            self.wait(Some(if rounds % 8 == 1 { ROUND } else { Duration::ZERO }), false);
+            self.reap();
+        }
+    }
+
+    fn check_memory(&mut self) {
+        let Some(limit) = self.memory_limit else { return };
+        if let Some(bytes) = system::memory_over(&self.watch.members(), limit) {
+            self.memory_limit = None;
+            self.notify(&Notice::OverMemory(bytes));
+        }
+    }
+
+    /// Waits for a change in the tree, or for a request too. Returns whether one has come.
+    fn wait(&mut self, limit: Option<Duration>, for_request: bool) -> bool {
+        let mut fds =
+            [self.watch.as_fd(), self.control.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let limit = limit.map(|limit| limit.as_millis() as u16);
+        let _ = poll(&mut fds[..=usize::from(for_request)], PollTimeout::from(limit));
+        let requested = for_request && fds[1].any() != Some(false);
+        self.watch.catch_up();
+        requested
+    }
+
+    fn reap(&mut self) {
+        let mut status = 0;
+        // SAFETY: a plain system call. nix's wrapper fails on a real-time signal, after reaping.
+        while let pid @ 1.. = unsafe { libc::waitpid(-1, &raw mut status, libc::WNOHANG) } {
+            if self.worker == Some(Pid::from_raw(pid)) && !libc::WIFSTOPPED(status) {
+                self.worker_ended(status);
+            }
+        }
+    }
+
+    fn worker_ended(&mut self, status: i32) {
+        self.worker = None;
+        self.notify(&Notice::Exited(if libc::WIFSIGNALED(status) {
+            let number = libc::WTERMSIG(status);
+            Exit::Signal(match Signal::try_from(number) {
+                Ok(name) => format!("signal {number} ({name})"),
+                Err(_) => format!("signal {number}"),
+            })
+        } else {
+            Exit::Code(libc::WEXITSTATUS(status))
+        }));
+    }
+
+    fn notify_cleared(&mut self) {
+        let listed = std::mem::take(&mut self.listed);
+        self.notify(&Notice::Cleared(listed));
+    }
+
+    /// If the engine is gone, the next read says so.
+    fn notify(&self, notice: &Notice) {
+        let _ = control::send(&self.control, notice, &[]);
+    }
+
+    fn end(&mut self) -> ! {
+        self.kill(&Sweep::default());
+        self.leave()
+    }
+
+    fn leave(&self) -> ! {
+        self.folder.as_ref().map(std::fs::remove_dir_all);
+        leave(0)
+    }
+}
+
+/// Its own group keeps a test's `killpg(0)` from reaching the keeper.
+fn enter_tree(keeper: Pid) -> io::Result<()> {
+    unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
+    system::die_with(keeper)
+}
+
+fn spawn(
+    program: &Program,
+    keeper: Pid,
+    channel: &OwnedFd,
+    stdout: OwnedFd,
+    stderr: OwnedFd,
+) -> io::Result<Pid> {
+    fcntl(channel, FcntlArg::F_SETFD(FdFlag::empty()))?;
+    let mut command = Command::new(&program.args[0]);
+    command.args(&program.args[1..]).arg(channel.as_raw_fd().to_string());
+    command.env_clear().envs(program.env.iter().cloned()).current_dir(&program.folder);
+    command.stdout(stdout).stderr(stderr);
+    // SAFETY: a keeper has one thread, so the child may do anything before it executes.
+    unsafe {
+        command.pre_exec(move || {
+            enter_tree(keeper)?;
+            Ok(SigSet::empty().thread_set_mask()?)
+        });
+    }
+    Ok(Pid::from_raw(command.spawn()?.id() as i32))
+}

@@ -1,0 +1,215 @@
+//! On Linux a keeper is a child subreaper: an orphan anywhere below becomes its own child.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+
+use nix::errno::Errno;
+use nix::sys::signal::{SigSet, Signal, kill, killpg};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
+use nix::sys::{prctl, ptrace};
+use nix::unistd::{Pid, getpgid, getpgrp};
+use procfs::process::{Process, all_processes};
+
+use super::channel::high_copy;
+use crate::Birth;
+use crate::lineage::Member;
+
+/// The signals that ask a worker to dump its stacks and to stop its test. Tests rarely use these.
+pub fn nudge_signals() -> (i32, i32) {
+    (libc::SIGRTMIN() + 17, libc::SIGRTMIN() + 18)
+}
+
+/// Start times have a grain of 10 ms, in which many tests run. The latest pid tells them apart.
+pub struct BirthClock {
+    loadavg: Option<File>,
+    tick_nanos: u64,
+}
+
+impl Default for BirthClock {
+    fn default() -> Self {
+        let loadavg = File::open("/proc/loadavg").and_then(|file| high_copy(file.as_fd()));
+        let tick_nanos = 1_000_000_000 / procfs::ticks_per_second();
+        Self { loadavg: loadavg.ok().map(File::from), tick_nanos }
+    }
+}
+
+impl BirthClock {
+    pub fn now(&self) -> Birth {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the call fills in `time`.
+        unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &raw mut time) };
+        let ticks = (time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64) / self.tick_nanos;
+        Birth(ticks, self.latest_pid().unwrap_or(0))
+    }
+
+    fn latest_pid(&self) -> Option<u32> {
+        let mut text = [0; 96];
+        let length = self.loadavg.as_ref()?.read_at(&mut text, 0).ok()?;
+        str::from_utf8(&text[..length]).ok()?.split_ascii_whitespace().next_back()?.parse().ok()
+    }
+}
+
+pub(super) struct Watch(SignalFd);
+
+impl Watch {
+    pub fn new() -> io::Result<Self> {
+        prctl::set_child_subreaper(true)?;
+        let flags = SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC;
+        Ok(Self(SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), flags)?))
+    }
+
+    /// Makes the parent's death wake this watch too.
+    #[expect(clippy::unused_self, reason = "the interface is shared with macOS")]
+    pub fn follow_parent(&mut self) -> Pid {
+        let _ = prctl::set_pdeathsig(Signal::SIGCHLD);
+        Pid::parent()
+    }
+
+    pub fn catch_up(&mut self) {
+        while let Ok(Some(_)) = self.0.read_signal() {}
+    }
+
+    /// Every living descendant.
+    #[expect(clippy::unused_self, reason = "the interface is shared with macOS")]
+    pub fn members(&mut self) -> Vec<Member> {
+        let (mut members, mut unseen) = (Vec::new(), own_children());
+        while let Some(pid) = unseen.pop() {
+            members.extend(member(pid));
+            unseen.extend(children(pid));
+        }
+        members
+    }
+
+    /// Kills the keeper's children, whose own then take their place. Returns whether it found any.
+    ///
+    /// An unreaped child's pid cannot be reused, and neither can its group's id. That group holds
+    /// only descendants, because groups do not span sessions and the keeper leads its own.
+    #[expect(clippy::unused_self, reason = "the interface is shared with macOS")]
+    pub fn kill_round(&mut self, spared: &[u32]) -> bool {
+        let mut children = own_children();
+        children.retain(|child| !spared.contains(child));
+        for child in children.iter().map(|&child| Pid::from_raw(child as i32)) {
+            match getpgid(Some(child)) {
+                Ok(group) if spared.is_empty() && group != getpgrp() => {
+                    let _ = killpg(group, Signal::SIGKILL);
+                }
+                _ => {}
+            }
+            let _ = kill(child, Signal::SIGKILL);
+        }
+        // The list can miss a child that is being handed over, so only the kernel's word counts.
+        !children.is_empty() || (spared.is_empty() && has_children())
+    }
+}
+
+impl AsFd for Watch {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+fn has_children() -> bool {
+    let peek = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+    waitid(Id::All, peek) != Err(Errno::ECHILD)
+}
+
+fn own_children() -> Vec<u32> {
+    if has_children() { children(std::process::id()) } else { Vec::new() }
+}
+
+fn children(pid: u32) -> Vec<u32> {
+    // Not every kernel is built with these lists.
+    if std::path::Path::new("/proc/thread-self/children").exists() {
+        let tasks = Process::new(pid as i32).and_then(|process| process.tasks());
+        return tasks
+            .into_iter()
+            .flatten()
+            .flatten()
+            .flat_map(|t| t.children())
+            .flatten()
+            .collect();
+    }
+    let stats = all_processes().into_iter().flatten().flatten().flat_map(|process| process.stat());
+    stats.filter(|stat| stat.ppid as u32 == pid).map(|stat| stat.pid as u32).collect()
+}
+
+fn member(pid: u32) -> Option<Member> {
+    let stat = Process::new(pid as i32).ok()?.stat().ok()?;
+    let alive = stat.state != 'Z' || stat.num_threads > 1;
+    alive.then_some(Member { pid, parent: stat.ppid as u32, birth: Birth(stat.starttime, pid) })
+}
+
+pub(super) fn command(pid: u32) -> Option<String> {
+    let line = std::fs::read(format!("/proc/{pid}/cmdline")).ok()?;
+    let line = String::from_utf8_lossy(&line).trim_end_matches('\0').replace('\0', " ");
+    if line.is_empty() {
+        Some(Process::new(pid as i32).ok()?.stat().ok()?.comm)
+    } else {
+        Some(line)
+    }
+}
+
+/// Signals a descendant that may have been replaced by a stranger since it was listed.
+pub(super) fn signal(listed: Member, signal: Signal) {
+    // SAFETY: plain system calls, and the descriptor is new.
+    unsafe {
+        let fd @ 0.. = libc::syscall(libc::SYS_pidfd_open, listed.pid, 0) else { return };
+        let fd = OwnedFd::from_raw_fd(fd as i32);
+        if member(listed.pid).is_some_and(|now| now.birth == listed.birth) {
+            libc::syscall(libc::SYS_pidfd_send_signal, fd.as_raw_fd(), signal as i32, 0_usize, 0);
+        }
+    }
+}
+
+/// The tree's memory, if it is over the limit. Shared pages are divided among their users.
+pub(super) fn memory_over(members: &[Member], limit: u64) -> Option<u64> {
+    let processes = || members.iter().flat_map(|member| Process::new(member.pid as i32));
+    let resident = |process: Process| Some(process.statm().ok()?.resident * procfs::page_size());
+    let proportional = |process: Process| {
+        let rollup = process.smaps_rollup().ok()?.memory_map_rollup;
+        rollup.iter().next()?.extension.map.get("Pss").copied()
+    };
+    // The exact figure walks every page, so it is read only when the quick one is over.
+    let over = |bytes: u64| (bytes > limit).then_some(bytes);
+    over(processes().filter_map(resident).sum())?;
+    over(processes().filter_map(proportional).sum())
+}
+
+pub(super) fn die_with(keeper: Pid) -> io::Result<()> {
+    prctl::set_pdeathsig(Signal::SIGKILL)?;
+    if Pid::parent() == keeper { Ok(()) } else { Err(Errno::ESRCH.into()) }
+}
+
+/// Takes `signal` out of the mask of the worker's main thread, where ptrace is allowed.
+/// Returns the worker's wait status if it ended meanwhile.
+pub(super) fn unblock(worker: Pid, signal: i32) -> Option<i32> {
+    let bit = 1_u64 << (signal - 1);
+    let blocked = Process::new(worker.as_raw()).ok()?.status().ok()?.sigblk;
+    if blocked & bit == 0 {
+        return None;
+    }
+    ptrace::seize(worker, ptrace::Options::empty()).ok()?;
+    let _ = ptrace::interrupt(worker);
+    let (pid, mut status) = (worker.as_raw(), 0);
+    // A thread asleep in the kernel may never stop, and the kill that follows must not wait for it.
+    for _ in 0..100 {
+        // SAFETY: plain system calls. The mask is the 8 bytes that the kernel expects.
+        unsafe {
+            if libc::waitpid(pid, &raw mut status, libc::WNOHANG) == pid {
+                if !libc::WIFSTOPPED(status) {
+                    return Some(status);
+                }
+                let (dump, interrupt) = nudge_signals();
+                let mask = blocked & !(1 << (dump - 1)) & !(1 << (interrupt - 1));
+                libc::ptrace(libc::PTRACE_SETSIGMASK, pid, size_of::<u64>(), &raw const mask);
+                let _ = ptrace::detach(worker, None);
+                break;
+            }
+        }
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    None
+}

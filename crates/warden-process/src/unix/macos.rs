@@ -1,0 +1,190 @@
+//! macOS has no subreaper, so a keeper follows its descendants as they fork, through kqueue.
+//!
+//! A process is a member if its parent is one, or if it is in a session that a member is in.
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, getsid};
+
+use crate::Birth;
+use crate::lineage::Member;
+
+const NOW: Option<libc::timespec> = Some(libc::timespec { tv_sec: 0, tv_nsec: 0 });
+
+/// The signals that ask a worker to dump its stacks and to stop its test. Tests rarely use these.
+pub fn nudge_signals() -> (i32, i32) {
+    (libc::SIGINFO, libc::SIGEMT)
+}
+
+#[derive(Default)]
+pub struct BirthClock {}
+
+impl BirthClock {
+    pub fn now(&self) -> Birth {
+        let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        Birth(since_epoch.as_micros() as u64, 0)
+    }
+}
+
+pub(super) struct Watch {
+    /// A fork does not inherit a kqueue, so closing it there would hit another descriptor.
+    queue: ManuallyDrop<Kqueue>,
+    members: HashMap<u32, Member>,
+}
+
+impl Watch {
+    pub fn new() -> io::Result<Self> {
+        let watch = Self { queue: ManuallyDrop::new(Kqueue::new()?), members: HashMap::new() };
+        watch.follow(std::process::id());
+        Ok(watch)
+    }
+
+    /// Makes the parent's death wake this watch too.
+    pub fn follow_parent(&mut self) -> Pid {
+        self.follow(Pid::parent().as_raw() as u32);
+        Pid::parent()
+    }
+
+    fn follow(&self, pid: u32) {
+        let flags = EvFlags::EV_ADD | EvFlags::EV_CLEAR;
+        let notes = FilterFlag::NOTE_FORK | FilterFlag::NOTE_EXIT;
+        let change = KEvent::new(pid as usize, EventFilter::EVFILT_PROC, flags, notes, 0, 0);
+        // A child's exit is seen even if it came before the child could be followed.
+        let signal = libc::SIGCHLD as usize;
+        let exit =
+            KEvent::new(signal, EventFilter::EVFILT_SIGNAL, flags, FilterFlag::empty(), 0, 0);
+        let _ = self.queue.kevent(&[exit, change], &mut [], NOW);
+    }
+
+    pub fn catch_up(&mut self) {
+        let blank =
+            KEvent::new(0, EventFilter::EVFILT_PROC, EvFlags::empty(), FilterFlag::empty(), 0, 0);
+        let mut changed = false;
+        while let Ok(1..) = self.queue.kevent(&[], &mut [blank; 64], NOW) {
+            changed = true;
+        }
+        if changed {
+            self.members();
+        }
+    }
+
+    /// Every living descendant that could be followed.
+    pub fn members(&mut self) -> Vec<Member> {
+        let this = std::process::id();
+        // A new member may fork before it is followed, so the search repeats until it finds none.
+        loop {
+            let mut all: Vec<_> = all_pids().into_iter().filter_map(member).collect();
+            all.sort_by_key(|process| process.birth);
+            let same = |pid: &u32, birth| all.iter().any(|p| p.pid == *pid && p.birth == birth);
+            self.members.retain(|pid, known| same(pid, known.birth));
+            let session = |pid: u32| getsid(Some(Pid::from_raw(pid as i32))).ok();
+            let known = self.members.keys().copied().chain([this]);
+            let mut sessions: HashSet<_> = known.filter_map(session).collect();
+            let before = self.members.len();
+            for process in all.into_iter().filter(|process| process.pid != this) {
+                let child = process.parent == this || self.members.contains_key(&process.parent);
+                let inside = child || session(process.pid).is_some_and(|s| sessions.contains(&s));
+                if inside && self.members.insert(process.pid, process).is_none() {
+                    self.follow(process.pid);
+                    sessions.extend(session(process.pid));
+                }
+            }
+            if self.members.len() == before {
+                return self.members.values().copied().collect();
+            }
+        }
+    }
+
+    /// Kills every member that is not spared. Returns whether it found any.
+    pub fn kill_round(&mut self, spared: &[u32]) -> bool {
+        let mut members = self.members();
+        members.retain(|member| !spared.contains(&member.pid));
+        for &member in &members {
+            signal(member, Signal::SIGKILL);
+        }
+        !members.is_empty()
+    }
+}
+
+impl AsFd for Watch {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.queue.as_fd()
+    }
+}
+
+fn all_pids() -> Vec<u32> {
+    // SAFETY: the first call only counts, and the second writes at most the size it is given.
+    unsafe {
+        let room = libc::proc_listallpids(std::ptr::null_mut(), 0).max(0) as usize + 256;
+        let mut pids = vec![0_u32; room];
+        let count = libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&*pids) as i32);
+        pids.truncate(count.max(0) as usize);
+        pids
+    }
+}
+
+/// `T` must be the plain C structure that belongs to `flavor`.
+unsafe fn info<T>(pid: u32, flavor: i32) -> Option<T> {
+    let size = size_of::<T>() as i32;
+    // SAFETY: zeroes are a valid `T`, and the call writes at most `size` bytes.
+    unsafe {
+        let mut info: T = std::mem::zeroed();
+        (libc::proc_pidinfo(pid as i32, flavor, 0, (&raw mut info).cast(), size) == size)
+            .then_some(info)
+    }
+}
+
+fn member(pid: u32) -> Option<Member> {
+    // SAFETY: the structure belongs to the flavor.
+    let info = unsafe { info::<libc::proc_bsdinfo>(pid, libc::PROC_PIDTBSDINFO) }?;
+    let birth = Birth(info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec, pid);
+    (info.pbi_status != libc::SZOMB).then_some(Member { pid, parent: info.pbi_ppid, birth })
+}
+
+pub(super) fn command(pid: u32) -> Option<String> {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid as i32];
+    let mut area = vec![0_u8; 1 << 20];
+    let mut size = area.len();
+    let (to, nothing) = (area.as_mut_ptr().cast(), std::ptr::null_mut());
+    // SAFETY: the call writes at most `size` bytes.
+    if unsafe { libc::sysctl(name.as_mut_ptr(), 3, to, &raw mut size, nothing, 0) } != 0 {
+        return None;
+    }
+    // The area holds the count of arguments, the executable's path, padding, then the arguments.
+    let (count, strings) = area[..size].split_first_chunk()?;
+    let args = strings.split(|&byte| byte == 0).skip(1).skip_while(|arg| arg.is_empty());
+    let args = args.take(u32::from_ne_bytes(*count) as usize).map(String::from_utf8_lossy);
+    Some(args.collect::<Vec<_>>().join(" "))
+}
+
+/// There is no handle to signal through, so the start time is checked just before.
+pub(super) fn signal(listed: Member, signal: Signal) {
+    if member(listed.pid).is_some_and(|now| now.birth == listed.birth) {
+        let _ = kill(Pid::from_raw(listed.pid as i32), signal);
+    }
+}
+
+/// The tree's resident memory, if it is over the limit.
+pub(super) fn memory_over(members: &[Member], limit: u64) -> Option<u64> {
+    // SAFETY: the structure belongs to the flavor.
+    let task = |m: &Member| unsafe { info::<libc::proc_taskinfo>(m.pid, libc::PROC_PIDTASKINFO) };
+    let bytes = members.iter().filter_map(task).map(|task| task.pti_resident_size).sum();
+    (bytes > limit).then_some(bytes)
+}
+
+/// macOS cannot tie a process to its parent. The root keeper follows the worker too.
+#[expect(clippy::unnecessary_wraps, reason = "the interface is shared with Linux")]
+pub(super) fn die_with(_keeper: Pid) -> io::Result<()> {
+    Ok(())
+}
+
+/// macOS cannot change another process's signal mask.
+pub(super) fn unblock(_worker: Pid, _signal: i32) -> Option<i32> {
+    None
+}

@@ -1,0 +1,144 @@
+//! The controller's side of the keepers.
+
+use std::io;
+use std::net::Shutdown;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::waitpid;
+use nix::unistd::{ForkResult, Pid, fork};
+
+use super::control::{self, ACKNOWLEDGE_START, Request};
+use super::{Channel, ChannelWriter, keeper};
+use crate::{Notice, Order, Program, Started};
+
+/// A keeper that has stopped reading must not stop the engine.
+const PATIENCE: Option<Duration> = Some(Duration::from_secs(10));
+
+/// A process that starts keepers. Dropping the root ends every process of the run, and waits.
+pub struct Nursery {
+    control: UnixStream,
+    root: Option<Pid>,
+}
+
+pub enum Fork {
+    Controller(Nursery),
+    Worker(Channel),
+}
+
+impl Nursery {
+    /// Runs `helper`, which must call [`keeper::keep_root`].
+    pub fn spawn(helper: &Program) -> io::Result<Self> {
+        let (control, theirs) = UnixStream::pair()?;
+        let child = Command::new(&helper.args[0])
+            .args(&helper.args[1..])
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .spawn()?;
+        Self::new(control, Some(Pid::from_raw(child.id() as i32)))
+    }
+
+    /// Forks the root keeper off this process. It returns again in each worker forked from that.
+    ///
+    /// The caller must have no other thread.
+    pub fn fork() -> io::Result<Fork> {
+        let (control, theirs) = UnixStream::pair()?;
+        // SAFETY: without other threads, the child may do anything that the parent could.
+        match unsafe { fork() }? {
+            ForkResult::Parent { child } => Self::new(control, Some(child)).map(Fork::Controller),
+            ForkResult::Child => {
+                drop(control);
+                Ok(Fork::Worker(keeper::keep(theirs)))
+            }
+        }
+    }
+
+    /// For a worker that is about to call [`keeper::serve_as_template`].
+    pub fn from_template(channel: ChannelWriter) -> io::Result<Self> {
+        Self::new(channel, None)
+    }
+
+    fn new(control: UnixStream, root: Option<Pid>) -> io::Result<Self> {
+        control.set_write_timeout(PATIENCE)?;
+        Ok(Self { control, root })
+    }
+
+    /// The root removes this folder when it ends, which it does even if the controller is killed.
+    pub fn remove_at_end(&self, folder: &Path) -> io::Result<()> {
+        control::send(&self.control, &Request::RemoveAtEnd(folder.to_owned()), &[])
+    }
+
+    /// Starts a worker that runs `program`, or that is a fork of this nursery.
+    pub fn start(&self, program: Option<&Program>) -> io::Result<Started> {
+        let (control, their_control) = UnixStream::pair()?;
+        let (channel, their_channel) = UnixStream::pair()?;
+        let (stdout, their_stdout) = io::pipe()?;
+        let (stderr, their_stderr) = io::pipe()?;
+        let fds = [
+            their_control.as_raw_fd(),
+            their_channel.as_raw_fd(),
+            their_stdout.as_raw_fd(),
+            their_stderr.as_raw_fd(),
+        ];
+        control::send(&self.control, &Request::Start(program.cloned()), &fds)?;
+        if ACKNOWLEDGE_START {
+            control::receive::<()>(&self.control)?;
+        }
+        control.set_write_timeout(PATIENCE)?;
+        Ok(Started {
+            notices: Notices(control.try_clone()?),
+            tree: Tree(control),
+            reader: channel.try_clone()?,
+            writer: channel,
+            stdout,
+            stderr,
+        })
+    }
+
+    /// Lets whatever is left outlive the run.
+    pub fn release(&self) {
+        let _ = control::send(&self.control, &Request::Order(Order::Release), &[]);
+    }
+}
+
+impl Drop for Nursery {
+    fn drop(&mut self) {
+        if let Some(root) = self.root {
+            let _ = self.control.shutdown(Shutdown::Write);
+            // The root is an unreaped child, so its pid is still its own.
+            let _ = kill(root, Signal::SIGCONT);
+            while waitpid(root, None) == Err(Errno::EINTR) {}
+        }
+    }
+}
+
+/// Dropping it ends the tree.
+pub struct Tree(UnixStream);
+
+impl Tree {
+    /// If the keeper is gone, the end of its notices says so.
+    pub fn order(&self, order: Order) {
+        let _ = control::send(&self.0, &Request::Order(order), &[]);
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        let _ = self.0.shutdown(Shutdown::Write);
+    }
+}
+
+pub struct Notices(UnixStream);
+
+impl Iterator for Notices {
+    type Item = Notice;
+
+    fn next(&mut self) -> Option<Notice> {
+        control::receive(&self.0).ok().map(|(notice, _)| notice)
+    }
+}

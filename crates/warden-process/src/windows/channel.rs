@@ -1,0 +1,94 @@
+//! The worker's end of its connection to the engine, and the thread that stands in for signals.
+
+use std::io::{self, PipeReader, PipeWriter, Read};
+use std::os::windows::io::{FromRawHandle, OwnedHandle, RawHandle};
+
+use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
+use windows_sys::Win32::System::Diagnostics::Debug::{
+    AddVectoredExceptionHandler, EXCEPTION_CONTINUE_EXECUTION, EXCEPTION_CONTINUE_SEARCH,
+    EXCEPTION_POINTERS, RaiseException, RemoveVectoredExceptionHandler,
+};
+use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleW, GetProcAddress};
+use windows_sys::{s, w};
+
+use super::check;
+
+pub type ChannelReader = PipeReader;
+pub type ChannelWriter = PipeWriter;
+
+pub(super) const DUMP: u8 = b'd';
+pub(super) const INTERRUPT: u8 = b'i';
+
+/// An exception code of the range set aside for applications: "WRD".
+const DUMP_EXCEPTION: u32 = 0xE057_5244;
+const SIGINT: i32 = 2;
+
+pub struct Channel {
+    reader: PipeReader,
+    writer: PipeWriter,
+}
+
+impl Channel {
+    /// Opens the address that [`crate::Nursery::start`] appended to the worker's arguments.
+    pub fn open(address: &str) -> io::Result<Self> {
+        let mut numbers = address.split(',');
+        let mut next = || -> io::Result<OwnedHandle> {
+            let number: usize = numbers.next().unwrap_or("").parse().map_err(io::Error::other)?;
+            // SAFETY: the controller let this process inherit the handle for this call alone.
+            unsafe {
+                check(SetHandleInformation(number as RawHandle, HANDLE_FLAG_INHERIT, 0))?;
+                Ok(OwnedHandle::from_raw_handle(number as RawHandle))
+            }
+        };
+        let channel = Self { reader: next()?.into(), writer: next()?.into() };
+        let mut nudges = PipeReader::from(next()?);
+        std::thread::Builder::new().spawn(move || {
+            let mut nudge = [0];
+            while nudges.read_exact(&mut nudge).is_ok() {
+                if nudge == [DUMP] { dump() } else { interrupt() }
+            }
+        })?;
+        Ok(channel)
+    }
+
+    pub fn reader(&self) -> &ChannelReader {
+        &self.reader
+    }
+
+    pub fn writer(&self) -> &ChannelWriter {
+        &self.writer
+    }
+}
+
+/// faulthandler writes every thread's stack on any exception, without the GIL, and passes the
+/// exception on. A handler placed after it then dismisses ours.
+fn dump() {
+    unsafe extern "system" fn dismiss(exception: *mut EXCEPTION_POINTERS) -> i32 {
+        // SAFETY: the system passes valid pointers.
+        let code = unsafe { (*(*exception).ExceptionRecord).ExceptionCode } as u32;
+        if code == DUMP_EXCEPTION {
+            EXCEPTION_CONTINUE_EXECUTION
+        } else {
+            EXCEPTION_CONTINUE_SEARCH
+        }
+    }
+    // SAFETY: the exception is raised only while its handler is installed.
+    unsafe {
+        let handler = AddVectoredExceptionHandler(0, Some(dismiss));
+        if !handler.is_null() {
+            RaiseException(DUMP_EXCEPTION, 0, 0, std::ptr::null());
+            RemoveVectoredExceptionHandler(handler);
+        }
+    }
+}
+
+/// Only SIGINT wakes a sleeping main thread. It must be raised in the C runtime that Python uses.
+fn interrupt() {
+    // SAFETY: `raise` has this signature, and Python keeps the library loaded.
+    unsafe {
+        if let Some(raise) = GetProcAddress(GetModuleHandleW(w!("ucrtbase.dll")), s!("raise")) {
+            let raise: unsafe extern "C" fn(i32) -> i32 = std::mem::transmute(raise);
+            raise(SIGINT);
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Each tree is a kill-on-close Job Object that only the controller holds. No keeper is needed.
+
+mod channel;
+mod job;
+mod nursery;
+mod spawn;
+
+pub use channel::{Channel, ChannelReader, ChannelWriter};
+pub use job::BirthClock;
+pub use nursery::{Notices, Nursery, Tree};
+
+fn check(succeeded: windows_sys::core::BOOL) -> std::io::Result<()> {
+    if succeeded == 0 { Err(std::io::Error::last_os_error()) } else { Ok(()) }
+}

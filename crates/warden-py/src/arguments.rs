@@ -1,0 +1,113 @@
+//! Python values as the engine's types.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use warden_core::collection::{Collection, Fixture, Order, Test};
+use warden_core::plan::Strategy;
+use warden_core::record::Outcome;
+use warden_engine::{Leaks, Settings, Start};
+use warden_process::Program;
+
+/// Far enough off to mean never, near enough to add to any clock.
+const LONGEST: f64 = 1e9;
+
+pub fn duration(seconds: f64) -> Duration {
+    Duration::from_secs_f64(seconds.clamp(0.0, LONGEST))
+}
+
+fn choose<T: Copy>(name: &str, choices: &[(&str, T)]) -> PyResult<T> {
+    let found = choices.iter().find(|(known, _)| *known == name);
+    found.map(|(_, choice)| *choice).ok_or_else(|| PyValueError::new_err(name.to_owned()))
+}
+
+pub fn outcome(name: &str) -> PyResult<Outcome> {
+    use Outcome::{Failed, Passed, Skipped};
+    choose(name, &[("passed", Passed), ("failed", Failed), ("skipped", Skipped)])
+}
+
+pub fn start(name: &str) -> PyResult<Start> {
+    use Start::{Auto, Fork, Spawn, Suspect};
+    choose(name, &[("auto", Auto), ("suspect", Suspect), ("fork", Fork), ("spawn", Spawn)])
+}
+
+#[derive(FromPyObject)]
+pub struct ProgramArgument(Vec<OsString>, Vec<(OsString, OsString)>, PathBuf);
+
+impl From<ProgramArgument> for Program {
+    fn from(ProgramArgument(args, env, folder): ProgramArgument) -> Self {
+        Self { args, env, folder }
+    }
+}
+
+#[derive(FromPyObject)]
+pub struct SettingsArgument {
+    workers: usize,
+    work_stealing: bool,
+    chunk_size: Option<usize>,
+    max_failures: u64,
+    grace: f64,
+    collect_timeout: Option<f64>,
+    session_timeout: Option<f64>,
+    slow_after: f64,
+    max_memory: Option<u64>,
+    leaks: String,
+    history: Option<PathBuf>,
+    quarantine: bool,
+    live_output: bool,
+}
+
+impl From<SettingsArgument> for Settings {
+    fn from(given: SettingsArgument) -> Self {
+        let chunks = given.work_stealing.then_some(Strategy::Chunks(given.chunk_size));
+        Self {
+            workers: given.workers,
+            strategy: chunks.unwrap_or_default(),
+            max_failures: given.max_failures,
+            grace: duration(given.grace),
+            collect_timeout: given.collect_timeout.map(duration),
+            session_timeout: given.session_timeout.map(duration),
+            slow_after: duration(given.slow_after),
+            max_memory: given.max_memory,
+            leaks: if given.leaks == "keep" { Leaks::Keep } else { Leaks::Kill },
+            history: given.history,
+            quarantine: given.quarantine,
+            live_output: given.live_output,
+        }
+    }
+}
+
+#[derive(FromPyObject)]
+struct TestArgument(Vec<u8>, u32, usize, usize, Option<usize>, Vec<usize>, bool, bool);
+
+#[derive(FromPyObject)]
+pub struct SuiteArgument {
+    tests: Vec<TestArgument>,
+    definitions: Vec<String>,
+    fixtures: Vec<(usize, bool)>,
+    fixture_sets: Vec<Vec<usize>>,
+    order: String,
+}
+
+impl TryFrom<SuiteArgument> for Collection {
+    type Error = PyErr;
+
+    fn try_from(suite: SuiteArgument) -> PyResult<Self> {
+        use Order::{Free, Requested, WithinWorker};
+        let test = |TestArgument(id, values, file, fixture_set, group, locks, serial, placed)| {
+            Test { id, values, file, fixture_set, group, locks, serial, placed }
+        };
+        let fixture = |(definition, lasting)| Fixture { definition, lasting };
+        let orders = [("free", Free), ("within worker", WithinWorker), ("requested", Requested)];
+        Ok(Self {
+            tests: suite.tests.into_iter().map(test).collect(),
+            definitions: suite.definitions,
+            fixtures: suite.fixtures.into_iter().map(fixture).collect(),
+            fixture_sets: suite.fixture_sets,
+            order: choose(&suite.order, &orders)?,
+        })
+    }
+}

@@ -1,0 +1,125 @@
+use std::path::PathBuf;
+use std::sync::{Mutex, mpsc};
+
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+use warden_engine::{Command, Launch, Verdict};
+use warden_process::{Bell, Nursery};
+
+use crate::arguments::{self, ProgramArgument, SettingsArgument};
+use crate::events;
+
+#[pyclass(frozen)]
+pub struct Origin(pub Mutex<Option<Nursery>>);
+
+#[pyclass(frozen)]
+pub struct Engine {
+    engine: Mutex<Option<warden_engine::Engine>>,
+    /// A fork of the controller has this object but not its threads, and must leave it alone.
+    owner: u32,
+}
+
+impl Engine {
+    fn with<T: Default>(&self, act: impl FnOnce(&mut Option<warden_engine::Engine>) -> T) -> T {
+        if self.owner != std::process::id() {
+            return T::default();
+        }
+        act(&mut self.engine.lock().expect("no holder panics"))
+    }
+
+    fn command(&self, command: Command) {
+        self.with(|engine| engine.as_ref().map(|engine| engine.command(command)));
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        if let (Ok(engine), true) = (self.engine.get_mut(), self.owner != std::process::id()) {
+            std::mem::forget(engine.take());
+        }
+    }
+}
+
+#[pymethods]
+impl Engine {
+    #[new]
+    fn new(
+        start: &str,
+        worker: ProgramArgument,
+        root_keeper: ProgramArgument,
+        folder: PathBuf,
+        collect_timeout: Option<f64>,
+        origin: Option<&Origin>,
+        bell: u64,
+    ) -> PyResult<Self> {
+        let launch = Launch {
+            start: arguments::start(start)?,
+            worker: worker.into(),
+            root_keeper: root_keeper.into(),
+            folder,
+            collect_timeout: collect_timeout.map(arguments::duration),
+        };
+        let origin = origin.and_then(|origin| origin.0.lock().expect("no holder panics").take());
+        let engine = warden_engine::Engine::start(launch, origin, Bell::adopt(bell))?;
+        Ok(Self { engine: Mutex::new(Some(engine)), owner: std::process::id() })
+    }
+
+    fn events<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyTuple>>> {
+        let taken = self.with(|engine| engine.as_ref().map(warden_engine::Engine::take_events));
+        taken.into_iter().flatten().map(|event| events::to_python(py, event)).collect()
+    }
+
+    fn begin(&self, settings: SettingsArgument) {
+        self.command(Command::Begin(settings.into()));
+    }
+
+    fn configured(&self, worker: usize) {
+        self.command(Command::Configured { worker });
+    }
+
+    fn settle(&self, worker: usize, outcome: Option<&str>, counts: bool) -> PyResult<()> {
+        let outcome = outcome.map(arguments::outcome).transpose()?;
+        let verdict = outcome.map_or(Verdict::Unrun, |outcome| Verdict::Result { outcome, counts });
+        self.command(Command::Settle { worker, verdict });
+        Ok(())
+    }
+
+    fn run_again(&self, worker: usize, attempts: u16) {
+        self.command(Command::Settle { worker, verdict: Verdict::Again { attempts } });
+    }
+
+    fn stop(&self) {
+        self.command(Command::Stop);
+    }
+
+    fn interrupt(&self) {
+        self.command(Command::Interrupt);
+    }
+
+    fn kill(&self) {
+        self.command(Command::Kill);
+    }
+
+    fn pause(&self) {
+        let (done, paused) = mpsc::channel();
+        self.command(Command::Pause(done));
+        let _ = paused.recv();
+    }
+
+    fn resume(&self) {
+        self.command(Command::Resume);
+    }
+
+    fn dump(&self) {
+        self.command(Command::Dump);
+    }
+
+    fn estimate(&self) {
+        self.command(Command::Estimate);
+    }
+
+    fn close(&self, py: Python) {
+        let engine = self.with(Option::take);
+        py.detach(|| drop(engine));
+    }
+}

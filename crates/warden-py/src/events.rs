@@ -1,0 +1,72 @@
+//! Each event as a tuple: its name, then its fields.
+
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyTuple};
+use pyo3::{IntoPyObject, intern};
+use warden_engine::{Cause, Event, Loss, Stream};
+
+pub fn to_python(py: Python<'_>, event: Event) -> PyResult<Bound<'_, PyTuple>> {
+    macro_rules! named {
+        ($name:literal $(, $field:expr)*) => { (intern!(py, $name), $($field,)*).into_pyobject(py) };
+    }
+    let bytes = |bytes: Vec<u8>| PyBytes::new(py, &bytes);
+    match event {
+        Event::Wanted { worker } => named!("wanted", worker),
+        Event::Collecting { items } => named!("collecting", items),
+        Event::Hazard { payload } => named!("hazard", bytes(payload)),
+        Event::Collected { payload } => named!("collected", bytes(payload)),
+        Event::Planned { workers, quarantined } => named!("planned", workers, quarantined),
+        Event::Ready { worker } => named!("ready", worker),
+        Event::Started { worker, test, payload } => named!("started", worker, test, bytes(payload)),
+        Event::Note { worker, payload } => named!("note", worker, bytes(payload)),
+        Event::Finished { worker } => named!("finished", worker),
+        Event::Output { stream, text } => {
+            named!("output", matches!(stream, Stream::Stderr), bytes(text))
+        }
+        Event::Slow { worker, seconds } => named!("slow", worker, seconds),
+        Event::Condemned { worker } => named!("condemned", worker),
+        Event::Lost(Loss { worker, test, phase, cause, killed, seconds, left, replaced }) => {
+            let killed: Vec<_> = killed.into_iter().map(|p| (p.pid, p.command)).collect();
+            let (kind, detail) = describe(&cause);
+            named!(
+                "lost",
+                worker,
+                test,
+                phase.name(),
+                kind,
+                detail,
+                killed,
+                seconds,
+                left,
+                replaced
+            )
+        }
+        Event::Left { worker } => named!("left", worker),
+        Event::Abandoned { worker, tests } => named!("abandoned", worker, tests),
+        Event::Estimate { seconds_left } => named!("estimate", seconds_left),
+        Event::Dumped => named!("dumped"),
+        Event::SessionTimeout => named!("session_timeout"),
+        Event::Warning { text } => named!("warning", text),
+        Event::Ended { leaks, unrun } => {
+            let leak =
+                |leak: warden_engine::Leak| (leak.process.pid, leak.process.command, leak.test);
+            named!("ended", leaks.into_iter().map(leak).collect::<Vec<_>>(), unrun)
+        }
+        Event::Failed { text } => named!("failed", text),
+    }
+}
+
+fn describe(cause: &Cause) -> (&'static str, String) {
+    let mebibytes = |bytes: &u64| bytes.div_ceil(1 << 20);
+    match cause {
+        Cause::Timeout(limit) => ("timeout", format!("{}s", limit.as_secs_f64())),
+        Cause::SessionTimeout(limit) => ("session timeout", format!("{}s", limit.as_secs_f64())),
+        Cause::Memory { used, limit } => (
+            "memory",
+            format!("{} MiB, over the limit of {} MiB", mebibytes(used), mebibytes(limit)),
+        ),
+        Cause::Died(exit) => ("crash", exit.to_string()),
+        Cause::Damaged => ("crash", "had its channel to the controller overwritten".to_owned()),
+        Cause::Interrupted => ("interrupted", String::new()),
+    }
+}

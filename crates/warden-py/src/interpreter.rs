@@ -1,0 +1,83 @@
+//! Forking and ending the interpreter, and facts about the machine.
+#![allow(unsafe_code, reason = "PyO3 has no safe form of these calls")]
+
+use pyo3::ffi;
+use pyo3::prelude::*;
+
+#[pyfunction]
+pub fn logical_cpus() -> usize {
+    warden_process::logical_cpus()
+}
+
+#[pyfunction]
+pub fn physical_cpus() -> usize {
+    warden_process::physical_cpus()
+}
+
+#[pyfunction]
+pub fn exit_interpreter(_py: Python) {
+    // SAFETY: the GIL is held, and the call does not return.
+    unsafe { ffi::Py_Exit(0) }
+}
+
+pub fn exit_at_once(code: i32) -> ! {
+    unsafe extern "C" {
+        safe fn _exit(code: i32) -> !;
+    }
+    _exit(code)
+}
+
+#[cfg(unix)]
+pub use unix::*;
+
+#[cfg(unix)]
+mod unix {
+    use pyo3::prelude::*;
+    use pyo3::{IntoPyObjectExt, ffi};
+    use warden_process::{Fork, Nursery};
+
+    use crate::engine::Origin;
+    use crate::link::Link;
+
+    /// Keepers run no Python, so the interpreter sees one fork however many lie between.
+    pub fn before_fork(_py: Python) {
+        // SAFETY: the GIL is held.
+        unsafe { ffi::PyOS_BeforeFork() }
+    }
+
+    pub fn after_fork_in_child(_py: Python) {
+        // SAFETY: the GIL is held, by the thread that called `before_fork`.
+        unsafe { ffi::PyOS_AfterFork_Child() }
+    }
+
+    #[pyfunction]
+    pub fn fork_origin(py: Python) -> PyResult<Py<PyAny>> {
+        before_fork(py);
+        let nursery = match Nursery::fork() {
+            Ok(Fork::Worker(channel)) => {
+                after_fork_in_child(py);
+                return Link::over(channel).into_py_any(py);
+            }
+            Ok(Fork::Controller(nursery)) => Ok(nursery),
+            Err(error) => Err(error),
+        };
+        // SAFETY: the GIL is held, by the thread that called `before_fork`.
+        unsafe { ffi::PyOS_AfterFork_Parent() };
+        Origin(Some(nursery?).into()).into_py_any(py)
+    }
+
+    #[pyfunction]
+    pub fn keep_root() -> PyResult<()> {
+        Ok(warden_process::keep_root()?)
+    }
+
+    #[pyfunction]
+    pub fn nudge_signals() -> (i32, i32) {
+        warden_process::nudge_signals()
+    }
+
+    #[pyfunction]
+    pub fn out_of_the_way(fd: i32) -> PyResult<i32> {
+        Ok(warden_process::out_of_the_way(fd)?)
+    }
+}

@@ -1,0 +1,24 @@
+//! Bindings only. `python/pytest_warden/_native.pyi` documents them.
+#![allow(clippy::needless_pass_by_value, reason = "PyO3 extracts arguments by value")]
+
+mod arguments;
+mod engine;
+mod events;
+mod interpreter;
+mod link;
+mod lock;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::engine::Engine;
+    #[pymodule_export]
+    use super::interpreter::{exit_interpreter, logical_cpus, physical_cpus};
+    #[cfg(unix)]
+    #[pymodule_export]
+    use super::interpreter::{fork_origin, keep_root, nudge_signals, out_of_the_way};
+    #[pymodule_export]
+    use super::link::Link;
+    #[pymodule_export]
+    use super::lock::FileLock;
+}

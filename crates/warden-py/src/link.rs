@@ -1,0 +1,202 @@
+use std::io;
+use std::path::PathBuf;
+use std::sync::RwLock;
+
+use pyo3::IntoPyObjectExt;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use warden_engine::{Claim, Link as Inner, Message, Phase, Role};
+use warden_process::{Birth, Channel};
+
+use crate::arguments::{self, SuiteArgument, duration};
+use crate::interpreter::exit_at_once;
+
+/// The exit code of a worker that can no longer reach the engine (`EX_IOERR`).
+const CUT_OFF: i32 = 74;
+
+#[pyclass(frozen)]
+pub struct Moment(Birth);
+
+#[pyclass(frozen)]
+pub struct Link {
+    /// `None` in the template once it serves, and so in what it forks.
+    link: RwLock<Option<Inner>>,
+    owner: u32,
+}
+
+impl Link {
+    pub fn over(channel: Channel) -> Self {
+        let link = Inner::new(channel).unwrap_or_else(|_| exit_at_once(CUT_OFF));
+        Self { link: RwLock::new(Some(link)), owner: std::process::id() }
+    }
+
+    /// A process that has no engine to report to must not run on, so every failure ends it.
+    fn with<T>(&self, act: impl FnOnce(&Inner) -> io::Result<T>) -> T {
+        if !self.is_owner() {
+            exit_at_once(0);
+        }
+        let link = self.link.read().expect("no holder panics");
+        link.as_ref().and_then(|link| act(link).ok()).unwrap_or_else(|| exit_at_once(CUT_OFF))
+    }
+
+    fn get<T>(&self, act: impl FnOnce(&Inner) -> T) -> T {
+        self.with(|link| Ok(act(link)))
+    }
+
+    fn send(&self, message: &Message) {
+        self.with(|link| link.send(message));
+    }
+
+    fn queue(&self, message: &Message) {
+        self.with(|link| link.queue(message));
+    }
+}
+
+#[pymethods]
+impl Link {
+    #[new]
+    fn new(address: &str) -> PyResult<Self> {
+        Ok(Self::over(Channel::open(address)?))
+    }
+
+    #[getter]
+    fn number(&self) -> usize {
+        self.get(Inner::number)
+    }
+
+    #[getter]
+    fn role(&self) -> &'static str {
+        match self.get(Inner::role) {
+            Role::Watch => "watch",
+            Role::WatchOnly => "watch only",
+            Role::Template => "template",
+            Role::Work => "work",
+        }
+    }
+
+    #[getter]
+    fn folder(&self) -> PathBuf {
+        self.get(|link| link.folder().to_owned())
+    }
+
+    fn is_owner(&self) -> bool {
+        self.owner == std::process::id()
+    }
+
+    fn await_reply(&self, py: Python) -> bool {
+        py.detach(|| self.with(Inner::await_reply))
+    }
+
+    fn collecting(&self, items: usize, units: usize) {
+        self.send(&Message::Collecting { items, units });
+    }
+
+    fn hazard(&self, payload: Vec<u8>) {
+        self.send(&Message::Hazard(payload));
+    }
+
+    fn collected(
+        &self,
+        suite: Option<SuiteArgument>,
+        forkable: bool,
+        payload: Vec<u8>,
+    ) -> PyResult<()> {
+        let suite = suite.map(TryInto::try_into).transpose()?;
+        self.send(&Message::Collected { suite, forkable, payload });
+        Ok(())
+    }
+
+    #[cfg(unix)]
+    fn serve_as_template(&self, py: Python) -> Self {
+        let link = self.link.write().expect("no holder panics").take();
+        let channel = link.unwrap_or_else(|| exit_at_once(CUT_OFF)).into_channel();
+        crate::interpreter::before_fork(py);
+        let channel = warden_process::serve_as_template(channel);
+        crate::interpreter::after_fork_in_child(py);
+        Self::over(channel)
+    }
+
+    fn claim(&self, py: Python, wait: bool) -> PyResult<Py<PyAny>> {
+        let leased = self.get(Inner::claim_leased);
+        match leased.unwrap_or_else(|| py.detach(|| self.with(|link| link.ask(wait)))) {
+            Claim::Run(t) => (t.position, t.attempts, t.quarantined).into_py_any(py),
+            Claim::Later => "later".into_py_any(py),
+            Claim::Finish => "finish".into_py_any(py),
+        }
+    }
+
+    fn start(&self, limit: Option<f64>, payload: Vec<u8>) -> bool {
+        self.with(|link| link.start(limit.map(duration), payload))
+    }
+
+    fn set_clock(&self, limit: Option<f64>) {
+        self.with(|link| link.set_clock(limit.map(duration)));
+    }
+
+    fn enter(&self, phase: &str) -> PyResult<()> {
+        let phase = Phase::named(phase).ok_or_else(|| PyValueError::new_err(phase.to_owned()))?;
+        self.with(|link| link.enter(phase));
+        Ok(())
+    }
+
+    fn note(&self, payload: Vec<u8>) {
+        self.queue(&Message::Note(payload));
+    }
+
+    fn flush(&self) {
+        self.with(Inner::flush);
+    }
+
+    fn fixture_cost(&self, definition: String, seconds: f64) {
+        self.send(&Message::FixtureCost { definition, seconds });
+    }
+
+    fn finished(&self, outcome: &str, seconds: f64) -> PyResult<()> {
+        let finished = Message::Finished { outcome: arguments::outcome(outcome)?, seconds };
+        self.with(|link| {
+            link.leave_test();
+            link.queue(&finished)
+        });
+        Ok(())
+    }
+
+    fn now(&self) -> Moment {
+        Moment(self.get(Inner::birth))
+    }
+
+    fn donate(&self, since: &Moment) {
+        self.send(&Message::Donate(since.0..self.now().0));
+    }
+
+    fn answered(&self) {
+        self.send(&Message::Answered);
+    }
+
+    fn drained(&self, wait: bool) {
+        self.send(&Message::Drained { wait });
+    }
+
+    fn done(&self) {
+        self.send(&Message::Done);
+    }
+
+    fn count_failure(&self) {
+        self.get(Inner::count_failure);
+    }
+
+    fn stop_run(&self) {
+        self.get(Inner::stop_run);
+    }
+
+    fn must_stop(&self) -> bool {
+        self.get(Inner::must_stop)
+    }
+
+    fn condemned(&self) -> bool {
+        self.get(Inner::condemned)
+    }
+
+    fn interrupted(&self) -> bool {
+        self.get(Inner::interrupted)
+    }
+}

@@ -1,0 +1,33 @@
+//! An OS lock on a file, which the system frees when its holder dies.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+
+#[pyclass(frozen)]
+pub struct FileLock(File);
+
+#[pymethods]
+impl FileLock {
+    #[new]
+    fn new(path: PathBuf) -> PyResult<Self> {
+        Ok(Self(File::options().create(true).truncate(false).write(true).open(path)?))
+    }
+
+    fn __enter__(&self, py: Python) -> PyResult<()> {
+        loop {
+            match py.detach(|| self.0.lock()) {
+                Err(error) if error.kind() == ErrorKind::Interrupted => py.check_signals()?,
+                result => return Ok(result?),
+            }
+        }
+    }
+
+    /// Closing would not do: a process forked meanwhile shares the lock.
+    #[pyo3(signature = (*_exception))]
+    fn __exit__(&self, _exception: &Bound<PyAny>) -> PyResult<()> {
+        Ok(self.0.unlock()?)
+    }
+}

@@ -1,0 +1,69 @@
+"""What other plugins need in order to work under ``--warden``: a module for each.
+
+A module may define ``Controller`` and ``Worker``, which are registered as plugins there.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+import pytest
+
+from pytest_warden import hookspecs
+from pytest_warden.compat import xdist
+from pytest_warden.private import hooks, parser
+
+if TYPE_CHECKING:
+    from pytest_warden.settings import Settings
+
+# The package that a plugin comes from, and its module here.
+_MODULES = {
+    "allure_pytest": "allure",
+    "pytest_cov": "cov",
+    "pytest_html": "html",
+    "pytest_playwright": "playwright",
+    "pytest_playwright_asyncio": "playwright",
+    "pytest_rerunfailures": "rerunfailures",
+    "pytest_sugar": "sugar",
+    "pytest_timeout": "timeout",
+    "syrupy": "syrupy",
+}
+
+
+def install(config: pytest.Config) -> None:
+    """In controller and workers alike, before the conftests load."""
+    config.pluginmanager.add_hookspecs(hookspecs)
+    xdist.install(config)
+    # pytest-timeout reads these as strings, and would refuse a TOML number.
+    for name in ("timeout", "session_timeout"):
+        if (value := parser.ini_text(config, name)) is not None:
+            parser.set_ini(config, name, value)
+
+
+def _register(config: pytest.Config, side: str, *more: str) -> None:
+    present = {hooks.package_of(plugin) for _, plugin in config.pluginmanager.list_name_plugin()}
+    for name in sorted({_MODULES[package] for package in present & _MODULES.keys()}) + list(more):
+        if kind := getattr(importlib.import_module(f"{__name__}.{name}"), side, None):
+            config.pluginmanager.register(kind(config))
+
+
+def prepare_controller(config: pytest.Config, supervised: bool) -> None:
+    """pytest-cov decides whether it leads workers before any conftest loads."""
+    config.known_args_namespace.numprocesses = int(supervised)
+    config.known_args_namespace.dist = "load" if supervised else "no"
+
+
+def take_over(config: pytest.Config, settings: Settings) -> None:
+    """In a controller that is sure to have workers."""
+    config.option.numprocesses = settings.workers
+    config.option.maxprocesses = None
+    config.option.dist = "load" if config.option.dist == "no" else config.option.dist
+    _register(config, "Controller")
+    reporters = importlib.import_module(f"{__name__}.reporters")
+    config.pluginmanager.register(reporters.Controller(config, settings.disabled_plugins))
+
+
+def prepare_worker(config: pytest.Config) -> None:
+    config.pluginmanager.register(xdist.Worker(config))
+    _register(config, "Worker", "reporters")

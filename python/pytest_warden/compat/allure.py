@@ -1,0 +1,49 @@
+"""allure-pytest: workers write its results, so a killed one's is written here."""
+
+from __future__ import annotations
+
+import uuid
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from pytest_warden.controller.nodes import Node
+
+
+class Controller:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+
+    def pytest_warden_lost(self, node: Node, report: Any, reported: bool) -> None:
+        listener = self._config.pluginmanager.get_plugin("allure_listener")
+        if listener is None or reported or node.attempt is None:
+            return
+        from allure_commons.model2 import Status, StatusDetails, TestResult
+        from allure_commons.utils import md5
+
+        path, *classes, name = report.nodeid.partition("[")[0].split("::")
+        module = ".".join([path.removesuffix(".py").replace("/", "."), *classes])
+        result = TestResult(
+            uuid=str(uuid.uuid4()),
+            name=name + "".join(report.nodeid.partition("[")[1:]),
+            fullName=f"{module}#{name}",
+            historyId=md5(report.nodeid if "[" in report.nodeid else f"{module}#{name}"),
+            status=Status.BROKEN,
+            statusDetails=StatusDetails(
+                message=report.longrepr.reprcrash.message, trace=report.longreprtext
+            ),
+            start=int(node.attempt.began * 1000),
+            stop=int(report.stop * 1000),
+        )
+        listener.allure_logger.schedule_test(result.uuid, result)
+        listener.allure_logger.close_test(result.uuid)
+
+
+class Worker:
+    def __init__(self, config: pytest.Config) -> None:
+        pass
+
+    def pytest_warden_worker_configure(self, config: pytest.Config) -> None:
+        # The controller has cleaned it, and a replacement would wipe the results so far.
+        config.option.clean_alluredir = False

@@ -1,0 +1,1 @@
+"""The adapter between the engine and the pytest that the user started."""

@@ -1,0 +1,169 @@
+"""The run on the terminal: a line as each test starts and ends, and the workers' own output."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable
+from typing import Any, TextIO
+
+import pytest
+
+from pytest_warden.controller.footer import Footer
+from pytest_warden.controller.nodes import Node
+from pytest_warden.controller.text import printable
+from pytest_warden.private import hooks, terminal
+
+_COLOURS = {"passed": "green", "failed": "red", "error": "red"}
+
+
+class _Stream:
+    """Flushes once for a batch of events, and outlives a reader that leaves, as ``head`` does."""
+
+    def __init__(self, file: TextIO, on_closed: Callable[[], None]) -> None:
+        self._file, self._on_closed = file, on_closed
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def write(self, text: str) -> None:
+        try:
+            self._file.write(text)
+        except OSError:
+            self._discard()
+
+    def flush(self) -> None:
+        pass
+
+    def really_flush(self) -> None:
+        try:
+            self._file.flush()
+        except OSError:
+            self._discard()
+
+    def _discard(self) -> None:
+        with open(os.devnull, "wb") as null:
+            os.dup2(null.fileno(), self._file.fileno())
+        self._on_closed()
+
+
+class Display:
+    def __init__(self, config: pytest.Config, on_closed: Callable[[], None]) -> None:
+        self._config = config
+        self._terminal = terminal.reporter(config)
+        self._level = config.getoption("verbose", 0)
+        self._total = self._started = self._ended = 0
+        self._counted: dict[int, tuple[int, int | None]] = {}
+        self._own_lines = False
+        self.footer: Footer | None = None
+        self._stream = _Stream(sys.stdout, on_closed)
+        if self._terminal:
+            self._file = terminal.swap_file(self._terminal, None)
+            self._stream = _Stream(self._file, on_closed)
+            terminal.swap_file(self._terminal, self._stream)
+
+    def begin(self, total: int, live_output: bool, running: Callable[[], list[Node]]) -> None:
+        self._total = total
+        reporter = self._terminal
+        if reporter is None or not terminal.is_stock(reporter):
+            return
+        self._own_lines = self._level >= 0
+        hooks.remove(self._config, reporter, ["pytest_runtest_logstart"])
+        for hook in hooks.implementations(self._config, "pytest_runtest_logreport"):
+            if hook.plugin is reporter:
+                hook.function = self._report
+        if self._level == 0:
+            terminal.hide_percentage(reporter)
+        writer = self._config.get_terminal_writer()
+        if self._own_lines and not live_output and self._stream.isatty() and writer.hasmarkup:
+            self.footer = Footer(self._stream.write, total, lambda: self._ended, running)
+
+    def end(self) -> None:
+        self.suspend()
+        self.footer = None
+        if self._terminal:
+            terminal.swap_file(self._terminal, self._file)
+
+    def suspend(self) -> None:
+        self.before_batch()
+        self._stream.really_flush()
+
+    def before_batch(self) -> None:
+        if self.footer:
+            self.footer.erase()
+
+    def after_batch(self) -> None:
+        if self.footer and self._terminal:
+            terminal.end_line(self._terminal)
+            self.footer.draw()
+        self._stream.really_flush()
+
+    def say(self, text: str, *, always: bool = False, **markup: bool) -> None:
+        if self._terminal and (always or self._level >= 0):
+            terminal.end_line(self._terminal)
+            self._terminal.write_line(text, **markup)
+
+    def output(self, to_stderr: bool, text: bytes) -> None:
+        if self._terminal:
+            terminal.end_line(self._terminal)
+        self._stream.really_flush()
+        stream = sys.stderr if to_stderr else sys.stdout
+        with contextlib.suppress(OSError):
+            if buffer := getattr(stream, "buffer", None):
+                buffer.write(text)
+            else:
+                stream.write(text.decode("utf-8", "replace"))
+            stream.flush()
+
+    def started(self, node: Node) -> None:
+        if self._own_lines and node.attempt:
+            # A rerun keeps the numbers of the test's first attempt.
+            if node.attempt.test not in self._counted:
+                self._started += 1
+                self._counted[node.attempt.test] = (self._started, None)
+            self._line(self._counted[node.attempt.test][0], node, "STARTED")
+
+    def _report(self, report: pytest.TestReport) -> None:
+        reporter = self._terminal
+        assert reporter
+        node = vars(report).get("node")
+        if self._level == 0 and node:
+            category, word = terminal.count(reporter, report)
+        else:
+            # With a node, pytest would print xdist's form of the line.
+            vars(report).pop("node", None)
+            reporter.pytest_runtest_logreport(report)
+            if node is None:
+                return
+            report.node = node  # type: ignore[attr-defined]
+            if not self._own_lines:
+                return
+            category, _, word = self._config.hook.pytest_report_teststatus(
+                report=report, config=self._config
+            )
+        if word:
+            self._result(node, report, category, word)
+
+    def _result(self, node: Node, report: pytest.TestReport, category: str, word: Any) -> None:
+        word, markup = word if isinstance(word, tuple) else (word, None)
+        assert node.attempt
+        started, ended = self._counted.get(node.attempt.test, (0, None))
+        if ended is None and type(report) is pytest.TestReport and category != "rerun":
+            ended = self._ended = self._ended + 1
+            self._counted[node.attempt.test] = (started, ended)
+        markup = markup or {_COLOURS.get(category, "yellow"): True}
+        number = ended or min(self._ended + 1, self._total)
+        self._line(
+            number, node, self._config.get_terminal_writer().markup(printable(word), **markup)
+        )
+
+    def _line(self, number: int, node: Node, word: str) -> None:
+        assert node.attempt
+        assert self._terminal
+        if self._level:
+            terminal.end_line(self._terminal)
+        name = printable(node.attempt.nodeid)
+        terminal.write_line(
+            self._terminal, f"[{number}/{self._total}] worker {node.number} -> {name} {word}"
+        )

@@ -1,0 +1,54 @@
+"""Live lines at the bottom of a terminal: progress, time left and the longest-running tests."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections.abc import Callable
+
+from pytest_warden.controller.nodes import Node
+from pytest_warden.controller.text import printable, shorten
+
+REFRESH_SECONDS = 0.5
+_BAR = 24
+_SHOWN = 3
+_WORTH_SHOWING = 1.0
+# With wrapping off, a wide character cannot push a line onto a row that would not be erased.
+_NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
+
+
+class Footer:
+    def __init__(
+        self,
+        write: Callable[[str], None],
+        total: int,
+        ended: Callable[[], int],
+        running: Callable[[], list[Node]],
+    ) -> None:
+        self._write, self._total, self._ended, self._running = write, total, ended, running
+        self._rows = 0
+        self.seconds_left: float | None = None
+
+    def erase(self) -> None:
+        if self._rows:
+            self._write(f"\r\x1b[{self._rows}A\x1b[J")
+            self._rows = 0
+
+    def draw(self) -> None:
+        width, ended, now = shutil.get_terminal_size().columns, self._ended(), time.time()
+        filled = _BAR * ended // max(self._total, 1)
+        left = f", about {_clock(self.seconds_left)} left" if self.seconds_left and ended else ""
+        lines = [f"[{'#' * filled:.<{_BAR}}] {ended}/{self._total}{left}"]
+        attempts = [(node.attempt, node) for node in self._running() if node.attempt]
+        for attempt, node in sorted(attempts, key=lambda pair: pair[0].began)[:_SHOWN]:
+            if (age := now - attempt.began) >= _WORTH_SHOWING:
+                name = printable(shorten(attempt.nodeid, width))
+                lines.append(f"  {_clock(age):>6}  worker {node.number}  {name}")
+        text = "".join(f"\x1b[2m{shorten(line, width - 1)}\x1b[0m\n" for line in lines)
+        self._write(_NO_WRAP + text + _WRAP)
+        self._rows = len(lines)
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(max(1, round(seconds)), 60)
+    return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"

@@ -1,0 +1,152 @@
+"""Starting the engine and its first worker, with the whole of the user's invocation."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_warden import _native, run_folder, wire
+from pytest_warden.controller import early_fork, watchdog
+from pytest_warden.controller.verdict import Verdict
+from pytest_warden.settings import Settings
+from pytest_warden.worker import boot
+
+_WORKER = """\
+import marshal, sys
+with open(sys.argv[1], "rb") as file:
+    invocation = marshal.load(file)
+sys.path[:] = invocation["path"]
+from pytest_warden.worker.boot import main
+main(invocation, sys.argv[2])
+"""
+_ROOT_KEEPER = """\
+import sys
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
+loader = ExtensionFileLoader("_native", sys.argv[1])
+module = loader.create_module(ModuleSpec("_native", loader, origin=sys.argv[1]))
+loader.exec_module(module)
+module.keep_root()
+"""
+
+
+class Launch:
+    """Made before the conftests load, while the process is still as the user started it."""
+
+    engine: _native.Engine
+    folder: Path
+    bell: socket.socket
+    bell_push: socket.socket
+
+    def __init__(self, config: pytest.Config, early: Settings) -> None:
+        self.is_started = False
+        self.verdict = Verdict(config)
+        self.run_id = (
+            getattr(config.known_args_namespace, "testrunuid", None) or os.urandom(16).hex()
+        )
+        self._config, self._early = config, early
+        self._environ = dict(os.environ)
+        self._path = _path_before_pytest(config)
+        self._loaded_environ = self._environ
+
+    def start(self, may_fork: bool) -> boot.Arrival | None:
+        """Returns an arrival in each worker that is forked from here, and ``None`` here."""
+        config, start = self._config, self._early.start
+        invocation = self._invocation()
+        origin = None
+        if early_fork.is_chosen(config, start, may_fork):
+            sys.stdout.flush()
+            sys.stderr.flush()
+            forked = _native.fork_origin()
+            if isinstance(forked, _native.Link):
+                hosted = not watchdog.pytest_is_the_program(config)
+                if hosted:
+                    _disown_clean_up()
+                return boot.arrive(forked, invocation, hosted)
+            origin = forked
+
+        self.folder = Path(tempfile.mkdtemp(prefix="pytest-warden-"))
+        self.bell, self.bell_push = socket.socketpair()
+        self.bell_push.setblocking(False)
+        (self.folder / run_folder.INVOCATION).write_bytes(wire.pack(invocation))
+        environ = {**self._environ, **invocation["identity"]}
+        if invocation["seed_is_ours"]:
+            environ["PYTHONHASHSEED"] = str(int.from_bytes(os.urandom(4), "big") or 1)
+        flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+        worker = [sys.executable, *flags, "-c", _WORKER, str(self.folder / run_folder.INVOCATION)]
+        keeper = [sys.executable, "-I", "-S", "-c", _ROOT_KEEPER, _native.__file__]
+        folder = config.invocation_params.dir
+        self.engine = _native.Engine(
+            "suspect" if start == "auto" and self.verdict.recall() else start,
+            (worker, list(environ.items()), folder),
+            (keeper, [], folder),
+            self.folder,
+            self._early.collect_timeout,
+            origin,
+            self.bell_push.dup().detach(),
+        )
+        self.is_started = True
+        config.add_cleanup(self.close)
+        return None
+
+    def close(self) -> None:
+        if self.is_started:
+            self.is_started = False
+            self.engine.close()
+            self.bell.close()
+            self.bell_push.close()
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    @contextlib.contextmanager
+    def loading_conftests(self) -> Iterator[None]:
+        with watchdog.backstop(self._early.collect_timeout if self.is_started else None):
+            yield
+        self._loaded_environ = dict(os.environ)
+
+    def environ_changes(self) -> dict[str, str | None]:
+        """What the controller's hooks set for the workers. Those do their own imports' changes."""
+        before, now = self._loaded_environ, os.environ
+        return {
+            name: now.get(name) for name in {*before, *now} if now.get(name) != before.get(name)
+        }
+
+    def _invocation(self) -> dict[str, Any]:
+        given = self._config.invocation_params
+        return {
+            "args": [os.fspath(arg) for arg in given.args],
+            "plugins": [plugin for plugin in given.plugins or () if isinstance(plugin, str)],
+            "argv": list(sys.argv),
+            "path": self._path,
+            "rootdir": str(self._config.rootpath),
+            "seed_is_ours": self._environ.get("PYTHONHASHSEED", "random") in ("", "random"),
+            "identity": {
+                "PYTEST_WARDEN_WORKER": "1",
+                "PYTEST_XDIST_WORKER_COUNT": str(self._early.workers),
+                "PYTEST_XDIST_TESTRUNUID": self.run_id,
+            },
+        }
+
+
+def _path_before_pytest(config: pytest.Config) -> list[str]:
+    added = [str(folder) for folder in config.getini("pythonpath")]
+    path = [os.fspath(entry) for entry in sys.path]
+    return path[len(added) :] if path[: len(added)] == added else path
+
+
+def _disown_clean_up() -> None:
+    """The calling program's exit handlers would remove its files as each worker ends."""
+    atexit._clear()
+    for finalizer in weakref.finalize._registry:  # type: ignore[attr-defined]
+        finalizer.atexit = False
+    weakref.finalize._registered_with_atexit = False  # type: ignore[attr-defined]

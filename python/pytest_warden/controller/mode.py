@@ -1,0 +1,61 @@
+"""With every option parsed: whether this run has workers."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+
+from pytest_warden import compat, settings, startup
+from pytest_warden.controller.launch import Launch
+from pytest_warden.controller.session import Controller
+from pytest_warden.private import terminal
+from pytest_warden.worker import marks
+
+
+class ModeChoice:
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self._in_process = False
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, Any]:
+        if config.option.help or config.option.version:
+            return (yield)
+        chosen = settings.read(config, config.option)
+        if startup.in_process(config.option):
+            self._launch.close()
+            config.option.numprocesses, config.option.dist = None, "no"
+        elif chosen.workers or chosen.needs_supervision or self._launch.is_started:
+            self._supervise(config, chosen)
+        else:
+            self._in_process = True
+            config.option.numprocesses, config.option.dist = 0, "no"
+        return (yield)
+
+    def _supervise(self, config: pytest.Config, chosen: settings.Settings) -> Controller:
+        chosen = dataclasses.replace(chosen, workers=max(chosen.workers, 1))
+        if not self._launch.is_started:
+            self._launch.start(may_fork=False)
+        controller = Controller(config, self._launch, chosen)
+        compat.take_over(config, chosen)
+        config.pluginmanager.register(controller, "warden-controller")
+        return controller
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
+        """``-n 0`` learns of a timeout marker only now, and then needs its one worker after all."""
+        config = session.config
+        if self._in_process and any(marks.read(item).timeout for item in session.items):
+            controller = self._supervise(config, settings.read(config, config.option))
+            controller.begin(session)
+            controller.collect(already_reported=True)
+            return controller.pytest_runtestloop(session)
+        reporter = terminal.reporter(config)
+        if reporter and (config.getoption("usepdb", False) or config.getoption("trace", False)):
+            reporter.write_line(
+                "warden: the debugger needs this terminal, so tests run unsupervised"
+            )
+        return None

@@ -1,0 +1,193 @@
+"""The controller's part in pytest's session: it stands in for collection and for the test loop."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import gc
+import os
+import time
+from collections.abc import Callable, Generator
+from typing import Any
+
+import pytest
+
+from pytest_warden.controller import footer, watchdog
+from pytest_warden.controller.events import Events
+from pytest_warden.controller.launch import Launch
+from pytest_warden.controller.signals import Signals
+from pytest_warden.controller.text import printable
+from pytest_warden.settings import Settings
+
+# pytest keeps every report, so a collector that runs often walks them again and again in vain.
+_GC_THRESHOLD = 200_000
+
+
+class WorkerError(Exception):
+    """A hook or pytest itself raised in a worker."""
+
+
+class Controller:
+    _session: pytest.Session
+    _events: Events
+
+    def __init__(self, config: pytest.Config, launch: Launch, settings: Settings) -> None:
+        self._config, self._launch, self._settings = config, launch, settings
+        self._pending: collections.deque[tuple[Any, ...]] = collections.deque()
+        self._handlers: dict[str, Callable[..., None]] = {}
+        self._signals = Signals(launch, self._before_pause)
+        self._undo = contextlib.ExitStack()
+        self._current: tuple[Any, ...] = ("",)
+        self._estimated = 0.0
+        config.add_cleanup(self._undo.close)
+
+    def pytest_collection(self, session: pytest.Session) -> bool:
+        self.begin(session)
+        self.collect(already_reported=False)
+        return True
+
+    def begin(self, session: pytest.Session) -> None:
+        self._session = session
+        self._events = events = Events(session, self._launch, self._settings)
+        self._handlers = {n[3:]: getattr(events, n) for n in dir(events) if n.startswith("on_")}
+        self._undo.callback(self._launch.close)
+        self._undo.callback(self._signals.uninstall)
+        self._undo.callback(events.display.end)
+        self._undo.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(_GC_THRESHOLD)
+        self._signals.install()
+        self._launch.engine.begin(self._settings)
+        self._config.hook.pytest_xdist_setupnodes(config=self._config, specs=[])
+
+    def collect(self, already_reported: bool) -> None:
+        events = self._events
+        self._pump(until=lambda: events.collected is not None)
+        if events.collected and "ids" in events.collected and not already_reported:
+            events.collection.show(events.collected)
+        elif (
+            events.collected is None and not self._signals.received and (lost := events.last_loss())
+        ):
+            events.collection.show_loss(*lost)
+        if events.collected is None or events.halt:
+            self._finish()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        events, display = self._events, self._events.display
+        events.collection.replay_warnings()
+        self._pump(until=lambda: bool(events.planned_workers))
+        if events.planned_workers:
+            self._config.hook.pytest_warden_planned(session=session)
+            display.begin(len(events.collection.ids), self._settings.live_output, events.running)
+            self._announce()
+        self._finish()
+        if session.testsfailed and not events.planned_workers:
+            if not self._config.option.continue_on_collection_errors:
+                plural = "s" * (session.testsfailed != 1)
+                raise session.Interrupted(f"{session.testsfailed} error{plural} during collection")
+        elif events.unrun:
+            raise RuntimeError(f"pytest-warden left {events.unrun} test(s) without a result")
+        return True
+
+    def _announce(self) -> None:
+        events = self._events
+        reason, place = events.hazard or (None, None)
+        if self._settings.start == "auto":
+            self._launch.verdict.remember(place[0] if place else None)
+        if reason:
+            where = (
+                f" ({os.path.relpath(place[0], self._config.rootpath)}:{place[1]})" if place else ""
+            )
+            events.display.say(printable(f"warden: spawning workers, not forking: {reason}{where}"))
+        scheduling = "work-stealing" if self._settings.work_stealing else "LPT"
+        workers = f"{events.planned_workers} worker(s)"
+        events.display.say(f"warden: starting run with {workers} ({scheduling} scheduling)")
+
+    def _finish(self) -> None:
+        """Sees the run to its end, then raises what plain pytest would have for a stopped one."""
+        events, session = self._events, self._session
+        self._pump(until=lambda: False)
+        if events.planned_workers:
+            events.display.say(f"warden: distributed across {len(events.nodes)} worker(s)")
+        self._undo.close()
+
+        kind, *details = events.halt or (None,)
+        if kind == "usage":
+            raise pytest.UsageError(*details)
+        if kind == "internal":
+            raise WorkerError(f"in a worker:\n{details[0]}")
+        if kind == "exit":
+            pytest.exit(*details)
+        if self._signals.received not in (None, "SIGINT"):
+            raise session.Interrupted(f"received {self._signals.received}")
+        if self._signals.received or (kind == "keyboard" and not session.shouldfail):
+            raise session.Interrupted("KeyboardInterrupt")
+        if kind == "stop":
+            session.shouldfail = session.shouldfail or details[0]
+            session.shouldstop = session.shouldstop or details[1]
+        if session.shouldfail:
+            raise session.Failed(session.shouldfail)
+        if session.shouldstop:
+            raise session.Interrupted(session.shouldstop)
+
+    def _pump(self, until: Callable[[], bool]) -> None:
+        events, pending, handlers = self._events, self._pending, self._handlers
+        session, engine = self._session, self._launch.engine
+        try:
+            while events.unrun is None and not until():
+                if not pending:
+                    self._wait()
+                    continue
+                name, *fields = self._current = pending.popleft()
+                handlers[name](*fields)
+                if name == "note" and (session.shouldstop or session.shouldfail):
+                    engine.stop()
+        except BaseException:
+            self._abort()
+            raise
+
+    def _abort(self) -> None:
+        """A hook raised here. The workers still get to tear their fixtures down."""
+        self._pending.appendleft(self._current)
+        self._launch.engine.interrupt()
+        with contextlib.suppress(BaseException):
+            while not any(event[0] in ("ended", "failed") for event in self._pending):
+                for event in self._pending:
+                    if event[0] == "lost":
+                        self._launch.engine.settle(event[1], None, False)
+                self._pending.clear()
+                self._wait()
+        self._undo.close()
+
+    def _wait(self) -> None:
+        display, launch = self._events.display, self._launch
+        display.after_batch()
+        if display.footer and time.monotonic() > self._estimated + footer.REFRESH_SECONDS * 2:
+            self._estimated = time.monotonic()
+            launch.engine.estimate()
+        launch.bell.settimeout(footer.REFRESH_SECONDS if display.footer else None)
+        with contextlib.suppress(TimeoutError):
+            launch.bell.recv(4096)
+        display.before_batch()
+        self._pending.extend(launch.engine.events())
+
+    def _before_pause(self) -> None:
+        self._events.display.suspend()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self) -> Generator[None]:
+        self._undo.close()
+        if self._settings.exit_limit and hasattr(self, "_events"):
+            watchdog.bound_conftests(
+                self._config, self._settings.exit_limit, self._events.summary.error
+            )
+        return (yield)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_unconfigure(self, config: pytest.Config) -> None:
+        if not watchdog.pytest_is_the_program(config):
+            return
+        # Python would otherwise walk and free every report on its way out.
+        gc.freeze()
+        if self._settings.exit_limit:
+            watchdog.bound_exit(self._settings.exit_limit)

@@ -1,0 +1,49 @@
+"""Hooks between the core and ``compat``. They are not public."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from pytest_warden.controller.nodes import Node
+    from pytest_warden.worker.session import Worker
+
+
+@pytest.hookspec
+def pytest_warden_worker_configure(config: pytest.Config, worker: Worker) -> None:
+    """In a worker, with its options parsed, just before ``pytest_configure``."""
+
+
+@pytest.hookspec(firstresult=True)
+def pytest_warden_hazard(config: pytest.Config) -> str | None:
+    """In the first worker, after collection: a reason not to fork."""
+
+
+@pytest.hookspec
+def pytest_warden_condemned(item: pytest.Item) -> None:
+    """In a worker, as its test is interrupted for outrunning a deadline."""
+
+
+@pytest.hookspec
+def pytest_warden_between_tests() -> None:
+    """In a worker, before each test: what is not on disk after this is lost if that is killed."""
+
+
+@pytest.hookspec
+def pytest_warden_note(node: Node, name: str, data: Any) -> None:
+    """In the controller, for each ``Worker.tell`` of a name that the core does not know."""
+
+
+@pytest.hookspec
+def pytest_warden_planned(session: pytest.Session) -> None:
+    """In the controller, once ``session.testscollected`` is known."""
+
+
+@pytest.hookspec
+def pytest_warden_lost(node: Node, report: pytest.TestReport, reported: bool) -> None:
+    """In the controller, for a test that went down with its worker.
+
+    ``reported`` says whether the worker lived to run its own hooks for the test.
+    """

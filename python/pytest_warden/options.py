@@ -1,0 +1,115 @@
+"""The flags, ini keys and markers. Every pytest run imports this, so it stays light."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import pytest
+
+from pytest_warden.private import parser as private
+
+# Each is the flag --warden-NAME and the ini key warden_NAME. A switch has no metavar.
+OWN: dict[str, tuple[str | None, str]] = {
+    "start": ("auto|fork|spawn", "How workers start. Default: auto, which forks when it is safe."),
+    "dist": ("test|loadfile|loadscope|loadgroup", "What stays on one worker. Default: test."),
+    "work-stealing": (None, "Hand out chunks from one shared queue, not longest first."),
+    "chunk-size": ("N", "Tests in each such chunk. Default: about four chunks a worker."),
+    "history-db": ("PATH", "The history file. Default: .pytest_warden/history.sqlite3."),
+    "quarantine-flaky": (None, "Report a failure as xfail if history shows the test to be flaky."),
+    "grace": ("SECONDS", "Time for teardown after a timeout or an interrupt. Default: 5."),
+    "collect-timeout": ("SECONDS", "Deadline for collection. Default: 600 once a timeout is set."),
+    "leaks": ("kill|fail|keep", "What becomes of processes that tests leave. Default: kill."),
+    "max-memory": ("SIZE", "Kill a worker whose processes use more than this, such as 2G."),
+}
+
+# The flags of pytest-xdist and pytest-timeout, added only where nobody else has them.
+SHARED: dict[tuple[str, ...], dict[str, Any]] = {
+    ("-n", "--numprocesses"): {
+        "metavar": "N",
+        "help": "Workers: a number, a share of the CPUs such as 50%%, auto or logical. Default: 1.",
+    },
+    ("--maxprocesses",): {"metavar": "N", "help": "The most workers to start."},
+    ("--max-worker-restart",): {
+        "dest": "maxworkerrestart",
+        "metavar": "N",
+        "help": "Stop the run after more than this many crashes.",
+    },
+    ("--dist",): {"default": "no", "metavar": "MODE", "help": "xdist's name for --warden-dist."},
+    ("--tx",): {"action": "append", "default": [], "help": "Refused: workers are local."},
+    ("--timeout",): {"metavar": "SECONDS", "help": "The deadline of each test. 0 means none."},
+    ("--session-timeout",): {"metavar": "SECONDS", "help": "The deadline of the whole run."},
+    ("--timeout-method", "--timeout_method"): {"help": "Accepted, and without effect."},
+    ("--timeout-disable-debugger-detection",): {
+        "action": "store_true",
+        "help": "Keep deadlines under a debugger.",
+    },
+}
+SHARED_INI = {
+    "timeout": "The deadline of each test, in seconds.",
+    "session_timeout": "The deadline of the whole run, in seconds.",
+    "timeout_func_only": "Leave set-up and teardown out of a test's deadline.",
+    "timeout_method": "Accepted, and without effect.",
+    "timeout_disable_debugger_detection": "Keep deadlines under a debugger.",
+}
+MARKERS = {
+    "timeout": "(seconds, func_only=False): this test's deadline under --warden; 0 means none.",
+    "warden_group": "(name): with --warden-dist=loadgroup, tests of one name share a worker.",
+    "warden_lock": "(name): under --warden, tests that share a name never overlap.",
+    "warden_serial": ": under --warden, this test runs alone.",
+    "xdist_group": "(name): the same as warden_group.",
+}
+
+
+def add_own(parser: pytest.Parser) -> None:
+    group = parser.getgroup("warden", "supervised parallel runs")
+    group.addoption("--warden", action="store_true", help="Run in supervised worker processes.")
+    for name, (metavar, text) in OWN.items():
+        kind: dict[str, Any] = {"metavar": metavar} if metavar else {"action": "store_true"}
+        group.addoption(f"--warden-{name}", default=None, help=text, **kind)
+        parser.addini(f"warden_{name.replace('-', '_')}", text)
+    text = "Turn this plugin off in the workers alone."
+    group.addoption("--warden-disable-worker-plugin", action="append", metavar="NAME", help=text)
+    parser.addini("warden_disable_worker_plugin", text)
+    parser.addini("warden_numprocesses", "The default for --numprocesses under --warden.")
+
+
+def add_shared(parser: pytest.Parser) -> list[str]:
+    """Returns the flags that were missing."""
+    added: list[str] = []
+    for flags, attributes in SHARED.items():
+        if not any(private.find_option(parser, flag) for flag in flags):
+            private.add_option(parser.getgroup("warden"), *flags, **attributes)
+            added.extend(flags)
+    for name, text in SHARED_INI.items():
+        if not private.has_ini(parser, name):
+            parser.addini(name, text)
+    return added
+
+
+def add_markers(config: pytest.Config) -> None:
+    known = {line.partition(":")[0].partition("(")[0] for line in config.getini("markers")}
+    for name, text in MARKERS.items():
+        if name not in known:
+            config.addinivalue_line("markers", name + text)
+
+
+class Numprocesses:
+    """xdist's ``-n`` refuses ``50%`` before anyone has seen whether ``--warden`` is given."""
+
+    def __init__(self, parser: pytest.Parser) -> None:
+        self._parser = parser
+        self._strict: Callable[[str], object] | None = None
+
+    def pytest_plugin_registered(self, plugin: object) -> None:
+        if getattr(plugin, "__name__", None) == "xdist.plugin":
+            self._strict = self._swap(str)
+
+    def give_back(self, config: pytest.Config, args: list[str]) -> None:
+        if self._strict:
+            self._swap(self._strict)
+            if config.known_args_namespace.numprocesses is not None:
+                private.parse_again(config, args)
+
+    def _swap(self, convert: Callable[[str], object]) -> Callable[[str], object]:
+        return private.swap_type(private.find_option(self._parser, "-n"), convert)

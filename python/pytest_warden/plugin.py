@@ -1,0 +1,88 @@
+"""The entry point. Without ``--warden`` it registers options, markers and fixtures, and no more."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+
+import pytest
+
+from pytest_warden import options
+
+_NUMPROCESSES = "warden-numprocesses"
+
+
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    options.add_own(parser)
+    pluginmanager.register(options.Numprocesses(parser), _NUMPROCESSES)
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None]:
+    __tracebackhide__ = True
+    numprocesses = early_config.pluginmanager.unregister(name=_NUMPROCESSES)
+    if early_config.known_args_namespace.warden:
+        from pytest_warden import startup
+
+        with startup.loading_conftests(early_config, parser, args):
+            return (yield)
+
+    if numprocesses:
+        numprocesses.give_back(early_config, args)
+    try:
+        return (yield)
+    finally:
+        # Only now, so that a conftest's own --timeout comes first.
+        early_config.pluginmanager.register(_Inert(options.add_shared(parser)))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_configure(config: pytest.Config) -> None:
+    options.add_markers(config)
+    if config.getoption("warden") and not hasattr(config.hook, "pytest_warden_note"):
+        raise pytest.UsageError(
+            "--warden needs pytest-warden to load before the conftests: let pytest load it by "
+            "itself, or pass -p warden"
+        )
+
+
+class _Inert:
+    def __init__(self, flags: list[str]) -> None:
+        self._flags = flags
+
+    def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
+        names = {
+            "--timeout": "timeout",
+            "--session-timeout": "session_timeout",
+            "-n": "numprocesses",
+        }
+        ours = {flag: config.getoption(names[flag]) for flag in names if flag in self._flags}
+        if given := [flag for flag, value in ours.items() if value not in (None, "0")]:
+            need = "needs" if len(given) == 1 else "need"
+            text = f"warden: {' and '.join(given)} {need} --warden, and had no effect on this run"
+            terminalreporter.write_line(text, yellow=True)
+
+
+@pytest.fixture(scope="session")
+def warden_run_once(request: pytest.FixtureRequest) -> Iterator[Callable[..., Any]]:
+    """``warden_run_once(key, fn)`` runs ``fn`` once in the whole run, and shares its JSON value."""
+    from pytest_warden import coordination
+
+    with coordination.for_session(request) as run_once:
+        yield run_once
+
+
+@pytest.fixture(scope="session")
+def worker_id(request: pytest.FixtureRequest) -> str:
+    """The worker's name, such as ``gw0``, or ``master`` in a run without workers."""
+    return str(getattr(request.config, "workerinput", {}).get("workerid", "master"))
+
+
+@pytest.fixture(scope="session")
+def testrun_uid(request: pytest.FixtureRequest) -> str:
+    """An id that is the same in every worker of a run, and new in each run."""
+    import uuid
+
+    return str(getattr(request.config, "workerinput", {}).get("testrunuid") or uuid.uuid4().hex)

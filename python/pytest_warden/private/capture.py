@@ -1,0 +1,48 @@
+"""Captured output and log records."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from typing import Any
+
+import pytest
+
+
+def _manager(config: pytest.Config) -> Any:
+    return config.pluginmanager.get_plugin("capturemanager")
+
+
+def descriptor_captures(config: pytest.Config) -> dict[str, Any]:
+    """Each has a ``tmpfile``, a ``targetfd_save`` and a ``snap``. Empty unless ``--capture=fd``."""
+    both = getattr(_manager(config), "_global_capturing", None)
+    captures = {"stdout": both and both.out, "stderr": both and both.err}
+    return {name: c for name, c in captures.items() if hasattr(c, "targetfd_save")}
+
+
+def is_on(config: pytest.Config) -> bool:
+    return config.getoption("capture", "no") not in ("no", "tee-sys")
+
+
+def capturing(item: pytest.Item, when: str) -> contextlib.AbstractContextManager[object]:
+    manager = _manager(item.config)
+    if getattr(manager, "_global_capturing", None) is None:
+        return contextlib.nullcontext()
+    context: contextlib.AbstractContextManager[object] = manager.item_capture(when, item)
+    return context
+
+
+def _logging(config: pytest.Config) -> Any:
+    return config.pluginmanager.get_plugin("logging-plugin")
+
+
+def report_log_handler(config: pytest.Config) -> logging.StreamHandler[Any] | None:
+    return getattr(_logging(config), "report_handler", None)
+
+
+def log_file_handler(config: pytest.Config) -> logging.FileHandler | None:
+    return getattr(_logging(config), "log_file_handler", None)
+
+
+def logs_live(config: pytest.Config) -> bool:
+    return bool(_logging(config) and _logging(config)._log_cli_enabled())

@@ -1,0 +1,57 @@
+"""What ``--warden`` does before the conftests load: it makes this process controller or worker."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+
+import pytest
+
+from pytest_warden import compat, options, settings
+from pytest_warden.private import exempt_from_rewriting, parser
+from pytest_warden.worker import boot
+
+# With these no test runs, or the user needs this terminal: the run is plain pytest's.
+_IN_PROCESS = (
+    *("help", "version", "markers", "cacheshow", "collectonly", "setupplan"),
+    *("showfixtures", "show_fixtures_per_test", "usepdb", "trace"),
+)
+
+
+def in_process(given: argparse.Namespace) -> bool:
+    return any(getattr(given, name, None) for name in _IN_PROCESS)
+
+
+@contextlib.contextmanager
+def loading_conftests(
+    config: pytest.Config, option_parser: pytest.Parser, args: list[str]
+) -> Iterator[None]:
+    exempt_from_rewriting()
+    options.add_shared(option_parser)
+    parser.parse_again(config, args)
+    compat.install(config)
+
+    arrival = boot.take_arrival()
+    if arrival is None:
+        from pytest_warden.controller.launch import Launch
+
+        early = settings.read(config, config.known_args_namespace)
+        launch = Launch(config, dataclasses.replace(early, workers=max(early.workers, 1)))
+        if not in_process(config.known_args_namespace) and (
+            early.workers or early.needs_supervision
+        ):
+            arrival = launch.start(may_fork=True)
+    if arrival is None:
+        from pytest_warden.controller.mode import ModeChoice
+
+        compat.prepare_controller(config, launch.is_started)
+        config.pluginmanager.register(ModeChoice(launch), "warden-mode")
+        with launch.loading_conftests():
+            yield
+    else:
+        from pytest_warden.worker.session import Worker
+
+        with Worker(config, arrival).loading_conftests():
+            yield

@@ -1,0 +1,1 @@
+"""The adapter between the engine and pytest in a worker."""

@@ -1,0 +1,90 @@
+"""Collection in a worker. The first to finish tells the controller what pytest would have."""
+
+from __future__ import annotations
+
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_warden import wire
+from pytest_warden.private import parser, session
+from pytest_warden.worker import reports
+from pytest_warden.worker.suite import Suite
+
+if TYPE_CHECKING:
+    from pytest_warden.worker.session import Worker
+
+_PROGRESS_SECONDS = 0.25
+# With one of these, how many tests will run is not known until the end.
+_NARROWING = ("keyword", "lf", "stepwise", "deselect")
+# -m commonly keeps most tests, so one in this many is counted on.
+_MARK_FILTER = 20
+
+
+class Collection:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._config = worker.config
+        self._items = 0
+        self._files: set[str] = set()
+        self._told = (0, 0.0)
+        self._reports: list[dict[str, Any]] = []
+        self._deselected: list[str] = []
+        self.warnings: list[Any] = []
+        self.is_sent = False
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        if isinstance(collector, pytest.File):
+            self._worker.tell("importing", collector.nodeid)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            self._reports.append(reports.serialise(self._config, report))
+        if items := sum(isinstance(node, pytest.Item) for node in report.result):
+            self._items += items
+            self._files.add(report.nodeid.partition("::")[0])
+            units, now = min(self._units(), self._worker.input["workers"]), perf_counter()
+            if units > self._told[0] or now > self._told[1] + _PROGRESS_SECONDS:
+                self._told = (units, now)
+                self._worker.link.collecting(self._items, units)
+
+    def _units(self) -> int:
+        option = self._config.option
+        if any(getattr(option, name, None) for name in _NARROWING):
+            return 0
+        units = self._items if self._worker.input["dist"] == "test" else len(self._files)
+        return units // _MARK_FILTER if option.markexpr else units
+
+    def pytest_deselected(self, items: list[pytest.Item]) -> None:
+        self._deselected.extend(item.nodeid for item in items)
+
+    def describe(self, pytest_session: pytest.Session) -> Suite | None:
+        """``None`` when plain pytest would run no test."""
+        errors = (
+            pytest_session.testsfailed and not self._config.option.continue_on_collection_errors
+        )
+        if errors or not pytest_session.items:
+            return None
+        return Suite(self._config, pytest_session.items, self._worker.input["dist"])
+
+    def send(self, pytest_session: pytest.Session, suite: Suite | None, forkable: bool) -> bool:
+        """Returns whether this worker is to become the template."""
+        self.is_sent = True
+        config, items = self._config, getattr(pytest_session, "items", [])
+        lines = config.hook.pytest_report_collectionfinish(
+            config=config, start_path=config.invocation_params.dir, items=items
+        )
+        summary = {
+            "ids": [str(item.nodeid) for item in items],
+            "items": self._items,
+            "deselected": self._deselected,
+            "reports": self._reports,
+            "warnings": self.warnings,
+            "lines": wire.plain(lines),
+            "ini": parser.ini_names(config),
+            "cache": session.cache_state(config),
+            "halt": self._worker.halt,
+        }
+        self._worker.link.collected(suite, forkable, wire.pack(summary))
+        return self._worker.link.await_reply()

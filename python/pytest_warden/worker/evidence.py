@@ -1,0 +1,136 @@
+"""Stacks, output and log records go to files that the controller can read after a kill."""
+
+from __future__ import annotations
+
+import faulthandler
+import functools
+import logging
+import os
+import sys
+from typing import Any
+
+import pytest
+
+from pytest_warden import _native, run_folder, wire
+from pytest_warden.private import capture
+
+_write, _ftruncate, _lseek, _fstat = os.write, os.ftruncate, os.lseek, os.fstat
+
+
+def _create(link: _native.Link, kind: str, flags: int = 0) -> int:
+    path = run_folder.worker_file(link.folder, link.number, kind)
+    flags |= os.O_RDWR | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
+    fd = os.open(path, flags, 0o600)
+    return fd if sys.platform == "win32" else _native.out_of_the_way(fd)
+
+
+def _identity(fd: int) -> tuple[int, int]:
+    status = _fstat(fd)
+    return status.st_dev, status.st_ino
+
+
+def descriptors() -> dict[int, tuple[int, int]]:
+    """Each open descriptor and the file behind it. Linux only."""
+    found = {}
+    for fd in map(int, os.listdir("/proc/self/fd")):
+        try:
+            found[fd] = _identity(fd)
+        except OSError:
+            continue  # The listing's own.
+    return found
+
+
+def redirect(source: int, targets: list[int]) -> None:
+    for target in targets:
+        os.dup2(source, target, inheritable=os.get_inheritable(target))
+
+
+def _replace_file(fds: list[int], link: _native.Link, kind: str, flags: int = 0) -> None:
+    fresh = _create(link, kind, flags)
+    redirect(fresh, fds)
+    os.close(fresh)
+
+
+class Stacks:
+    def __init__(self, link: _native.Link) -> None:
+        self._fd = _create(link, "stacks", os.O_APPEND)
+        self.arm()
+
+    def arm(self) -> None:
+        """Called again after pytest's own faulthandler plugin has had its say."""
+        faulthandler.enable(self._fd, all_threads=True)
+        if sys.platform != "win32":
+            faulthandler.register(_native.nudge_signals()[0], self._fd, all_threads=True)
+
+    def write(self, text: str) -> None:
+        _write(self._fd, text.encode("ascii", "backslashreplace"))
+
+    def renew(self, link: _native.Link) -> None:
+        _replace_file([self._fd], link, "stacks", os.O_APPEND)
+
+
+class Output:
+    """Puts named files under pytest's capture. Restarting it would cut off import-time handlers."""
+
+    def __init__(self, config: pytest.Config, link: _native.Link) -> None:
+        self._captures = capture.descriptor_captures(config)
+        self._expected: dict[int, tuple[int, int]] = {}
+        self._log = _create(link, "log", os.O_APPEND)
+        self._logged = 0
+        for stream in self._captures.values():
+            stream.snap = functools.partial(_snap, stream.tmpfile.fileno())
+        if handler := capture.report_log_handler(config):
+            handler.format = functools.partial(self._copy_record, handler.format)  # type: ignore[method-assign]
+        so_far = [(s.tmpfile.fileno(), s.snap()) for s in self._captures.values()]
+        self._attach(link)
+        for fd, text in so_far:
+            _write(fd, text.encode())
+
+    def _attach(self, link: _native.Link) -> None:
+        for kind, stream in self._captures.items():
+            own = stream.tmpfile.fileno()
+            _replace_file(_copies_of(own), link, kind)
+            self._expected |= {fd: _identity(fd) for fd in (own, stream.targetfd_save)}
+
+    def renew(self, link: _native.Link) -> None:
+        _replace_file([self._log], link, "log", os.O_APPEND)
+        self._attach(link)
+
+    def terminal_descriptors(self) -> list[int]:
+        """Those that lead to the controller's standard output while capture is suspended."""
+        return [1, *(c.targetfd_save for kind, c in self._captures.items() if kind == "stdout")]
+
+    def is_intact(self) -> bool:
+        """False once a test has closed what pytest's capture needs."""
+        try:
+            return all(_identity(fd) == file for fd, file in self._expected.items())
+        except OSError:
+            return False
+
+    def forget_log(self) -> None:
+        if self._logged:
+            self._logged = 0
+            _ftruncate(self._log, 0)
+
+    def _copy_record(self, format_record: Any, record: logging.LogRecord) -> str:
+        text: str = format_record(record)
+        if self._logged > wire.MAX_TEXT:
+            self.forget_log()
+            _write(self._log, b"[warden: earlier records cut here]\n")
+        self._logged += _write(self._log, f"{text}\n".encode("utf-8", "replace"))
+        return text
+
+
+def _copies_of(fd: int) -> list[int]:
+    if sys.platform != "linux":
+        return [fd]
+    return [copy for copy, file in descriptors().items() if file == _identity(fd)]
+
+
+def _snap(fd: int) -> str:
+    """pytest's own would read gigabytes whole."""
+    text = wire.read_text(fd)
+    if text:
+        _lseek(fd, 0, os.SEEK_SET)
+        _ftruncate(fd, 0)
+    return text

@@ -1,0 +1,60 @@
+"""Stopping the running test, at its deadline or for the user, so that teardown still runs."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+import pytest
+
+from pytest_warden import _native
+from pytest_warden.worker.evidence import Stacks
+
+
+class Timeout(pytest.fail.Exception):  # type: ignore[misc,name-defined]
+    """Not an ``Exception``, so that a retry loop in the test does not swallow it."""
+
+    ends_worker = True
+
+
+class Interrupts:
+    def __init__(self, link: _native.Link, stacks: Stacks) -> None:
+        self.link = link
+        self.on_condemned: Callable[[], None] = lambda: None
+        self._stacks = stacks
+        windows = sys.platform == "win32"
+        signal.signal(signal.SIGINT if windows else _native.nudge_signals()[1], self._handle)
+
+    def _handle(self, number: int, frame: FrameType | None) -> None:
+        __tracebackhide__ = True
+        self.link.answered()
+        if not self.link.condemned():
+            raise KeyboardInterrupt
+        self._stacks.write("".join(_thread_names()) + "".join(_task_stacks()))
+        self.on_condemned()
+        raise Timeout("Timeout: interrupted by pytest-warden")
+
+
+def _thread_names() -> Iterator[str]:
+    for thread in threading.enumerate():
+        yield f"Name {thread.ident or 0:#x} {thread.name!r}\n"
+
+
+def _task_stacks() -> Iterator[str]:
+    """In faulthandler's form. A suspended coroutine is on no thread's stack."""
+    tasks: Any = sys.modules.get("asyncio.tasks")
+    events: Any = sys.modules.get("asyncio.events")
+    loop = tasks and events._get_running_loop()
+    for task in tasks.all_tasks(loop) if loop else ():
+        frames, awaited = [], task.get_coro()
+        while frame := getattr(awaited, "cr_frame", None):
+            frames.append(frame)
+            awaited = awaited.cr_await
+        yield f"Task {task.get_name()!r} (most recent call first):\n"
+        for frame in reversed(frames):
+            code = frame.f_code
+            yield f'  File "{code.co_filename}", line {frame.f_lineno} in {code.co_name}\n'

@@ -1,0 +1,70 @@
+"""What a test's markers ask of the run."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import pytest
+
+from pytest_warden.settings import seconds
+
+_ORDERING = ("order", "run", "dependency")
+_OURS = frozenset(("timeout", "warden_group", "xdist_group", "warden_lock", "warden_serial"))
+_TIMEOUT_KEYWORDS = {"timeout", "seconds", "method", "func_only", "disable_debugger_detection"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Marks:
+    # None where the marker says nothing, and the run's setting holds.
+    timeout: float | None = None
+    func_only: bool | None = None
+    group: str | None = None
+    locks: tuple[str, ...] = ()
+    serial: bool = False
+    ordered: bool = False
+
+
+UNMARKED = Marks()
+
+
+def read(item: pytest.Item) -> Marks:
+    found = [m for m in item.iter_markers() if m.name in _OURS or m.name in _ORDERING]
+    if not found:
+        return UNMARKED
+    timeout = next((mark for mark in found if mark.name == "timeout"), None)
+    groups = {_names(m, ("default",))[0] for m in found if m.name.endswith("_group")}
+    locks = [name for m in found if m.name == "warden_lock" for name in _lock_names(item, m)]
+    return Marks(
+        timeout=timeout and _seconds(item, timeout),
+        func_only=timeout and timeout.kwargs.get("func_only"),
+        group="_".join(sorted(groups)) if groups else None,
+        locks=tuple(locks),
+        serial=any(mark.name == "warden_serial" for mark in found),
+        ordered=any(mark.name in _ORDERING for mark in found),
+    )
+
+
+def _names(mark: pytest.Mark, default: tuple[Any, ...] = ()) -> list[str]:
+    named = [mark.kwargs["name"]] if "name" in mark.kwargs else []
+    return [str(name) for name in [*mark.args, *named] or default]
+
+
+def _lock_names(item: pytest.Item, mark: pytest.Mark) -> list[str]:
+    if names := _names(mark):
+        return names
+    raise pytest.UsageError(f'{item.nodeid}: @pytest.mark.warden_lock takes a name, such as "db"')
+
+
+def _seconds(item: pytest.Item, mark: pytest.Mark) -> float | None:
+    value = mark.args[0] if mark.args else mark.kwargs.get("timeout", mark.kwargs.get("seconds"))
+    try:
+        if not (mark.args or mark.kwargs) or set(mark.kwargs) - _TIMEOUT_KEYWORDS:
+            raise ValueError
+        return None if value is None else seconds(value)
+    except ValueError:
+        given = ", ".join([*map(repr, mark.args), *(f"{k}={v!r}" for k, v in mark.kwargs.items())])
+        raise pytest.UsageError(
+            f"{item.nodeid}: @pytest.mark.timeout takes a number of seconds, 0 or more, "
+            f"not ({given})"
+        ) from None

@@ -1,0 +1,150 @@
+"""A worker's reports and warnings, on their way to the controller's hooks."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Generator
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_warden import quarantine, wire
+from pytest_warden.private import hooks, session, terminal
+
+if TYPE_CHECKING:
+    from pytest_warden.worker.session import Worker
+
+
+def serialise(config: pytest.Config, report: Any) -> dict[str, Any]:
+    try:
+        data = config.hook.pytest_report_to_serializable(config=config, report=report)
+    except Exception:
+        # pytest copies a failure's parts, and a plugin may have put anything among them.
+        report = _with_text_longrepr(report)
+        data = config.hook.pytest_report_to_serializable(config=config, report=report)
+    if properties := data.get("user_properties"):
+        data["user_properties"] = [tuple(map(wire.plain_or_text, pair)) for pair in properties]
+    if not isinstance(data.get("longrepr"), (dict, tuple, type(None))):
+        data["longrepr"] = wire.describe(data["longrepr"], str)
+    # A plugin's subclass does not exist in the controller, and pytest refuses a name it lacks.
+    if data.get("$report_type") not in (None, "TestReport", "CollectReport") and not hooks.foreign(
+        config, "pytest_report_from_serializable"
+    ):
+        data["$report_type"] = "CollectReport" if report.when == "collect" else "TestReport"
+    result: dict[str, Any] = wire.unpack(wire.pack_any(data))
+    return result
+
+
+def _with_text_longrepr(report: Any) -> Any:
+    copy = object.__new__(type(report))
+    vars(copy).update(vars(report), longrepr=wire.describe(report.longrepr, str))
+    return copy
+
+
+def serialise_warning(
+    message: warnings.WarningMessage, when: str, nodeid: str, location: Any
+) -> Any:
+    category = (message.category.__module__, message.category.__name__)
+    where = (message.filename, message.lineno, message.line)
+    text = wire.describe(message.message, str)
+    return wire.plain((category, text, where, message.source is not None, when, nodeid, location))
+
+
+class Reports:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._config = worker.config
+        self._terminal = terminal.reporter(self._config)
+        self._made: list[pytest.TestReport] = []
+        self._logstarts = 0
+        self.quarantined = False
+        self.outcome = "passed"
+        if self._config.getoption("xmlpath", None) and not session.junit(self._config):
+            session.set_junit(self._config, _Junit(worker))
+        takers = hooks.foreign(self._config, "pytest_runtest_protocol")
+        if any(not (taker.wrapper or taker.hookwrapper) for taker in takers):
+            self._config.pluginmanager.register(_Made(self._made))
+
+    def begin_test(self, quarantined: bool) -> None:
+        self.quarantined, self.outcome, self._logstarts = quarantined, "passed", 0
+        self._made.clear()
+
+    def send_unlogged(self) -> None:
+        """A plugin that reruns tests logs their reports at the end, which a kill forestalls."""
+        for report in self._made:
+            self._worker.tell("made", serialise(self._config, report))
+        self._made.clear()
+
+    def pytest_runtest_logstart(self) -> None:
+        self._logstarts += 1
+        if self._logstarts > 1:
+            self._made.clear()
+            self._worker.tell("rerun", None)
+
+    @pytest.hookimpl(tryfirst=True, specname="pytest_runtest_logreport")
+    def pytest_runtest_logreport_first(self, report: pytest.TestReport) -> None:
+        if not self._worker.link.is_owner():
+            # A test forked, and its child has run on into pytest.
+            os._exit(int(report.failed))
+        self._judge(report)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        was_failed = report.failed
+        # This also fails the parent of a failed subtest.
+        if self._terminal:
+            terminal.count(self._terminal, report)
+        if report.failed and not was_failed:
+            self._judge(report)
+        link = self._worker.link
+        if was_failed and not hasattr(report, "wasxfail") and not link.condemned():
+            link.count_failure()
+        self._made.clear()
+        link.note(wire.pack(("report", serialise(self._config, report))))
+        # Subtests and failures come while the test goes on, so no next phase would send them.
+        if not report.passed or type(report) is not pytest.TestReport:
+            link.flush()
+
+    def _judge(self, report: pytest.TestReport) -> None:
+        if report.failed:
+            self.outcome = "failed"
+            if self.quarantined:
+                quarantine.excuse(report)
+        elif report.skipped and self.outcome == "passed" and type(report) is pytest.TestReport:
+            self.outcome = "skipped"
+
+
+class _Made:
+    def __init__(self, made: list[pytest.TestReport]) -> None:
+        self._made = made
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        self._made.append(report)
+        return report
+
+
+class _Junit:
+    """Stands in for the JUnit writer, for the fixtures that write to it directly."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.family = worker.config.getini("junit_family").replace("legacy", "xunit1")
+        self._worker = worker
+
+    def add_global_property(self, name: str, value: object) -> None:
+        __tracebackhide__ = True
+        if not isinstance(name, str):
+            raise TypeError(f"name parameter needs to be a string, but {type(name).__name__} given")
+        self._send("suite", name, value)
+
+    def node_reporter(self, _nodeid: object) -> object:
+        return SimpleNamespace(
+            add_attribute=lambda name, value: self._send("add_attribute", name, value),
+            add_property=lambda name, value: self._send("add_property", name, value),
+        )
+
+    def _send(self, kind: str, name: str, value: object) -> None:
+        self._worker.tell("junit", (kind, name, wire.describe(value, str)))

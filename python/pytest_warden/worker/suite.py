@@ -1,0 +1,133 @@
+"""The collected tests, reduced to what the engine schedules by."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import zlib
+from collections.abc import Hashable
+from typing import Any
+
+import pytest
+
+from pytest_warden.private import hooks, session
+from pytest_warden.worker import marks
+
+_SIMPLE = (type(None), bool, int, float, complex, str, bytes)
+# Of a parameter, this much tells it from its neighbours.
+_MEMBERS, _DEPTH = 16, 3
+
+
+class _Numbering(dict[Any, int]):
+    def __missing__(self, key: Hashable) -> int:
+        self[key] = number = len(self)
+        return number
+
+
+def definition_name(fixture: pytest.FixtureDef[Any]) -> str:
+    return ascii(f"{fixture.argname}@{fixture.func.__module__}.{fixture.func.__name__}")[1:-1]
+
+
+class Suite:
+    """The attributes are those that ``Link.collected`` reads."""
+
+    def __init__(self, config: pytest.Config, items: list[pytest.Item], dist: str) -> None:
+        self.marks = [marks.read(item) for item in items]
+        self._dist = dist
+        self._definitions, self._fixtures, self._sets = _Numbering(), _Numbering(), _Numbering()
+        self._shapes: dict[object, list[tuple[pytest.FixtureDef[Any], object]]] = {}
+        self._spans_files = False
+        files, groups, locks = _Numbering(), _Numbering(), _Numbering()
+        first = session.put_first(config)
+
+        self.tests = []
+        for item, marked in zip(items, self.marks, strict=True):
+            nodeid, group = item.nodeid, self._group(item, marked)
+            test = (
+                nodeid.encode("utf-8", "surrogatepass"),
+                _values(item),
+                files[item.path],
+                self._fixture_set(item),
+                None if group is None else groups[group],
+                [locks[name] for name in marked.locks],
+                marked.serial,
+                marked.ordered or bool(first and first(nodeid)),
+            )
+            self.tests.append(test)
+        self.definitions = list(self._definitions)
+        self.fixtures = [(definition, lasting) for definition, lasting, *_ in self._fixtures]
+        self.fixture_sets = list(self._sets)
+        requested = first or _is_shuffled(config) or any(marked.ordered for marked in self.marks)
+        self.order = "requested" if requested else "within worker" if self._spans_files else "free"
+
+    def _group(self, item: pytest.Item, marked: marks.Marks) -> object:
+        if self._dist == "loadfile":
+            return item.path
+        if self._dist == "loadscope":
+            return item.parent
+        return marked.group if self._dist == "loadgroup" else None
+
+    def _fixture_set(self, item: pytest.Item) -> int:
+        info = session.fixture_info(item)
+        shape = self._shapes.get(id(info))
+        if shape is None:
+            shape = [(f, _holder(item, f)) for f in session.wide_fixtures(info)]
+            self._shapes[id(info)] = shape
+        if not shape:
+            return self._sets[()]
+        cases = getattr(getattr(item, "callspec", None), "indices", {})
+        numbers = []
+        for fixture, holder in shape:
+            case = cases.get(fixture.argname)
+            lasting = fixture.scope == "session" and case is None
+            self._spans_files |= fixture.scope in ("session", "package") and not lasting
+            definition = self._definitions[definition_name(fixture)]
+            numbers.append(self._fixtures[definition, lasting, holder, case])
+        return self._sets[tuple(numbers)]
+
+
+def _holder(item: pytest.Item, fixture: pytest.FixtureDef[Any]) -> object:
+    """What one set-up of the fixture serves."""
+    if fixture.scope == "class":
+        return item.parent
+    return item.path if fixture.scope == "module" else None
+
+
+def _is_shuffled(config: pytest.Config) -> bool:
+    plugins = {
+        hooks.package_of(i.plugin) for i in hooks.foreign(config, "pytest_collection_modifyitems")
+    }
+    return bool(
+        ("pytest_randomly" in plugins and config.getoption("randomly_reorganize"))
+        or config.getoption("random_order_enabled", False)
+    )
+
+
+def _values(item: pytest.Item) -> int:
+    """A digest of the parameters that the id gives only by position, as ``case0``.
+
+    In a set they can come in another order in another process, even under one hash seed.
+    """
+    callspec = getattr(item, "callspec", None)
+    if callspec is None:
+        return 0
+    shapes = [_shape(v, _DEPTH) for v in callspec.params.values() if type(v) not in _SIMPLE]
+    return zlib.crc32(ascii(shapes).encode()) if shapes else 0
+
+
+def _shape(value: Any, depth: int) -> object:
+    """What is the same about a value in every process. It runs none of the value's own code."""
+    kind = type(value)
+    if kind in _SIMPLE:
+        return value[:80] if kind in (str, bytes) else hash(value) if kind is int else value
+    if issubclass(kind, enum.Enum):
+        return value._name_
+    if issubclass(kind, type) or kind is type(_shape):
+        return value.__qualname__
+    if depth and issubclass(kind, tuple):
+        return [_shape(member, depth - 1) for member in tuple.__getitem__(value, slice(_MEMBERS))]
+    if depth and kind is frozenset and len(value) <= _MEMBERS:
+        return sorted(ascii(_shape(member, depth - 1)) for member in value)
+    if depth and dataclasses.is_dataclass(kind):
+        return _shape(tuple(getattr(value, "__dict__", {}).values()), depth - 1)
+    return kind.__name__

@@ -1,0 +1,60 @@
+"""The first worker loads the conftests beside the controller, but changes nothing before it.
+
+A conftest that clears a folder or builds a file at import is safe to run twice in a row, as under
+xdist, but not twice at once.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any
+
+from pytest_warden import _native
+
+_CHANGES = {
+    "os.mkdir",
+    "os.remove",
+    "os.rename",
+    "os.rmdir",
+    "os.symlink",
+    "os.link",
+    "os.system",
+    "os.posix_spawn",
+    "os.fork",
+    "shutil.rmtree",
+    "subprocess.Popen",
+    "socket.bind",
+    "socket.connect",
+    "sqlite3.connect",
+}
+WRITING = os.O_WRONLY | os.O_RDWR
+
+
+class Turn:
+    def __init__(self, link: _native.Link) -> None:
+        self._link: _native.Link | None = link
+        self._gate_open = True
+
+    def hold_changes(self) -> None:
+        self._gate_open = False
+        if self._link:
+            sys.addaudithook(self._audit)
+
+    def wait(self) -> None:
+        """Returns once the controller is configured."""
+        self._gate_open = True
+        link, self._link = self._link, None
+        if link:
+            link.await_reply()
+
+    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
+        if self._gate_open:
+            return
+        if event in _CHANGES or (event == "open" and args[2] & WRITING):
+            # Bytecode is written to a private name and renamed, which is safe at any time.
+            caller = sys._getframe(1).f_globals.get("__name__", "")
+            if not caller.startswith(("importlib", "_pytest")) and "__pycache__" not in str(
+                args[:1]
+            ):
+                self.wait()

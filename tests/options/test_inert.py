@@ -1,0 +1,45 @@
+"""Without --warden the run is plain pytest's."""
+
+
+def test_neither_the_extension_nor_the_runner_is_loaded(project):
+    project.tests("""
+        def test_modules():
+            note("loaded", sorted(name for name in sys.modules if name.startswith("pytest_warden.")))
+            assert "PYTEST_WARDEN_WORKER" not in os.environ
+    """)
+    assert "warden:" not in project.plain().expect("1 passed").out.replace("plugins: warden", "")
+    light = ["options", "plugin", "private", "private.parser"]
+    assert project.notes("loaded") == [[f"pytest_warden.{name}" for name in light]]
+
+
+def test_markers_and_keys_pass_the_strict_checks(project):
+    project.write("pytest.ini", "[pytest]\ntimeout = 5\ntimeout_func_only = 1\nwarden_grace = 1\n")
+    project.tests("""
+        @pytest.mark.timeout(1)
+        @pytest.mark.warden_group(name="a")
+        @pytest.mark.xdist_group("a")
+        @pytest.mark.warden_lock("db")
+        @pytest.mark.warden_serial
+        def test_marked(worker_id, testrun_uid):
+            assert worker_id == "master"
+    """)
+    project.plain("--strict-markers", "--strict-config").expect("1 passed")
+
+
+def test_one_line_says_that_the_shared_flags_need_warden(project):
+    project.tests("def test_slow(): time.sleep(0.2)")
+    result = project.plain("-q", "-n", "2", "--timeout", "0.01").expect("1 passed")
+    assert result.out.count("--timeout and -n need --warden") == 1
+
+
+def test_a_conftests_own_timeout_option_still_works(project):
+    project.conftest("""
+        def pytest_addoption(parser):
+            parser.addoption("--timeout", default="short")
+            parser.addini("timeout", "", type="args")
+    """)
+    project.tests("""
+        def test_option(pytestconfig):
+            assert (pytestconfig.getoption("timeout"), pytestconfig.getini("timeout")) == ("long", [])
+    """)
+    assert "--warden" not in project.plain("--timeout=long").expect("1 passed").out

@@ -1,0 +1,52 @@
+import re
+
+from harness import is_alive
+
+LEAKY = """
+    @pytest.mark.parametrize("n", range(20))
+    def test_some_leak(n):
+        if n == 7: sleeper("first")
+        if n == 8: os.system("(setsid env -i /bin/sleep 3601 &)")
+        if n == 9: sleeper("\\x1b[2J")
+"""
+
+
+def test_leaks_are_ended_and_listed_with_their_tests(both):
+    out = both.tests(LEAKY).run("-q", "-s", "-Wignore").expect("20 passed", "leaked processes").out
+    assert re.search(r"test_some_leak\[7\]\n  \d+: .* first\n", out)
+    assert re.search(r"test_some_leak\[8\]\n  \d+: /bin/sleep 3601\n", out)
+    assert "\x1b" not in out
+
+
+def test_leaks_can_fail_the_run(both):
+    both.tests(LEAKY).run("--warden-leaks=fail", "-Wignore").expect("20 passed", code=1)
+    both.run("--warden-leaks=fail", "-k", "12").expect("1 passed, 19 deselected")
+
+
+def test_leaks_can_be_kept(both):
+    run = both.tests(LEAKY).start("--warden-leaks=keep", "-s", "-Wignore")
+    run.wait(survivors=True).expect("20 passed", "left running")
+    assert all(map(is_alive, both.notes("pids")))
+    assert len(both.survivors()) == 3
+
+
+def test_multiprocessings_helpers_are_not_leaks(both):
+    both.tests("""
+        import multiprocessing
+        @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+        def test_pool(method):
+            with multiprocessing.get_context(method).Pool(1) as pool:
+                assert pool.apply(abs, [-1]) == 1
+    """)
+    both.run("--warden-leaks=fail").expect("3 passed")
+
+
+def test_a_server_outlives_the_worker_that_started_it(both):
+    both.conftest("def pytest_testnodedown(node): note('down')").tests("""
+        def test_starts(): sleeper()
+        def test_uses():
+            wait_for("down")
+            time.sleep(0.2)
+            os.kill(noted("pids")[0], 0)
+    """)
+    both.run("-n2", "-Wignore").expect("2 passed")

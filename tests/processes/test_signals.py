@@ -1,0 +1,156 @@
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import children, wait_until
+
+BUSY = """
+    @pytest.fixture(scope="session", autouse=True)
+    def resource():
+        yield
+        note("down")
+    def test_a(): pass
+    def test_b(): sleeper(start_new_session=True); hang()
+    def test_unrun_a(): note("unrun")
+    def test_c(): pass
+    def test_d(): sleeper(start_new_session=True); hang()
+    def test_unrun_b(): note("unrun")
+"""
+
+
+@pytest.mark.parametrize("start", ["auto", "fork", "spawn"])
+@pytest.mark.parametrize("kill", [os.kill, os.killpg])
+def test_nothing_survives_sigkill_of_the_controller(project, start, kill):
+    run = project.tests(BUSY).start("-n2", f"--warden-start={start}")
+    project.wait_for("pids", 2)
+    kill(run.process.pid, signal.SIGKILL)
+    run.wait(survivors=True)
+    wait_until(lambda: not project.survivors())
+    assert list(Path(project.env["TMPDIR"]).glob("pytest-warden-*")) == []
+
+
+def test_nor_when_a_fork_of_the_controller_holds_its_descriptors(project):
+    project.conftest("""
+        def pytest_runtest_logstart(nodeid):
+            if not worker() and nodeid.endswith("test_b"):
+                pid = os.fork() or hang()
+                note("fork", pid)
+    """)
+    run = project.tests(BUSY).start("-Wignore", stdout=subprocess.DEVNULL)
+    project.wait_for("pids")
+    fork = project.wait_for("fork")
+    run.process.kill()
+    run.wait(survivors=True)
+    wait_until(lambda: project.survivors() == fork)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_an_interrupt_tears_down_and_reports(both, number):
+    run = both.tests(BUSY).start("-n2", "-Wignore")
+    both.wait_for("pids", 2)
+    os.killpg(run.process.pid, number)
+    result = run.wait().expect("2 passed", "Interrupted", code=2)
+    assert [case for case in result.cases if case[0]] == [
+        ("test_a", "passed"),
+        ("test_c", "passed"),
+    ]
+    assert (both.notes("down"), both.notes("unrun")) == ([True, True], [])
+
+
+def test_an_interrupt_does_not_wait_for_a_worker_that_cannot_answer(both):
+    run = both.tests("def test_a(): note('in'); hang_holding_the_gil()").start("--warden-grace=600")
+    both.wait_for("in")
+    time.sleep(0.1)
+    run.process.terminate()
+    run.wait().expect("no tests ran", "did not stop in time", code=2)
+
+
+def test_an_interrupt_during_collection(both):
+    run = both.tests("note('in'); hang()").start()
+    both.wait_for("in")
+    run.process.send_signal(signal.SIGINT)
+    run.wait().expect("no tests ran", "Interrupted", code=2)
+
+
+def test_a_second_signal_kills_at_once(both):
+    both.tests("""
+        @pytest.fixture
+        def slow():
+            yield
+            note("in"); hang()
+        def test_a(slow): note("in"); hang()
+    """)
+    run = both.start("--warden-grace=600")
+    for count in (1, 2):
+        both.wait_for("in", count)
+        run.process.send_signal(signal.SIGINT)
+    assert run.wait().code == 2
+
+
+def test_ctrl_z_pauses_workers_and_their_clocks(both):
+    def state(pid):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+    both.tests("""
+        def test_waits():
+            child = sleeper(start_new_session=True); note("pids", os.getpid())
+            wait_for("resumed"); child.kill(); child.wait()
+    """)
+    run = both.start("--timeout=2")
+    pids = [run.process.pid, *both.wait_for("pids", 2)]
+    run.process.send_signal(signal.SIGTSTP)
+    wait_until(lambda: all(state(pid) == "T" for pid in pids))
+    time.sleep(2.2)
+    both.write("resumed.notes", "true\n")
+    run.process.send_signal(signal.SIGCONT)
+    run.wait().expect("1 passed")
+
+
+def test_sigusr1_shows_what_is_running(both):
+    both.tests("def stuck_here(): note('in'); wait_for('seen')\ndef test_waits(): stuck_here()")
+    run = both.start("-q")
+    both.wait_for("in")
+    run.process.send_signal(signal.SIGUSR1)
+    run.read_until("in stuck_here")
+    both.write("seen.notes", "true\n")
+    run.wait().expect("1 passed", "worker 0 -> test_it.py::test_waits, for")
+
+
+def test_output_piped_to_head(both):
+    run = both.tests(BUSY.replace("def test_a(): pass", "def test_a(): wait_for('closed')")).start()
+    run.read_until("STARTED")
+    run.process.stdout.close()
+    both.write("closed.notes", "true\n")
+    assert run.process.wait(60) == 2
+    assert (both.survivors(), both.notes("down"), both.junit_file.exists()) == ([], [True], True)
+
+
+def ancestors(pid, up_to):
+    while (
+        pid := int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+    ) != up_to:
+        yield pid
+
+
+@pytest.mark.parametrize(
+    ("start", "level"), [*[("auto", n) for n in range(4)], ("spawn", 0), ("spawn", 1)]
+)
+def test_losing_a_keeper_or_the_template_does_not_lose_the_run(project, start, level):
+    project.tests("""
+        def test_waits():
+            sleeper(); note("worker", os.getpid()); wait_for("killed"); time.sleep(0.3); os._exit(1)
+        def test_crashes(): os._exit(1)
+        @pytest.mark.parametrize("case", list({(word, 1) for word in "abcdef"}))
+        def test_case(case): note("ran", case[0])
+    """)
+    run = project.start(f"--warden-start={start}", "-Wignore")
+    chain = list(ancestors(project.wait_for("worker")[0], run.process.pid))
+    assert children(run.process.pid) == chain[-1:]
+    os.kill(chain[level], signal.SIGKILL)
+    project.write("killed.notes", "true\n")
+    run.wait().expect("2 failed, 6 passed")
+    assert sorted(project.notes("ran")) == list("abcdef")

@@ -1,0 +1,54 @@
+import subprocess
+
+import pytest
+
+DAEMON = "os.system('(setsid env -i /bin/sleep 3601 &) &'); time.sleep(0.1)"
+CHILDREN = {
+    "child": ("sleeper('label')", "label"),
+    "setsid": ("sleeper('label', start_new_session=True)", "label"),
+    "daemon": (DAEMON, "/bin/sleep 3601"),
+    "deaf": ("subprocess.Popen(['sh', '-c', 'trap \"\" TERM; sleep 3602'])", "sleep 3602"),
+    "breeding": (
+        "subprocess.Popen(['sh', '-c', 'while :; do setsid sleep 3603 & sleep 0.01; done'])",
+        "3603",
+    ),
+    "fleeing": ("subprocess.Popen([sys.executable, '-c', FLEE])", "Timeout|Crash"),
+}
+
+
+@pytest.mark.parametrize("end", ["hang()", "time.sleep(0.3); os._exit(1)"])
+@pytest.mark.parametrize(("code", "listed"), CHILDREN.values(), ids=CHILDREN)
+def test_the_tree_is_gone_before_the_next_test(both, code, listed, end):
+    both.tests(f"""
+        FLEE = "import os, time\\nfor _ in range(10**5):\\n os.fork() and os._exit(0); os.setsid()"
+        def test_starts():
+            note("keeper", os.getppid())
+            {code}
+            {end}
+        def test_next():
+            keeper = noted("keeper")[0]
+            listing = subprocess.run(["ps", "-o", "pid=", "--ppid", str(keeper)], capture_output=True)
+            assert listing.stdout == b""
+    """)
+    result = both.run("--timeout=1.5" if end == "hang()" else "-ra").expect("1 failed, 1 passed")
+    assert any(word in result.junit.findtext("testcase/failure") for word in listed.split("|"))
+
+
+def test_a_neighbours_children_and_a_bystander_are_untouched(both):
+    both.tests("""
+        @pytest.mark.timeout(1)
+        def test_hangs(): sleeper(); hang()
+        def test_neighbour():
+            child = sleeper()
+            wait_for("reported")
+            assert child.poll() is None
+            child.kill(); child.wait()
+    """).conftest(
+        "def pytest_runtest_logreport(report): report.failed and not worker() and note('reported')"
+    )
+    bystander = subprocess.Popen(["sleep", "3600"])
+    result = both.start("-n2").wait(survivors=True)
+    assert both.survivors() == [bystander.pid]
+    bystander.kill()
+    bystander.wait()
+    result.expect("1 failed, 1 passed")

@@ -1,0 +1,167 @@
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+MIXED = """
+    import logging, unittest, warnings
+    class Custom(UserWarning):
+        def __init__(self, a, b): self.text = f"{a} and {b}"
+        def __str__(self): return self.text
+    warnings.warn("at import")
+    @pytest.fixture
+    def broken(): raise KeyError("set-up")
+    @pytest.fixture
+    def dirty():
+        yield
+        raise KeyError("function teardown")
+    @pytest.fixture(scope="module")
+    def module():
+        yield
+        raise KeyError("module teardown")
+    @pytest.fixture(scope="session")
+    def session():
+        yield
+        raise KeyError("session teardown")
+    def test_fails():
+        print("out"); print("err", file=sys.stderr); logging.error("log")
+        assert [1, 2] == [1, 3]
+    def test_warns(): warnings.warn(Custom(1, 2))
+    def test_error(broken): pass
+    def test_both(dirty): raise ValueError("\\udc80") from OSError("cause")
+    @pytest.mark.xfail(strict=True)
+    def test_strict(): pass
+    @pytest.mark.xfail(reason="known")
+    def test_xpass(): pass
+    def test_skips(): pytest.skip("why")
+    def test_deselected(): pass
+    class Case(unittest.TestCase):
+        def test_sub(self):
+            for n in range(2):
+                with self.subTest(n=n): self.assertEqual(n, 0)
+    def test_last(module, session): pass
+"""
+
+
+def comparable(text):
+    lines = [line for line in text.splitlines() if not line.startswith("warden:")]
+    return re.sub(r' in [\d.]+s|(time|timestamp)="[^"]*"|0x[0-9a-f]+', "", "\n".join(lines))
+
+
+def test_the_whole_output_and_junit_are_the_same(both):
+    both.conftest("import warnings\nwarnings.warn('in the conftest')").tests(MIXED)
+    both.write("pytest.ini", "[pytest]\nunknown_key = 1\njunit_logging = all")
+    both.write("test_skipped.py", "pytest.skip('whole file', allow_module_level=True)")
+    both.write("test_broken.py", "print('importing')\nimport nowhere")
+    args = ["-q", "-rA", "--tb=short", "-k", "not deselected", "--continue-on-collection-errors"]
+    both.plain(*args)  # So that both runs below have the same bytecode.
+    plain = both.plain(*args)
+    expected = comparable(plain.out), comparable(both.junit_file.read_text()), plain.code
+    result = both.run(*args)
+    assert (
+        comparable(result.out),
+        comparable(both.junit_file.read_text()),
+        result.code,
+    ) == expected
+
+
+def test_the_header_is_the_same(both):
+    both.conftest("def pytest_report_collectionfinish(items): return f'{len(items)} of them'")
+    both.tests("def test_a(): pass\ndef test_b(): pass")
+    both.write("test_skipped.py", "pytest.skip('whole file', allow_module_level=True)")
+    header = both.plain("-k", "test_a").out.partition("\n\n")[0]
+    assert "collected 2 items / 1 deselected / 1 skipped / 1 selected\n1 of them" in header
+    assert both.run("-k", "test_a").out.startswith(header)
+
+
+def test_an_ini_key_of_a_conftest_deep_down(both):
+    both.write("a/b/conftest.py", "def pytest_addoption(parser): parser.addini('deep', '')")
+    both.write("a/b/test_it.py", "def test_a(): pass").write("pytest.ini", "[pytest]\ndeep = 1")
+    both.same_as_plain("--strict-config").expect("1 passed")
+
+
+@pytest.mark.parametrize("args", [[], ["-x"], ["--continue-on-collection-errors"]])
+def test_a_collection_error(both, args):
+    both.tests("def test_a(): note('ran')").write("test_broken.py", "import nowhere")
+    result = both.same_as_plain(*args)
+    assert "No module named 'nowhere'" in result.out
+    assert bool(both.notes("ran")) == (args == ["--continue-on-collection-errors"])
+
+
+@pytest.mark.parametrize("args", [[], ["missing.py"], ["helpers.py::nothing"], ["-k", "a and"]])
+def test_nothing_to_run(both, args):
+    plain, result = both.plain("-q", *args), both.run("-q", "-n2", *args)
+    assert (result.code, comparable(result.out)) == (plain.code, comparable(plain.out))
+
+
+def test_a_conftest_that_cannot_be_imported(both):
+    both.conftest("import nowhere")
+    plain, result = both.plain(), both.run("-n2")
+    assert (result.code, result.out) == (plain.code, plain.out)
+
+
+def test_any_value_in_a_report(both):
+    both.conftest("""
+        @pytest.hookimpl(wrapper=True)
+        def pytest_runtest_makereport():
+            report = yield
+            report.lock, report.cycle = threading.Lock(), []
+            report.cycle.append(report.cycle)
+            return report
+    """).tests("""
+        import enum, numpy, pathlib
+        class Colour(enum.IntEnum): RED = 1
+        def test_records(record_property, record_testsuite_property, record_xml_attribute):
+            values = [numpy.float64(0.5), Colour.RED, pathlib.Path("a"), [pathlib.Path("a")], "\\udc80", 1]
+            for value in values:
+                record_property("value", value)
+            record_testsuite_property("suite", Colour.RED)
+            record_xml_attribute("assertions", 3)
+    """)
+    args = ["-ojunit_family=xunit1", "-Wignore"]
+    expected = comparable(ElementTree.tostring(both.plain(*args).junit, "unicode"))
+    assert comparable(ElementTree.tostring(both.run(*args).junit, "unicode")) == expected
+    assert 'assertions="3"' in expected
+
+
+def test_durations(both):
+    both.tests("def test_slow(): time.sleep(0.2)\ndef test_quick(): pass")
+    assert re.search(r"0\.2\ds call +test_it.py::test_slow", both.run("-n2", "--durations=1").out)
+
+
+def test_last_failed_and_failed_first(both):
+    both.tests("""
+        def test_a(): note("ran", "a")
+        def test_b(): note("ran", "b"); assert noted("mended")
+        def test_c(): note("ran", "c"); noted("mended") or os._exit(1)
+    """)
+    both.run("-n2").expect("2 failed, 1 passed")
+    both.forget_notes()
+    both.run("--ff").expect("2 failed, 1 passed", "rerun previous 2 failures first")
+    assert both.notes("ran") == ["b", "c", "a"]
+    both.write("mended.notes", "true\n").run("--lf", "-n2").expect("2 passed")
+    both.run("--lf").expect("3 passed", "no previously failed tests")
+
+
+def test_a_mended_collection_error_leaves_last_failed(both):
+    both.tests("import nowhere").run()
+    both.tests("def test_a(): pass").run("--lf").expect("1 passed")
+    both.run("--lf").expect("1 passed", "no previously failed tests")
+
+
+def test_new_first(both):
+    both.tests("def test_old(): note('ran', 'old')").run().expect("1 passed")
+    both.write("test_z.py", "def test_new(): note('ran', 'new')")
+    both.tests("def test_old(): note('ran', 'old')").run("--nf").expect("2 passed")
+    assert both.notes("ran") == ["old", "new", "old"]
+
+
+def test_stepwise(both):
+    both.tests("""
+        def test_a(): pass
+        def test_b(): assert noted("mended")
+        def test_c(): pass
+    """)
+    both.run("--sw", "-n2").expect("1 failed, 1 passed", "continuing from this test", code=2)
+    both.write("mended.notes", "true\n")
+    both.run("--sw", "-n2").expect("2 passed, 1 deselected", "skipping 1 already passed")

@@ -1,0 +1,151 @@
+"""A worker sees what a test sees under plain pytest, and xdist's identity besides."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import Run
+
+SURROUNDINGS = """
+    def test_surroundings(pytestconfig, tmp_path):
+        get = pytestconfig.getoption
+        options = [get("colour"), get("maxfail"), get("markexpr"), pytestconfig.getini("xfail_strict")]
+        note("seen", [os.getcwd(), sys.path, options, sys.flags.dev_mode, os.getenv("PYTHONHASHSEED")])
+    @pytest.mark.slow
+    def test_slow(): pass
+    def test_warns():
+        import warnings
+        warnings.warn("an error under -W")
+"""
+
+
+@pytest.fixture(params=["auto", "fork", "spawn"])
+def every(project, request):
+    project.warden_args.append(f"--warden-start={request.param}")
+    return project
+
+
+@pytest.mark.parametrize("launcher", ["script", "module", "main"])
+def test_options_folder_and_path_are_unchanged(every, launcher):
+    every.write("pytest.ini", "[pytest]\naddopts = -m slow\nmarkers = slow\npythonpath = lib")
+    every.conftest('def pytest_addoption(parser): parser.addoption("--colour")')
+    every.write("sub/test_it.py", SURROUNDINGS)
+    every.write("main.py", "import sys, pytest\nsys.exit(pytest.main(sys.argv[1:]))")
+    every.env["PYTEST_ADDOPTS"] = "--maxfail=7"
+    command = {
+        "script": [str(Path(sys.executable).with_name("pytest"))],
+        "module": [sys.executable, "-X", "dev", "-m", "pytest"],
+        "main": [sys.executable, str(every.path / "main.py")],
+    }[launcher]
+    args = ["--colour=red", "-m", "not slow", "-o", "xfail_strict=1", "-W", "error::UserWarning"]
+    for warden in (False, True):
+        run = Run(every, command + every.arguments(*args, warden=warden), cwd=every.path / "sub")
+        run.wait().expect("1 failed, 1 passed, 1 deselected")
+    plain, supervised = every.notes("seen")
+    assert supervised == plain
+
+
+def test_doctests_pyargs_plugins_and_argument_files(both):
+    both.write("package/__init__.py", '"""\n>>> 1 + 1\n2\n"""')
+    both.write("package/test_in.py", "def test_fixture(answer): assert answer == 42")
+    both.write("extra.py", "import pytest\n@pytest.fixture\ndef answer(): return 42")
+    both.write("arguments", "--pyargs\npackage\n")
+    listed = ["@arguments"] if pytest.version_tuple >= (8, 2) else ["--pyargs", "package"]
+    both.same_as_plain("--doctest-modules", "-p", "extra", *listed).expect("2 passed")
+
+
+def test_identity_and_temporary_folders(both):
+    both.tests("""
+        @pytest.mark.parametrize("n", range(2))
+        def test_identity(n, worker_id, testrun_uid, pytestconfig, tmp_path):
+            given, env = pytestconfig.workerinput, os.environ
+            assert worker_id == given["workerid"] == env["PYTEST_XDIST_WORKER"]
+            assert testrun_uid == env["PYTEST_XDIST_TESTRUNUID"]
+            assert (given["workercount"], env["PYTEST_XDIST_WORKER_COUNT"]) == (2, "2")
+            assert env["PYTEST_WARDEN_WORKER"] == "1"
+            note("seen", [worker_id, str(tmp_path.parent), testrun_uid, hash("a")])
+    """)
+    base = both.path / "base"
+    both.run("-n2", f"--basetemp={base}").expect("2 passed")
+    first, second = sorted(both.notes("seen"))
+    assert first[:2] == ["gw0", str(base / "popen-gw0")]
+    assert second == ["gw1", str(base / "popen-gw1"), *first[2:]]
+
+
+def test_the_users_hash_seed_is_kept(every):
+    every.env["PYTHONHASHSEED"] = "7"
+    every.tests('def test_seed(): note("seen", [hash("a"), os.environ["PYTHONHASHSEED"]])')
+    every.same_as_plain()
+    assert every.python("-c", "print(hash('a'))").out.strip() == str(every.notes("seen")[0][0])
+
+
+def test_what_the_controllers_hooks_set_reaches_the_workers(every):
+    every.conftest("""
+        def pytest_configure(config):
+            if not hasattr(config, "workerinput"):
+                os.environ["SERVER"] = "localhost"
+        @pytest.hookimpl(optionalhook=True)
+        def pytest_configure_node(node):
+            node.workerinput["database"] = "db-" + node.gateway.id
+    """).tests("""
+        @pytest.mark.parametrize("n", range(2))
+        def test_given(n, pytestconfig):
+            note("seen", [os.environ["SERVER"], pytestconfig.workerinput["database"]])
+    """)
+    every.run("-n2").expect("2 passed")
+    assert sorted(every.notes("seen")) == [["localhost", "db-gw0"], ["localhost", "db-gw1"]]
+
+
+def test_a_conftest_that_rebuilds_a_folder_never_races_the_controller(every):
+    every.conftest("""
+        import shutil
+        shutil.rmtree("build", ignore_errors=True)
+        time.sleep(0.3)
+        os.mkdir("build")
+    """).tests("def test_built(): assert os.path.isdir('build')")
+    every.run().expect("1 passed")
+
+
+def test_pytest_main_passes_plugin_objects_and_returns_once(project):
+    project.tests("def test_fixture(answer): assert answer == 42\ndef test_other(): pass")
+    project.write(
+        "main.py",
+        """
+        import atexit, sys, pytest
+        class Plugin:
+            @pytest.fixture
+            def answer(self): return 42
+        atexit.register(print, "clean-up")
+        for _ in range(2):
+            print("returned", int(pytest.main(sys.argv[1:], plugins=[Plugin()])))
+        """,
+    )
+    out = project.python("main.py", *project.arguments("-n2")).expect("2 passed").out
+    assert (out.count("returned 0"), out.count("clean-up")) == (2, 1)
+    out = project.python("main.py", *project.arguments("--warden-start=spawn")).out
+    assert "cannot pass the plugin object" in out
+
+
+def test_a_test_can_run_pytest_itself(both):
+    both.plugins.append("pytester")
+    both.tests("""
+        @pytest.mark.parametrize("args", [[], ["-pwarden"], ["-pwarden", "--warden"]])
+        def test_nested(pytester, args):
+            pytester.makepyfile("def test_inner(): pass")
+            pytester.runpytest(*args).assert_outcomes(passed=1)
+    """)
+    both.run("-n2").expect("3 passed")
+
+
+def test_exit_handlers_run_and_open_files_are_flushed(every):
+    every.tests("""
+        import atexit
+        kept = []
+        def test_leaves_work_for_the_exit():
+            atexit.register(note, "exit")
+            kept.append(open("unflushed", "w"))
+            kept[0].write("text")
+    """)
+    every.run().expect("1 passed")
+    assert (every.notes("exit"), (every.path / "unflushed").read_text()) == ([True], "text")
