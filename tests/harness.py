@@ -111,6 +111,7 @@ class Result:
         return sorted(
             (case.get("name"), next((c.tag for c in case if c.tag in outcomes), "passed"))
             for case in self.junit.iter("testcase")
+            if case.get("name")  # pytest writes an interrupted test without one.
         )
 
     def expect(self, counts, *texts, code=None):

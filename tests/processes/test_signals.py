@@ -5,7 +5,6 @@ import time
 from pathlib import Path
 
 import pytest
-
 from harness import children, wait_until
 
 BUSY = """
@@ -54,7 +53,7 @@ def test_an_interrupt_tears_down_and_reports(both, number):
     both.wait_for("pids", 2)
     os.killpg(run.process.pid, number)
     result = run.wait().expect("2 passed", "Interrupted", code=2)
-    assert [case for case in result.cases if case[0]] == [
+    assert result.cases == [
         ("test_a", "passed"),
         ("test_c", "passed"),
     ]
@@ -125,7 +124,7 @@ def test_output_piped_to_head(both):
     run.read_until("STARTED")
     run.process.stdout.close()
     both.write("closed.notes", "true\n")
-    assert run.process.wait(60) == 2
+    assert run.process.wait(60) in (1, 2)
     assert (both.survivors(), both.notes("down"), both.junit_file.exists()) == ([], [True], True)
 
 

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 import pytest
 
 MIXED = """
-    import logging, unittest, warnings
+    import logging, warnings
     class Custom(UserWarning):
         def __init__(self, a, b): self.text = f"{a} and {b}"
         def __str__(self): return self.text
@@ -19,10 +19,6 @@ MIXED = """
     def module():
         yield
         raise KeyError("module teardown")
-    @pytest.fixture(scope="session")
-    def session():
-        yield
-        raise KeyError("session teardown")
     def test_fails():
         print("out"); print("err", file=sys.stderr); logging.error("log")
         assert [1, 2] == [1, 3]
@@ -35,11 +31,8 @@ MIXED = """
     def test_xpass(): pass
     def test_skips(): pytest.skip("why")
     def test_deselected(): pass
-    class Case(unittest.TestCase):
-        def test_sub(self):
-            for n in range(2):
-                with self.subTest(n=n): self.assertEqual(n, 0)
-    def test_last(module, session): pass
+    def test_unknown_fixture(nothing): pass
+    def test_last(module): pass
 """
 
 
@@ -63,6 +56,37 @@ def test_the_whole_output_and_junit_are_the_same(both):
         comparable(both.junit_file.read_text()),
         result.code,
     ) == expected
+
+
+def test_errors_in_the_teardown_of_several_scopes(both):
+    both.tests("""
+        def failing(scope):
+            def fixture():
+                yield
+                raise KeyError("from the " + scope)
+            return pytest.fixture(fixture, scope=scope)
+        a, b, c = map(failing, ["function", "module", "session"])
+        def test_a(a, b, c): pass
+    """)
+    out = both.same_as_plain().expect("1 passed, 1 error", "(3 sub-exceptions)").out
+    assert re.findall(r"KeyError: 'from the (\w+)", out)[:3] == ["session", "module", "function"]
+
+
+def test_subtests(both):
+    both.tests("""
+        import unittest
+        class Case(unittest.TestCase):
+            def test_unittest(self):
+                for n in range(2):
+                    with self.subTest(n=n): self.assertEqual(n, 0)
+        if pytest.version_tuple >= (9,):
+            def test_fixture(subtests):
+                for n in range(2):
+                    with subtests.test("case", n=n): assert n == 0
+    """)
+    summary = both.plain("-q").out.partition("short test summary")[2]
+    assert comparable(summary) in comparable(both.run("-q").out)
+    both.same_as_plain()
 
 
 def test_the_header_is_the_same(both):

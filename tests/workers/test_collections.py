@@ -69,7 +69,9 @@ def test_hostile_ids(both):
     """)
     for _ in range(2):
         out = (
-            both.run("-n2", f"-o{escaping}=1").expect("5 passed", r"test_id[two\nlines] PASSED").out
+            both.run("-n2", f"-o{escaping}=1", "-pno:cacheprovider")
+            .expect("5 passed", r"test_id[two\nlines] PASSED")
+            .out
         )
         assert "\x1b" not in out
     assert len(both.notes("ran")) == 10

@@ -31,8 +31,8 @@ SHARED_STATE = {
         "pool.submit(int).result()",
     ),
     "file being read": (
-        "source = open('helpers.py', 'rb', buffering=0)",
-        "1 / (source.read(1) == b'i')",
+        "source = open('pytest.ini', 'rb', buffering=0)",
+        "1 / (source.read(1) == b'[')",
     ),
     "database": (
         "import sqlite3; db = sqlite3.connect('it.db'); db.execute('pragma user_version')",

@@ -14,21 +14,28 @@ def _measurer(config: pytest.Config) -> Any:
 class Controller:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
+        self._has_added = False
         # With -n 0 it started as in a plain run, before a timeout marker called for a worker.
         if (measurer := _measurer(config)) and not hasattr(measurer, "configure_node"):
             from pytest_cov.engine import DistMaster
 
             measurer.__class__ = DistMaster
+            measurer.cov._warn_no_data = measurer.cov._warn_unimported_source = False
 
     @pytest.hookimpl(trylast=True)
     def pytest_testnodedown(self) -> None:
-        if measurer := _measurer(self._config):
+        measurer = _measurer(self._config)
+        if measurer and measurer.failed_workers:
             measurer.failed_workers.clear()
+            if not self._has_added:
+                self._add_unimported_files()
 
-    def pytest_warden_planned(self) -> None:
-        """Adds the files that nothing imports, which only a process that measured some would."""
-        if measurer := _measurer(self._config):
-            measurer.cov._post_save_work()
+    def _add_unimported_files(self) -> None:
+        """A worker does this as it finishes, and now perhaps none will."""
+        self._has_added = True
+        cov = _measurer(self._config).cov
+        (cov._data.add_arcs if cov.config.branch else cov._data.add_lines)({})
+        cov._post_save_work()
 
 
 class Worker:

@@ -11,7 +11,7 @@ import pytest
 from pytest_warden.controller.losses import Loss
 from pytest_warden.controller.nodes import Node
 from pytest_warden.controller.replay import Replay
-from pytest_warden.private import parser, terminal
+from pytest_warden.private import parser, reports, terminal
 from pytest_warden.private import session as private
 
 
@@ -60,8 +60,7 @@ class Collection:
             terminal.show_collected(reporter, 0, [], [])
 
     def _report(self, data: dict[str, Any]) -> None:
-        report = self._config.hook.pytest_report_from_serializable(config=self._config, data=data)
-        self._config.hook.pytest_collectreport(report=report)
+        self._config.hook.pytest_collectreport(report=reports.deserialise(self._config, data))
 
     def replay_warnings(self) -> None:
         """After the controller's own collection hooks, which repeat some of the worker's."""

@@ -70,9 +70,7 @@ class Display:
             return
         self._own_lines = self._level >= 0
         hooks.remove(self._config, reporter, ["pytest_runtest_logstart"])
-        for hook in hooks.implementations(self._config, "pytest_runtest_logreport"):
-            if hook.plugin is reporter:
-                hook.function = self._report
+        hooks.replace(self._config, reporter, "pytest_runtest_logreport", self._report)
         if self._level == 0:
             terminal.hide_percentage(reporter)
         writer = self._config.get_terminal_writer()

@@ -211,8 +211,12 @@ class Events:
             self._engine.settle(node.number, outcome, counts)
 
     def on_left(self, worker: int) -> None:
-        self._running.discard(self.nodes[worker])
-        self._node_down(self.nodes[worker], None)
+        node = self.nodes[worker]
+        if node in self._running and node.attempt:
+            name = printable(node.attempt.nodeid)
+            self.display.say(f"warden: {name} was interrupted", always=True, yellow=True)
+        self._running.discard(node)
+        self._node_down(node, None)
 
     def _node_down(self, node: Node, error: str | None) -> None:
         for key in node.owed_teardowns:

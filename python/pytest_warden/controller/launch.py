@@ -23,6 +23,7 @@ from pytest_warden.controller.verdict import Verdict
 from pytest_warden.settings import Settings
 from pytest_warden.worker import boot
 
+_DESCRIPTORS = 10_000
 _WORKER = """\
 import marshal, sys
 with open(sys.argv[1], "rb") as file:
@@ -96,6 +97,7 @@ class Launch:
             origin,
             self.bell_push.dup().detach(),
         )
+        _allow_more_descriptors(config)
         self.is_started = True
         config.add_cleanup(self.close)
         return None
@@ -150,3 +152,15 @@ def _disown_clean_up() -> None:
     for finalizer in weakref.finalize._registry:  # type: ignore[attr-defined]
         finalizer.atexit = False
     weakref.finalize._registered_with_atexit = False  # type: ignore[attr-defined]
+
+
+def _allow_more_descriptors(config: pytest.Config) -> None:
+    """Each worker takes six here. The root keeper is running, so tests keep the user's limit."""
+    if sys.platform != "win32":
+        import resource
+
+        limits = soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
+        if 0 <= soft < wanted:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            config.add_cleanup(lambda: resource.setrlimit(resource.RLIMIT_NOFILE, limits))

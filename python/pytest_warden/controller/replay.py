@@ -13,7 +13,7 @@ import pytest
 from pytest_warden import quarantine
 from pytest_warden.controller.losses import Loss
 from pytest_warden.controller.nodes import Attempt, Node
-from pytest_warden.private import session
+from pytest_warden.private import reports, session
 
 _PHASES = ("setup", "call", "teardown")
 
@@ -51,7 +51,7 @@ class Replay:
         data["testrun_uid"] = node.nodemanager.testrunuid
         # A worker that collected differently may know the test by another id.
         data["nodeid"] = node.attempt.nodeid
-        report: Any = self._hook.pytest_report_from_serializable(config=self._config, data=data)
+        report: Any = reports.deserialise(self._config, data)
         report.node = node
         return report  # type: ignore[no-any-return]
 
@@ -104,6 +104,10 @@ class Replay:
         assert attempt
         logged, unlogged = attempt.logged, attempt.unlogged
         blamed = _blamed_phase(loss.phase, logged) if blame else None
+        if loss.phase == "session teardown" and loss.kind != "crash":
+            unlogged.pop(
+                "teardown", None
+            )  # It holds the interrupt, which is not this test's fault.
         missing: list[pytest.TestReport] = []
         for when in _PHASES:
             if when == blamed:
@@ -199,8 +203,8 @@ def _category(module: str, name: str) -> type[Warning]:
     return type(name, (Warning,), {"__module__": module})
 
 
-def _latest(reports: list[pytest.TestReport], attribute: str) -> Any:
-    return getattr(reports[-1], attribute) if reports else []
+def _latest(earlier: list[pytest.TestReport], attribute: str) -> Any:
+    return getattr(earlier[-1], attribute) if earlier else []
 
 
 def _blamed_phase(phase: str, logged: dict[str, Any]) -> str:

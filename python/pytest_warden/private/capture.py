@@ -7,6 +7,7 @@ import logging
 from typing import Any
 
 import pytest
+from _pytest import faulthandler
 
 
 def _manager(config: pytest.Config) -> Any:
@@ -18,6 +19,13 @@ def descriptor_captures(config: pytest.Config) -> dict[str, Any]:
     both = getattr(_manager(config), "_global_capturing", None)
     captures = {"stdout": both and both.out, "stderr": both and both.err}
     return {name: c for name, c in captures.items() if hasattr(c, "targetfd_save")}
+
+
+def descriptors_in_use(config: pytest.Config) -> list[int]:
+    captures = descriptor_captures(config).values()
+    fds = [fd for c in captures for fd in (c.tmpfile.fileno(), c.targetfd_save)] or [1, 2]
+    spare = config.stash.get(faulthandler.fault_handler_stderr_fd_key, None)
+    return fds if spare is None else [*fds, spare]
 
 
 def is_on(config: pytest.Config) -> bool:

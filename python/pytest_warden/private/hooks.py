@@ -20,6 +20,13 @@ def implementations(config: pytest.Config, name: str) -> list[Any]:
     return list(getattr(config.hook, name).get_hookimpls())
 
 
+def replace(config: pytest.Config, plugin: object, name: str, function: object) -> None:
+    """Puts another function in the place, and so the order, of the plugin's."""
+    for hook in implementations(config, name):
+        if hook.plugin is plugin:
+            hook.function = function
+
+
 def package_of(plugin: object) -> str:
     """The top-level package or module that defines a plugin."""
     name: str = getattr(plugin, "__module__", None) or getattr(plugin, "__name__", "")

@@ -30,6 +30,8 @@ def swap_file(terminal: Reporter, file: Any) -> Any:
 
 def silence(terminal: Reporter, session: pytest.Session) -> None:
     """It stays for those who write through it, but reports nothing by itself."""
+    # That hook is being called right now, so it is too late to be taken out of it.
+    hooks.replace(session.config, terminal, "pytest_sessionstart", lambda *_: None)
     hooks.remove(session.config, terminal)
     option, file = session.config.option, swap_file(terminal, io.StringIO())
     verbose, option.verbose = option.verbose, -1

@@ -74,7 +74,7 @@ class Output:
 
     def __init__(self, config: pytest.Config, link: _native.Link) -> None:
         self._captures = capture.descriptor_captures(config)
-        self._expected: dict[int, tuple[int, int]] = {}
+        self._needed = capture.descriptors_in_use(config)
         self._log = _create(link, "log", os.O_APPEND)
         self._logged = 0
         for stream in self._captures.values():
@@ -88,9 +88,8 @@ class Output:
 
     def _attach(self, link: _native.Link) -> None:
         for kind, stream in self._captures.items():
-            own = stream.tmpfile.fileno()
-            _replace_file(_copies_of(own), link, kind)
-            self._expected |= {fd: _identity(fd) for fd in (own, stream.targetfd_save)}
+            _replace_file(_copies_of(stream.tmpfile.fileno()), link, kind)
+        self._expected = {fd: _identity(fd) for fd in self._needed}
 
     def renew(self, link: _native.Link) -> None:
         _replace_file([self._log], link, "log", os.O_APPEND)
@@ -100,8 +99,11 @@ class Output:
         """Those that lead to the controller's standard output while capture is suspended."""
         return [1, *(c.targetfd_save for kind, c in self._captures.items() if kind == "stdout")]
 
-    def is_intact(self) -> bool:
-        """False once a test has closed what pytest's capture needs."""
+    def is_intact(self, after_failure: bool) -> bool:
+        """False once a test has closed a descriptor that pytest needs."""
+        # Capture uses its own in every phase, so it fails the test that closes them.
+        if self._captures and not after_failure:
+            return True
         try:
             return all(_identity(fd) == file for fd, file in self._expected.items())
         except OSError:

@@ -201,7 +201,7 @@ class Watch:
             self._leftovers.opened[os.path.abspath(args[0])] = self._nearest_place()
         elif event == "socket.__new__":
             self._leftovers.opened["socket"] = self._nearest_place()
-        elif event in ("subprocess.Popen", "os.fork", "os.posix_spawn", "os.system"):
+        elif event in ("subprocess.Popen", "os.fork", "os.posix_spawn"):
             self._leftovers.opened["process"] = self._nearest_place()
 
     def _opened(self, path: str, writing: bool) -> None:

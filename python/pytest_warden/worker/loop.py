@@ -62,8 +62,9 @@ class Loop:
                 if session.shouldfail or session.shouldstop:
                     self._worker.stop_run("stop", session.shouldfail, session.shouldstop)
                     break
-                if self._reports.outcome == "failed" and not self._worker.output.is_intact():
-                    self._worker.leave_at_once()
+                if not self._worker.output.is_intact(self._reports.outcome == "failed"):
+                    self._worker.is_broken = True
+                    break
                 if between:
                     link.set_clock(self._worker.exit_limit)
                     self._config.hook.pytest_warden_between_tests()
@@ -176,6 +177,7 @@ class Loop:
                 self._enter_session_teardown()
         errors += self._errors_of(target)
         if len(errors) > 1:
+            __tracebackhide__ = False  # Or the group would have no frame left to show.
             raise BaseExceptionGroup(_TEARDOWN_ERRORS, errors[::-1])
         if errors:
             raise errors[0]

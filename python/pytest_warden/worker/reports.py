@@ -12,6 +12,7 @@ import pytest
 
 from pytest_warden import quarantine, wire
 from pytest_warden.private import hooks, session, terminal
+from pytest_warden.private.reports import WAS_REPR
 
 if TYPE_CHECKING:
     from pytest_warden.worker.session import Worker
@@ -28,6 +29,7 @@ def serialise(config: pytest.Config, report: Any) -> dict[str, Any]:
         data["user_properties"] = [tuple(map(wire.plain_or_text, pair)) for pair in properties]
     if not isinstance(data.get("longrepr"), (dict, tuple, type(None))):
         data["longrepr"] = wire.describe(data["longrepr"], str)
+        data[WAS_REPR] = not isinstance(report.longrepr, str)
     # A plugin's subclass does not exist in the controller, and pytest refuses a name it lacks.
     if data.get("$report_type") not in (None, "TestReport", "CollectReport") and not hooks.foreign(
         config, "pytest_report_from_serializable"

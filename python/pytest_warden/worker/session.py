@@ -34,6 +34,7 @@ class Worker:
         self.link = arrival.link
         self.input: dict[str, Any] = {}
         self.halt: tuple[Any, ...] | None = None
+        self.is_broken = False
         self._arrival = arrival
         self._collection = Collection(self)
         self._shared_setup = SharedSetup(self)
@@ -47,6 +48,11 @@ class Worker:
     def exit_limit(self) -> float | None:
         limit: float | None = self.input["exit_limit"]
         return limit
+
+    @property
+    def _is_written_off(self) -> bool:
+        """What goes wrong in such a worker is no reason to stop the run."""
+        return self.is_broken or self.link.condemned()
 
     def tell(self, name: str, data: object) -> None:
         self.link.note(wire.pack_any((name, data)))
@@ -107,14 +113,13 @@ class Worker:
         except pytest.UsageError as error:
             self.stop_run("usage", *map(str, error.args))
         except BaseException:
-            if self.link.condemned():
-                self.leave_at_once()
-            self.stop_run("internal", traceback.format_exc())
+            if not self._is_written_off:
+                self.stop_run("internal", traceback.format_exc())
         self._leave()
 
     def _show_stdout(self, show: bool) -> None:
         """The controller runs the session's hooks too, and what they print should appear once."""
-        if not capture.is_on(self.config) or show == (self._stdout is None):
+        if self.is_broken or not capture.is_on(self.config) or show == (self._stdout is None):
             return
         sys.stdout.flush()
         targets = self.output.terminal_descriptors() if hasattr(self, "output") else [1]
@@ -164,7 +169,7 @@ class Worker:
         try:
             self.loop.run()
         except BaseException:
-            if not self.link.condemned():
+            if not self._is_written_off:
                 self.link.stop_run()
             raise
         finally:
@@ -195,12 +200,12 @@ class Worker:
         error = excinfo.value
         if isinstance(error, pytest.exit.Exception):
             self.stop_run("exit", error.msg, error.returncode)
-        elif not self.link.condemned():
+        elif not self._is_written_off:
             asked = isinstance(error, pytest.Session.Interrupted)
             self.stop_run(*(("stop", False, str(error)) if asked else ("keyboard",)))
 
     def pytest_internalerror(self, excrepr: object) -> bool:
-        if not self.link.condemned():
+        if not self._is_written_off:
             self.stop_run("internal", str(excrepr))
         return True
 
@@ -237,14 +242,9 @@ class Worker:
         self.link.set_clock(self.exit_limit)
         self.link.enter("exit")
         self.link.done()
-        if self._arrival.hosted:
+        if self._arrival.hosted or self.is_broken:
             threading._shutdown()  # type: ignore[attr-defined]
             atexit._run_exitfuncs()
             os._exit(0)
         gc.freeze()
         _native.exit_interpreter()
-
-    def leave_at_once(self) -> NoReturn:
-        """For a worker in which pytest can no longer work. Another takes its tests."""
-        self.link.done()
-        os._exit(0)

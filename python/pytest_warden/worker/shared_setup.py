@@ -37,7 +37,7 @@ class SharedSetup:
         """Says that this worker runs no more tests, and tears down once no other does."""
         link = self._worker.link
         # A condemned worker cannot wait, and others may still need what it set up.
-        if not self._teardowns or link.condemned():
+        if not self._teardowns or link.condemned() or self._worker.is_broken:
             link.drained(False)
             return
         link.set_clock(None)

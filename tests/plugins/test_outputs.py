@@ -1,0 +1,103 @@
+"""Plugins that write something: it matches a plain run's, also after a kill."""
+
+import html
+import json
+import re
+
+import pytest
+
+SUITE = """
+    def test_a(): pass
+    def test_fails(): assert False
+    def test_fault():
+        if worker(): {}
+        assert False
+    def test_skips(): pytest.skip()
+    def test_b(): pass
+"""
+FAULTS = pytest.mark.parametrize("fault", ["os._exit(1)", "hang()"])
+
+
+def compare(project, fault, read, *args):
+    project.tests(SUITE.format(fault)).plain(*args)
+    expected = read()
+    project.run("-n2", "--timeout=1.5", *args).expect("2 failed, 2 passed, 1 skipped")
+    assert read() == expected
+    return expected
+
+
+@FAULTS
+def test_html(anywhere, fault):
+    def read():
+        page = (anywhere.path / "report.html").read_text()
+        tests = json.loads(html.unescape(re.search(r'data-jsonblob="(.*?)"', page)[1]))["tests"]
+        heading = re.search(r'class="run-count">(\d+) tests', page)[1]
+        return heading, {name: [run["result"] for run in runs] for name, runs in tests.items()}
+
+    anywhere.plugins += ["pytest_html.plugin", "metadata"]
+    heading, results = compare(anywhere, fault, read, "--html=report.html")
+    assert (heading, results["test_it.py::test_fault"]) == ("4", ["Failed"])
+
+
+@FAULTS
+def test_reportlog(anywhere, fault):
+    def read():
+        lines = map(json.loads, (anywhere.path / "log.jsonl").read_text().splitlines())
+        reports = [line for line in lines if line["$report_type"] == "TestReport"]
+        return sorted((report["nodeid"], report["when"], report["outcome"]) for report in reports)
+
+    anywhere.plugins.append("pytest_reportlog")
+    assert len(compare(anywhere, fault, read, "--report-log=log.jsonl")) == 15
+
+
+@FAULTS
+def test_allure(anywhere, fault):
+    def read():
+        results = [json.loads(f.read_text()) for f in anywhere.path.glob("allure/*-result.json")]
+        status = {"broken": "failed"}
+        return sorted(
+            (r["fullName"], r["historyId"], status.get(r["status"], r["status"])) for r in results
+        )
+
+    anywhere.plugins.append("allure_pytest")
+    assert len(compare(anywhere, fault, read, "--alluredir=allure", "--clean-alluredir")) == 5
+
+
+@FAULTS
+def test_sugar(anywhere, fault):
+    anywhere.plugins.append("sugar")
+    anywhere.tests(SUITE.format(fault))
+    for result in (
+        anywhere.plain("--force-sugar"),
+        anywhere.run("--force-sugar", "-n2", "--timeout=1.5"),
+    ):
+        totals = re.findall(r"^ +(\d \w+)$", re.sub(r"\x1b\[\d*m", "", result.out), re.M)
+        assert (totals, result.code) == (["2 passed", "2 failed", "1 skipped"], 1)
+        assert "100%" in result.out
+
+
+SNAPSHOTS = """
+    def test_a(snapshot): assert snapshot == "a{0}"
+    def test_fault(snapshot):
+        if noted("fault"): os._exit(1)
+        assert snapshot == "fault"
+    def test_b(snapshot): assert snapshot == "b{0}"
+    def test_c(snapshot): assert snapshot == "c{0}"
+"""
+
+
+def test_syrupy(anywhere):
+    anywhere.plugins.append("syrupy")
+    file = anywhere.path / "__snapshots__/test_it.ambr"
+    anywhere.tests(SNAPSHOTS.format(2)).plain("--snapshot-update")
+    expected = file.read_text()
+    unused = "    def test_gone(snapshot): assert snapshot == 'gone'"
+    anywhere.tests(SNAPSHOTS.format(1) + unused).plain("--snapshot-update")
+
+    anywhere.tests(SNAPSHOTS.format(1)).same_as_plain().expect(
+        "4 passed", "1 snapshot unused", code=1
+    )
+    anywhere.run("-n2", "--snapshot-update").expect("4 passed", "1 unused snapshot deleted")
+    anywhere.tests(SNAPSHOTS.format(2)).write("fault.notes", "true\n")
+    assert anywhere.run("-n2", "--snapshot-update").code == 1
+    assert file.read_text() == expected

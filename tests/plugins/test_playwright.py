@@ -1,0 +1,43 @@
+import shutil
+
+import pytest
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
+@pytest.mark.parametrize("stuck", ["page.wait_for_timeout(3_600_000)", "hang_holding_the_gil()"])
+def test_a_browser_is_gone_when_its_hang_is_reported(both, stuck):
+    both.plugins.append("playwright")
+    del both.env["TMPDIR"]  # Chromium puts a socket there, whose path must be short.
+    both.conftest(f"""
+        @pytest.fixture(scope="session")
+        def base_url(): return None
+        @pytest.fixture(scope="session")
+        def browser_type_launch_args():
+            offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
+            return {{"executable_path": {CHROMIUM!r}, "args": offline}}
+        def pytest_runtest_logreport(report):
+            if report.failed and report.when == "call" and not worker():
+                note("alive", [pid for pid in noted("tree")[0] if os.path.exists(f"/proc/{{pid}}")])
+    """).tests(f"""
+        import glob
+        def descendants(pid):
+            files = glob.glob(f"/proc/{{pid}}/task/*/children")
+            children = [child for file in files for child in open(file).read().split()]
+            return children + [below for child in children for below in descendants(child)]
+        def test_leaves_an_artifact():
+            os.makedirs("test-results"); open("test-results/kept", "w").close()
+        @pytest.mark.timeout(10)
+        def test_hangs(page):
+            page.set_content("<h1>ready</h1>")
+            note("tree", [pid for pid in descendants(os.getppid()) if int(pid) != os.getpid()])
+            {stuck}
+        def test_next(): assert os.path.exists("test-results/kept")
+    """)
+    both.write("test-results/stale", "")
+    both.run("--warden-grace=2").expect(
+        "1 failed, 2 passed", "Timeout", "chromium", "--type=renderer"
+    )
+    assert len(both.notes("tree")[0]) > 3
+    assert both.notes("alive") == [[]]

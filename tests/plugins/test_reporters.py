@@ -1,0 +1,75 @@
+"""Reporting plugins that know nothing of workers."""
+
+import pytest
+
+SUITE = (
+    "def test_a(): pass\ndef test_crashes(): os._exit(1)\ndef test_b(): pass\ndef test_c(): pass"
+)
+EXPECTED = ["test_a passed", "test_b passed", "test_c passed", "test_crashes failed"]
+OPTION = """
+def pytest_addoption(parser): parser.addoption("--results")
+def line(report): return f"{report.head_line} {report.outcome}\\n" * (report.when == "call")
+"""
+STREAMING = """
+class Writer:
+    def __init__(self, path): self.file = open(path, "w", buffering=1)
+    def pytest_runtest_logreport(self, report): self.file.write(line(report))
+    def pytest_unconfigure(self): self.file.close()
+def pytest_configure(config):
+    if config.option.results: config.pluginmanager.register(Writer(config.option.results))
+"""
+APPENDING = """
+def pytest_configure(config):
+    global path
+    path = config.option.results
+def pytest_runtest_logreport(report):
+    if path:
+        with open(path, "a") as file: file.write(line(report))
+"""
+AT_THE_END = """
+lines = []
+def pytest_runtest_logreport(report): lines.append(line(report))
+def pytest_collection_modifyitems(items): pass
+def pytest_sessionfinish(session):
+    with open(session.config.option.results, "a") as file: file.writelines(lines)
+"""
+WITH_A_FIXTURE = STREAMING + "import pytest\n@pytest.fixture\ndef extra(): pass"
+PLUGINS = {
+    "streaming": STREAMING,
+    "appending": APPENDING,
+    "at the end": AT_THE_END,
+    "with a fixture": WITH_A_FIXTURE,
+}
+
+
+def results(project):
+    return sorted((project.path / "results").read_text().splitlines())
+
+
+@pytest.mark.parametrize("start", ["auto", "fork", "spawn"])
+@pytest.mark.parametrize("plugin", PLUGINS.values(), ids=PLUGINS)
+def test_each_result_is_written_once(project, start, plugin):
+    project.write("reporter.py", OPTION + plugin).tests(SUITE)
+    project.run("-n2", "-preporter", "--results=results", f"--warden-start={start}")
+    assert results(project) == EXPECTED
+
+
+def test_also_when_a_conftest_registers_it(both):
+    both.conftest(OPTION + STREAMING).tests(SUITE).run("-n2", "--results=results")
+    assert results(both) == EXPECTED
+
+
+def test_a_conftests_hook_runs_in_both_places_and_can_tell_which(both):
+    both.conftest("""
+        def pytest_runtest_logreport(report):
+            if report.when == "call": note("where", os.getenv("PYTEST_WARDEN_WORKER"))
+    """).tests("def test_a(): pass")
+    both.run().expect("1 passed")
+    assert both.notes("where") == ["1", None]
+
+
+def test_a_named_plugin_can_be_turned_off_in_workers_with_its_flags_in_addopts(both):
+    both.write("reporter.py", OPTION + APPENDING + "def pytest_runtest_setup(): pass").tests(SUITE)
+    both.write("pytest.ini", "[pytest]\naddopts = -p reporter --results results")
+    both.run("-n2", "--warden-disable-worker-plugin=reporter").expect("1 failed, 3 passed")
+    assert results(both) == EXPECTED

@@ -1,0 +1,103 @@
+"""Plugins that change how tests run: results match a plain run's, also after a kill."""
+
+import pytest
+
+FAULT = """
+        def test_fault():
+            if worker(): os._exit(1)
+            assert False
+"""
+
+
+def test_django_has_a_database_for_each_worker(anywhere):
+    anywhere.plugins.append("django")
+    anywhere.write(
+        "settings.py",
+        """
+        INSTALLED_APPS = ["django.contrib.auth", "django.contrib.contenttypes"]
+        DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db", "TEST": {"NAME": "test_db"}}}
+        """,
+    ).tests(
+        FAULT
+        + """
+        from django.contrib.auth.models import Group
+        from django.db import connection
+        @pytest.mark.django_db(transaction=True)
+        @pytest.mark.parametrize("n", range(4))
+        def test_db(n):
+            Group.objects.create(name="unique"); time.sleep(0.1)
+            assert Group.objects.count() == 1
+            note("names", [worker(), connection.settings_dict["NAME"]])
+    """
+    )
+    anywhere.same_as_plain("--ds=settings").expect("1 failed, 4 passed")
+    assert all(name == f"test_db_{worker}" for worker, name in anywhere.notes("names"))
+
+
+@pytest.mark.parametrize(("plugin", "marker"), [("asyncio", "asyncio"), ("anyio", "anyio")])
+def test_async_tests(both, plugin, marker):
+    both.plugins.append(plugin)
+    both.tests(f"""
+        import asyncio
+        @pytest.fixture
+        def anyio_backend(): return "asyncio"
+        @pytest.mark.{marker}
+        @pytest.mark.parametrize("n", range(4))
+        async def test_async(n):
+            await asyncio.sleep(3600 if n == 0 and worker() else 0)
+            assert n > 1
+    """)
+    out = both.same_as_plain("--timeout=1").expect("2 failed, 2 passed", "Timeout").out
+    assert "in test_async\n    await asyncio.sleep" in out
+
+
+def test_hypothesis_and_mock(anywhere):
+    anywhere.plugins += ["hypothesispytest", "pytest_mock"]
+    anywhere.tests(
+        FAULT
+        + """
+        from hypothesis import given, strategies
+        @given(strategies.integers())
+        def test_holds(n): assert n == n
+        @given(strategies.integers())
+        def test_falsified(n): assert n < 50
+        def test_mocks(mocker):
+            mocker.patch("os.getcwd", return_value="elsewhere")
+            assert os.getcwd() == "elsewhere"
+    """
+    )
+    result = anywhere.same_as_plain("--hypothesis-show-statistics")
+    result.expect("2 failed, 2 passed", "n=50", "test_it.py::test_holds:")
+
+
+def test_randomly_has_one_order_and_one_seed(anywhere):
+    anywhere.plugins.append("randomly")
+    anywhere.tests(
+        FAULT
+        + """
+        import random
+        @pytest.mark.parametrize("n", range(12))
+        def test_draws(n): note("drawn", [n, random.random()])
+    """
+    )
+    seed = anywhere.run("-n2").out.partition("--randomly-seed=")[2].split()[0]
+    parallel = anywhere.notes("drawn")
+    anywhere.forget_notes()
+    anywhere.plain("-p", "no:cacheprovider", f"--randomly-seed={seed}")
+    anywhere.run(f"--randomly-seed={seed}").expect("1 failed, 12 passed")
+    plain, single = anywhere.notes("drawn")[:12], anywhere.notes("drawn")[12:]
+    assert (single, sorted(parallel)) == (plain, sorted(plain))
+
+
+def test_order(anywhere):
+    anywhere.plugins.append("pytest_order")
+    anywhere.tests(
+        FAULT
+        + """
+        @pytest.mark.parametrize("n", [pytest.param(n, marks=pytest.mark.order(n)) for n in (3, 0, 5, 2, 1, 4)])
+        def test_placed(n): note("ran", [n, worker()]); wait_for("ran", 2 if worker() else 0); time.sleep(0.05 * n)
+    """
+    )
+    anywhere.same_as_plain().expect("1 failed, 6 passed")
+    order = [n for n, _ in anywhere.notes("ran")]
+    assert sorted(order[:2]) + order[2:] == list(range(6))

@@ -1,0 +1,100 @@
+import pytest
+
+RECORD = """
+    @pytest.fixture(autouse=True)
+    def record(request):
+        note("ran", [request.node.name, worker()])
+"""
+
+
+def test_one_worker_keeps_pytests_order_and_fixture_life(both):
+    both.conftest("""
+        @pytest.fixture(scope="session", params="ab")
+        def backend(request):
+            note("log", "up " + request.param); yield; note("log", "down " + request.param)
+        @pytest.fixture(scope="module")
+        def module(request):
+            note("log", "up " + request.module.__name__); yield; note("log", "down")
+        def pytest_runtest_call(item): note("log", item.nodeid)
+    """)
+    for name in "xy":
+        both.write(
+            f"test_{name}.py",
+            """
+            @pytest.mark.warden_serial
+            def test_serial(module): pass
+            def test_backend(backend, module): pass
+            @pytest.mark.warden_lock("db")
+            def test_slow(): time.sleep(0.05)
+            """,
+        )
+    both.plain()
+    expected = both.notes("log")
+    for _ in ("without history", "with history"):
+        both.forget_notes()
+        both.run().expect("8 passed")
+        assert both.notes("log") == expected
+
+
+@pytest.mark.parametrize("args", [[], ["--warden-work-stealing", "--warden-chunk-size=50"]])
+def test_no_test_is_held_hostage_behind_a_slow_one(both, args):
+    both.tests("""
+        def test_slow(): wait_for("ran", 19)
+        @pytest.mark.parametrize("n", range(19))
+        def test_quick(n): note("ran")
+    """)
+    both.run("-n2", *args).expect("20 passed", "across 2 worker(s)")
+
+
+def test_the_second_run_starts_with_the_longest(project):
+    project.conftest(RECORD).tests("""
+        @pytest.mark.parametrize("n", range(6))
+        def test_short(n): time.sleep(0.01)
+        def test_long_a(): time.sleep(0.4)
+        def test_long_b(): time.sleep(0.3)
+    """)
+    project.run("-n2")
+    project.forget_notes()
+    project.run("-n2").expect("8 passed")
+    first = {worker: name for name, worker in reversed(project.notes("ran"))}
+    assert first == {"gw0": "test_long_a", "gw1": "test_long_b"}
+
+
+def test_a_costly_module_fixture_is_set_up_once_when_history_knows_it(project):
+    for name, count in [("a", 2), ("b", 7), ("c", 3), ("d", 4)]:
+        project.write(
+            f"test_{name}.py",
+            f"""
+            @pytest.fixture(scope="module")
+            def db(): note("up", __name__); time.sleep(0.6)
+            @pytest.mark.parametrize("n", range({count}))
+            def test_it(db, n): time.sleep(0.005)
+            """,
+        )
+    project.run("-n2")
+    project.forget_notes()
+    project.run("-n2").expect("16 passed")
+    assert sorted(project.notes("up")) == ["test_a", "test_b", "test_c", "test_d"]
+
+
+def test_failed_tests_go_first_on_every_worker(project):
+    project.conftest(RECORD).tests("""
+        @pytest.mark.parametrize("n", range(10))
+        def test_it(n): time.sleep(0.02); assert n < 8
+    """)
+    project.run("-n2")
+    project.forget_notes()
+    project.run("-n2", "--ff").expect("2 failed, 8 passed")
+    first = {worker: name for name, worker in reversed(project.notes("ran"))}
+    assert first == {"gw0": "test_it[8]", "gw1": "test_it[9]"}
+
+
+def test_chunks_come_from_one_queue(both):
+    both.conftest(RECORD).tests("""
+        @pytest.mark.parametrize("n", range(12))
+        def test_it(n): wait_for("ran", 2); time.sleep(0.02)
+    """)
+    result = both.run("-n2", "--warden-work-stealing", "--warden-chunk-size=2")
+    result.expect("12 passed", "2 worker(s) (work-stealing scheduling)", "across 2 worker(s)")
+    on = dict(both.notes("ran"))
+    assert [on[f"test_it[{n}]"] for n in range(4)] == ["gw0", "gw0", "gw1", "gw1"]

@@ -1,0 +1,55 @@
+#!/usr/bin/env python3
+"""Checks that each test of three real suites gets plain pytest's outcome under --warden."""
+
+import argparse
+import collections
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import suites
+
+Outcomes = collections.Counter[tuple[str, ...]]
+
+
+def run(suite: suites.Suite, *args: str) -> tuple[Outcomes, str]:
+    junit = suites.WORK / "compare.xml"
+    junit.unlink(missing_ok=True)
+    command = [*suites.pytest_command("warden"), f"--junitxml={junit}", *args, *suite.args]
+    # Without it, a parametrize over a set has other ids in each run.
+    env = suites.environment() | {"PYTHONHASHSEED": "1"}
+    done = subprocess.run(command, cwd=suite.folder, env=env, capture_output=True, text=True)
+    outcomes: Outcomes = collections.Counter([("exit code", str(done.returncode))])
+    for case in ElementTree.parse(junit).iter("testcase"):
+        marks = [f"{c.tag} {c.get('type', '')}" for c in case if c.tag != "properties"]
+        outcomes[case.get("classname", ""), case.get("name", ""), *marks] += 1
+    lines = done.stdout.splitlines()
+    hazards = [line for line in lines if "not forking" in line]
+    return outcomes, " ".join([lines[-1].strip("= "), *hazards])
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="SUITE", help="click, networkx or pandas")
+    parser.add_argument("--no-install", action="store_true", help="use what is installed")
+    options = parser.parse_args()
+    if not options.no_install:
+        suites.install()
+    different = False
+    for name, suite in suites.real().items():
+        if options.names and name not in options.names:
+            continue
+        expected, summary = run(suite)
+        print(f"{name}, plain: {summary}", flush=True)
+        for start in ("auto", "fork", "spawn"):
+            outcomes, summary = run(suite, "--warden", "-n2", f"--warden-start={start}")
+            print(f"{name}, {start}: {'same' if outcomes == expected else 'DIFFERENT'}: {summary}")
+            for sign, only in (("-", expected - outcomes), ("+", outcomes - expected)):
+                for outcome in list(only)[:10]:
+                    print(f"  {sign} {' '.join(outcome)}")
+            different |= outcomes != expected
+    return int(different)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
