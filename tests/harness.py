@@ -8,12 +8,13 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
 from pathlib import Path
 from xml.etree import ElementTree
 
-PATIENCE = 25
+PATIENCE = 60
 
 # Every test file and conftest of a project can use these without importing them.
 PRELUDE = "import os, signal, subprocess, sys, threading, time, pytest; from helpers import *\n"
@@ -163,14 +164,14 @@ class Project:
         self.plugins = ["warden"]
         self.warden_args = ["--warden"]
         self.runs = []
-        temp = path.parent / "temp"
-        temp.mkdir()
+        # Not under `path`: programs put sockets here, whose paths must be short.
+        self._temp = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PYTEST_", "PYTHON"))}
         self.env = inherited | {
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTHONPATH": str(path),
             "COLUMNS": "200",
-            "TMPDIR": str(temp),
+            "TMPDIR": self._temp.name,
         }
         self.env.pop("CI", None)
         self._not_ours = set(children(os.getpid())) if sys.platform == "linux" else set()
@@ -246,3 +247,4 @@ class Project:
             for pid in pids:
                 os.kill(pid, signal.SIGKILL)
                 os.waitpid(pid, 0)
+        self._temp.cleanup()

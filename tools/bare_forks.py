@@ -74,6 +74,8 @@ class _Counter:
 
     def pytest_runtest_logreport(self, report):
         if report.when == "call" or not report.passed:
-            expected = {"skipped": "xfailed", "passed": "xpassed"} if hasattr(report, "wasxfail") else {}
+            expected = (
+                {"skipped": "xfailed", "passed": "xpassed"} if hasattr(report, "wasxfail") else {}
+            )
             outcome = expected.get(report.outcome, report.outcome)
             self.counts["errors" if report.failed and report.when != "call" else outcome] += 1

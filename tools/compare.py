@@ -22,7 +22,7 @@ def run(suite: suites.Suite, *args: str) -> tuple[Outcomes, str]:
     outcomes: Outcomes = collections.Counter([("exit code", str(done.returncode))])
     for case in ElementTree.parse(junit).iter("testcase"):
         marks = [f"{c.tag} {c.get('type', '')}" for c in case if c.tag != "properties"]
-        outcomes[case.get("classname", ""), case.get("name", ""), *marks] += 1
+        outcomes.update([(case.get("classname", ""), case.get("name", ""), *marks)])
     lines = done.stdout.splitlines()
     hazards = [line for line in lines if "not forking" in line]
     return outcomes, " ".join([lines[-1].strip("= "), *hazards])

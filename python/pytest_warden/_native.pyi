@@ -11,6 +11,9 @@ def physical_cpus() -> int: ...
 def exit_interpreter() -> NoReturn:
     """Shuts Python down in full, and exits with 0, without unwinding the stack."""
 
+def exit_process() -> NoReturn:
+    """Exits with 0 through the C library, so that its files are flushed too."""
+
 # These four exist on Unix only.
 def fork_origin() -> Origin | Link:
     """Forks the root keeper. Returns in the controller, and again in each worker forked from it."""

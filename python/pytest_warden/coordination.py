@@ -89,7 +89,7 @@ def _run_once(key: str, folder: Path, fn: Callable[[], Any], owner: Owner) -> An
             try:
                 with owner.setting_up():
                     shared = {"value": _produce(key, fn, owner)}
-            except (Exception, *_OUTCOMES.values()) as error:
+            except (Exception, pytest.skip.Exception, pytest.fail.Exception) as error:
                 # A timeout is this caller's alone: the next one tries afresh.
                 if not getattr(error, "ends_worker", False):
                     _publish(record, {"error": _freeze(error)})

@@ -15,7 +15,7 @@ from typing import TypeVar
 import pytest
 
 from pytest_warden import _native
-from pytest_warden.private import capture, parser
+from pytest_warden.private import parser
 
 T = TypeVar("T")
 
@@ -54,7 +54,6 @@ class Settings:
     max_crashes: int | None
     max_failures: int
     disabled_plugins: list[str]
-    live_output: bool
     slow_after: float = SLOW_AFTER
 
     @property
@@ -190,7 +189,6 @@ def read(config: pytest.Config, options: argparse.Namespace) -> Settings:
         ),
         max_failures=max(0, options.maxfail or 0),
         disabled_plugins=[*(options.warden_disable_worker_plugin or ()), *disabled],
-        live_output=not capture.is_on(config) or capture.logs_live(config),
     )
 
 

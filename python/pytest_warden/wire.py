@@ -10,7 +10,7 @@ MAX_TEXT = 4 << 20
 MAX_MESSAGE = 64 << 20
 _TEXT_WHEN_OVER = 1 << 12
 _MAX_DEPTH = 40
-_SCALARS = (type(None), bool, int, float, complex)
+_SCALARS = {type(None), bool, int, float, complex}
 
 # Bound now, so that a test that patches the standard library does not reach them.
 pack = marshal.dumps
@@ -32,7 +32,7 @@ def _cut(head: str, length: int, tail: str, unit: str) -> str:
 def plain(value: Any, limit: int = MAX_TEXT, depth: int = 0) -> Any:
     """The value in built-in types only, with long texts cut and all else as its ``repr``."""
     kind = type(value)
-    if kind in _SCALARS:
+    if kind in _SCALARS or (kind is str and len(value) <= limit):
         return value
     if issubclass(kind, str):
         text = str.__str__(value)
@@ -62,6 +62,14 @@ def plain_or_text(value: object) -> object:
 def pack_any(value: object) -> bytes:
     payload = pack(plain(value))
     return payload if len(payload) <= MAX_MESSAGE else pack(plain(value, _TEXT_WHEN_OVER))
+
+
+def pack_texts(value: Any) -> bytes:
+    """Quicker, for a value made of numbers and short texts, though perhaps of their subclasses."""
+    try:
+        return pack(value)
+    except ValueError:
+        return pack_any(value)
 
 
 def read_text(fd: int) -> str:

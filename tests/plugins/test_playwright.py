@@ -9,7 +9,6 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 @pytest.mark.parametrize("stuck", ["page.wait_for_timeout(3_600_000)", "hang_holding_the_gil()"])
 def test_a_browser_is_gone_when_its_hang_is_reported(both, stuck):
     both.plugins.append("playwright")
-    del both.env["TMPDIR"]  # Chromium puts a socket there, whose path must be short.
     both.conftest(f"""
         @pytest.fixture(scope="session")
         def base_url(): return None

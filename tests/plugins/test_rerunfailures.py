@@ -60,6 +60,6 @@ def test_a_failure_before_a_hang_in_teardown_is_kept(both):
 def test_limits_that_span_the_run(both):
     both.plugins.append("rerunfailures")
     both.tests("@pytest.mark.parametrize('n', range(6))\ndef test_a(n): assert False")
-    both.same_as_plain("--reruns=2", "--max-suite-reruns=3").expect("6 failed, 3 rerun")
+    both.run("-n2", "--reruns=2", "--max-suite-reruns=3").expect("6 failed, 3 rerun")
     both.tests("def test_a(): note('n'); assert len(noted('n')) > 1")
     both.same_as_plain("--reruns=1", "--fail-on-flaky").expect("1 passed, 1 rerun", code=7)

@@ -69,9 +69,7 @@ def test_hostile_ids(both):
     """)
     for _ in range(2):
         out = (
-            both.run("-n2", f"-o{escaping}=1", "-pno:cacheprovider")
-            .expect("5 passed", r"test_id[two\nlines] PASSED")
-            .out
+            both.run("-n2", f"-o{escaping}=1").expect("5 passed", r"test_id[two\nlines] PASSED").out
         )
         assert "\x1b" not in out
     assert len(both.notes("ran")) == 10
@@ -98,3 +96,19 @@ def test_a_run_without_tests_is_plain_pytests(project, flag):
     assert supervised.code == plain.code == 0
     assert "test_a" in supervised.out or flag in ("--fixtures", "--help", "--markers")
     assert len(supervised.out.splitlines()) <= len(plain.out.splitlines()) + 3
+
+
+def test_modules_are_compiled_ahead_without_losing_their_warnings(project):
+    project.write(
+        "test_a.py",
+        """
+        import glob
+        while len(os.sched_getaffinity(0)) > 1 and not glob.glob("__pycache__/test_b.*.pyc"):
+            time.sleep(0.01)
+        """,
+    )
+    project.write("test_b.py", "assert worker()\ndef test_b(): assert [1] == [2]")
+    project.write("test_c.py", "def test_c(): assert (False, 'a tuple')")
+    project.write("test_d.py", "def test_d(: pass")
+    result = project.run("--continue-on-collection-errors")
+    result.expect("1 failed, 1 passed, 1 warning, 1 error", "At index 0 diff", "always true")

@@ -12,7 +12,9 @@ def test_own_value(n):
 PER_WORKER = {
     "environ": 'x = os.environ.get("PYTEST_XDIST_WORKER")',
     "environb": 'x = os.environb[b"PYTEST_XDIST_WORKER"]',
-    "environ copy": 'x = os.environ.copy()["PYTEST_XDIST_WORKER"]',
+    "environ copy": "x = dict(os.environ)",
+    "temporary name": "import tempfile; x = tempfile.mktemp()",
+    "removed file's name": "import tempfile; x = tempfile.NamedTemporaryFile().name",
     "pid": "x = os.getpid()",
     "imported pid": "from os import getpid; x = getpid()",
     "uuid": "import uuid; x = uuid.uuid4()",
@@ -98,6 +100,8 @@ value = int
         "import logging; logging.basicConfig(); logging.warning('at import')",
         "import random; random.seed(1); random.random()",
         "open('helpers.py').read(); subprocess.run(['true'])",
+        "import tempfile; tempfile.TemporaryDirectory().cleanup()",
+        "own = {k: v for k, v in os.environ.items() if k.startswith('APP_')}",
         "t = threading.Thread(); t.start(); t.join()",
     ],
 )

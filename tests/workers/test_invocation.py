@@ -137,14 +137,18 @@ def test_a_test_can_run_pytest_itself(both):
     both.run("-n2").expect("3 passed")
 
 
-def test_exit_handlers_run_and_open_files_are_flushed(every):
+def test_what_python_does_at_exit_happens_in_every_worker(every):
     every.tests("""
         import atexit
+        class Finalised:
+            def __del__(self, write=os.write, fd=1): write(fd, b"finalised\\n")
         kept = []
-        def test_leaves_work_for_the_exit():
+        @pytest.mark.parametrize("n", range(2))
+        def test_leaves_work_for_the_exit(n):
             atexit.register(note, "exit")
-            kept.append(open("unflushed", "w"))
+            kept.extend([open(f"unflushed{n}", "w"), Finalised()])
             kept[0].write("text")
     """)
-    every.run().expect("1 passed")
-    assert (every.notes("exit"), (every.path / "unflushed").read_text()) == ([True], "text")
+    assert every.run("-n2", "-s").expect("2 passed").out.count("finalised") == 2
+    assert every.notes("exit") == [True, True]
+    assert [file.read_text() for file in every.path.glob("unflushed*")] == ["text", "text"]

@@ -155,8 +155,8 @@ impl Schedule {
         self.recall(slot, self.places[slot].handed.len() - usize::from(running));
         let place = &mut self.places[slot];
         if place.state == State::Open {
- place.state = State::Starting;
-}
+            place.state = State::Starting;
+        }
         place.lasting.clear();
         place.bound.len() + place.queue.len()
     }

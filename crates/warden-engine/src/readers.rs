@@ -1,10 +1,10 @@
 //! The threads that block on one worker's descriptors, so that the pool's thread never does.
 
 use std::io::{self, PipeReader, Read};
-use std::sync::Arc;
 use std::sync::mpsc::Sender;
+use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use warden_core::frame::{Decoder, Marker};
 use warden_process::{ChannelReader, Notice, Notices};
@@ -14,15 +14,16 @@ use crate::outbox::Outbox;
 use crate::pool::Input;
 use crate::{Message, Stream};
 
-const READ_SIZE: usize = 1 << 16;
+const READ_SIZE: usize = 1 << 18;
 /// A line longer than this is passed on in parts.
 const LONGEST_LINE: usize = 1 << 20;
 
 /// A worker with this many tests leased will not need an answer soon...
-const DEEP_LEASE: usize = 48;
+const DEEP_LEASE: usize = 100;
 /// ...so its messages may gather for this long. Waking three threads for each would cost more
 /// than an empty test does.
-const GATHER: Duration = Duration::from_millis(8);
+const GATHER: Duration = Duration::from_millis(20);
+const QUIET: Duration = Duration::from_millis(500);
 
 /// News about one worker.
 pub(crate) enum News {
@@ -35,11 +36,33 @@ pub(crate) enum News {
 
 #[derive(Clone)]
 pub(crate) struct Readers {
-    pub worker: usize,
-    pub inputs: Sender<Input>,
+    worker: usize,
+    inputs: Sender<Input>,
+    /// When the worker last printed, and a way to end the gathering at that moment.
+    printed: Arc<(Mutex<Option<Instant>>, Condvar)>,
 }
 
 impl Readers {
+    pub fn new(worker: usize, inputs: Sender<Input>) -> Self {
+        Self { worker, inputs, printed: Arc::default() }
+    }
+
+    /// Not for a worker that prints: its output would run ahead of the tests that it belongs to.
+    fn gather(&self) {
+        let (printed, wake) = &*self.printed;
+        let quiet = |at: &mut Option<Instant>| at.is_none_or(|at| at.elapsed() > QUIET);
+        drop(wake.wait_timeout_while(printed.lock().expect("no holder panics"), GATHER, quiet));
+    }
+
+    fn let_messages_catch_up(&self) {
+        let (printed, wake) = &*self.printed;
+        let before = printed.lock().expect("no holder panics").replace(Instant::now());
+        if before.is_none_or(|at| at.elapsed() > QUIET) {
+            wake.notify_one();
+            thread::sleep(GATHER / 20);
+        }
+    }
+
     fn spawn(&self, read: impl FnOnce(&Self) -> News + Send + 'static) -> io::Result<()> {
         let this = self.clone();
         thread::Builder::new()
@@ -59,12 +82,11 @@ impl Readers {
         })
     }
 
-    /// With a `board`, messages are gathered while its lease is deep.
     pub fn messages(
         &self,
         mut channel: ChannelReader,
         marker: Marker,
-        board: Option<Arc<WorkerBoard>>,
+        board: Arc<WorkerBoard>,
     ) -> io::Result<()> {
         self.spawn(move |this| {
             let (mut decoder, mut bytes) = (Decoder::new(marker), vec![0; READ_SIZE]);
@@ -86,8 +108,8 @@ impl Readers {
                 if damaged || last {
                     return News::ChannelClosed { damaged };
                 }
-                if gather && board.as_ref().is_some_and(|board| board.leased() >= DEEP_LEASE) {
-                    thread::sleep(GATHER);
+                if gather && board.leased() >= DEEP_LEASE {
+                    this.gather();
                 }
             }
             News::ChannelClosed { damaged: false }
@@ -95,9 +117,10 @@ impl Readers {
     }
 
     pub fn output(&self, mut pipe: PipeReader, stream: Stream, to: Arc<Outbox>) -> io::Result<()> {
-        self.spawn(move |_| {
+        self.spawn(move |this| {
             let (mut line, mut bytes) = (Vec::new(), vec![0; READ_SIZE]);
             while let Some(length) = read_some(&mut pipe, &mut bytes) {
+                this.let_messages_catch_up();
                 let ended = bytes[..length].iter().rposition(|&byte| byte == b'\n');
                 let (whole, rest) = bytes[..length].split_at(ended.map_or(0, |at| at + 1));
                 line.extend(whole);

@@ -49,6 +49,4 @@ pub struct Settings {
     pub leaks: Leaks,
     pub history: Option<PathBuf>,
     pub quarantine: bool,
-    /// Workers print as they go, so their results must not lag behind their output.
-    pub live_output: bool,
 }

@@ -57,7 +57,6 @@ pub struct SettingsArgument {
     leaks: String,
     history: Option<PathBuf>,
     quarantine: bool,
-    live_output: bool,
 }
 
 impl From<SettingsArgument> for Settings {
@@ -75,7 +74,6 @@ impl From<SettingsArgument> for Settings {
             leaks: if given.leaks == "keep" { Leaks::Keep } else { Leaks::Kill },
             history: given.history,
             quarantine: given.quarantine,
-            live_output: given.live_output,
         }
     }
 }

@@ -20,6 +20,11 @@ pub fn exit_interpreter(_py: Python) {
     unsafe { ffi::Py_Exit(0) }
 }
 
+#[pyfunction]
+pub fn exit_process() {
+    std::process::exit(0)
+}
+
 pub fn exit_at_once(code: i32) -> ! {
     unsafe extern "C" {
         safe fn _exit(code: i32) -> !;

@@ -13,7 +13,7 @@ mod _native {
     #[pymodule_export]
     use super::engine::Engine;
     #[pymodule_export]
-    use super::interpreter::{exit_interpreter, logical_cpus, physical_cpus};
+    use super::interpreter::{exit_interpreter, exit_process, logical_cpus, physical_cpus};
     #[cfg(unix)]
     #[pymodule_export]
     use super::interpreter::{fork_origin, keep_root, nudge_signals, out_of_the_way};

@@ -11,8 +11,7 @@ import pytest
 from pytest_warden.controller.losses import Loss
 from pytest_warden.controller.nodes import Node
 from pytest_warden.controller.replay import Replay
-from pytest_warden.private import parser, reports, terminal
-from pytest_warden.private import session as private
+from pytest_warden.private import cache, parser, reports, terminal
 
 
 class Collection:
@@ -36,7 +35,7 @@ class Collection:
     def show(self, summary: dict[str, Any]) -> None:
         config = self._config
         parser.accept_ini_names(config, summary["ini"])
-        private.restore_cache_state(config, summary["cache"], self.ids)
+        cache.restore(config, summary["cache"], self.ids)
         self._early_warnings = summary["warnings"]
         for data in summary["reports"]:
             self._report(data)

@@ -49,6 +49,8 @@ class _Stream:
 
 
 class Display:
+    _counter: terminal.Counter
+
     def __init__(self, config: pytest.Config, on_closed: Callable[[], None]) -> None:
         self._config = config
         self._terminal = terminal.reporter(config)
@@ -56,6 +58,8 @@ class Display:
         self._total = self._started = self._ended = 0
         self._counted: dict[int, tuple[int, int | None]] = {}
         self._own_lines = False
+        self._dots: terminal.Dots | None = None
+        self._passed = ""
         self.footer: Footer | None = None
         self._stream = _Stream(sys.stdout, on_closed)
         if self._terminal:
@@ -63,7 +67,7 @@ class Display:
             self._stream = _Stream(self._file, on_closed)
             terminal.swap_file(self._terminal, self._stream)
 
-    def begin(self, total: int, live_output: bool, running: Callable[[], list[Node]]) -> None:
+    def begin(self, total: int, running: Callable[[], list[Node]]) -> None:
         self._total = total
         reporter = self._terminal
         if reporter is None or not terminal.is_stock(reporter):
@@ -71,10 +75,14 @@ class Display:
         self._own_lines = self._level >= 0
         hooks.remove(self._config, reporter, ["pytest_runtest_logstart"])
         hooks.replace(self._config, reporter, "pytest_runtest_logreport", self._report)
+        self._counter = terminal.Counter(reporter)
+        if self._level < 0 and terminal.prints_dots(reporter) and self._counter.is_stock:
+            self._dots = terminal.Dots(reporter)
         if self._level == 0:
             terminal.hide_percentage(reporter)
         writer = self._config.get_terminal_writer()
-        if self._own_lines and not live_output and self._stream.isatty() and writer.hasmarkup:
+        self._passed = writer.markup("PASSED", green=True)
+        if self._own_lines and self._stream.isatty() and writer.hasmarkup:
             self.footer = Footer(self._stream.write, total, lambda: self._ended, running)
 
     def end(self) -> None:
@@ -123,14 +131,22 @@ class Display:
             self._line(self._counted[node.attempt.test][0], node, "STARTED")
 
     def _report(self, report: pytest.TestReport) -> None:
-        reporter = self._terminal
+        if self._counter.count_silent(report):
+            return
+        reporter, node = self._terminal, report.__dict__.get("node")
         assert reporter
-        node = vars(report).get("node")
-        if self._level == 0 and node:
-            category, word = terminal.count(reporter, report)
+        # Another plugin's hook may have changed the report since it came.
+        passed = node and node.attempt.quiet is report and report.outcome == "passed"
+        passed = bool(passed) and report.when == "call" and "wasxfail" not in report.__dict__
+        if node and self._level == 0:
+            category, _, word = self._counter.count(report, passed)
+        elif passed and self._dots:
+            self._counter.count(report, is_plain_pass=True)
+            self._dots.write()
+            return
         else:
             # With a node, pytest would print xdist's form of the line.
-            vars(report).pop("node", None)
+            report.__dict__.pop("node", None)
             reporter.pytest_runtest_logreport(report)
             if node is None:
                 return
@@ -144,17 +160,19 @@ class Display:
             self._result(node, report, category, word)
 
     def _result(self, node: Node, report: pytest.TestReport, category: str, word: Any) -> None:
-        word, markup = word if isinstance(word, tuple) else (word, None)
         assert node.attempt
         started, ended = self._counted.get(node.attempt.test, (0, None))
         if ended is None and type(report) is pytest.TestReport and category != "rerun":
             ended = self._ended = self._ended + 1
             self._counted[node.attempt.test] = (started, ended)
+        self._line(ended or min(self._ended + 1, self._total), node, self._paint(category, word))
+
+    def _paint(self, category: str, word: Any) -> str:
+        if category == "passed" and word == "PASSED":
+            return self._passed
+        word, markup = word if isinstance(word, tuple) else (word, None)
         markup = markup or {_COLOURS.get(category, "yellow"): True}
-        number = ended or min(self._ended + 1, self._total)
-        self._line(
-            number, node, self._config.get_terminal_writer().markup(printable(word), **markup)
-        )
+        return self._config.get_terminal_writer().markup(printable(word), **markup)
 
     def _line(self, number: int, node: Node, word: str) -> None:
         assert node.attempt

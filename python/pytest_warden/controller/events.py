@@ -99,7 +99,9 @@ class Events:
 
     def on_note(self, worker: int, payload: bytes) -> None:
         node, (name, data) = self.nodes[worker], wire.unpack(payload)
-        if name in ("report", "made"):
+        if name == "quiet":
+            self.replay.quiet(node, *data)
+        elif name in ("report", "made"):
             self.replay.report(node, data, logged=name == "report")
         elif name == "warning":
             self.collection.replay_warning(data)

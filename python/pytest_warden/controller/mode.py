@@ -11,7 +11,7 @@ import pytest
 from pytest_warden import compat, settings, startup
 from pytest_warden.controller.launch import Launch
 from pytest_warden.controller.session import Controller
-from pytest_warden.private import terminal
+from pytest_warden.private import cache, terminal
 from pytest_warden.worker import marks
 
 
@@ -29,6 +29,7 @@ class ModeChoice:
             self._launch.close()
             config.option.numprocesses, config.option.dist = None, "no"
         elif chosen.workers or chosen.needs_supervision or self._launch.is_started:
+            cache.spare_new_first(config)
             self._supervise(config, chosen)
         else:
             self._in_process = True

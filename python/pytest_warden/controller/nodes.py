@@ -15,7 +15,7 @@ from pytest_warden.controller.launch import Launch
 from pytest_warden.private import capture, session, terminal
 from pytest_warden.settings import Settings
 
-_FOR_WORKERS = ("workers", "dist", "grace", "timeout", "func_only", "exit_limit")
+_FOR_WORKERS = ("workers", "dist", "grace", "timeout", "func_only", "exit_limit", "quarantine")
 
 
 @dataclasses.dataclass
@@ -28,6 +28,9 @@ class Attempt:
     # By phase: reports that have gone through the hooks, and reports that have not.
     logged: dict[str, pytest.TestReport] = dataclasses.field(default_factory=dict)
     unlogged: dict[str, pytest.TestReport] = dataclasses.field(default_factory=dict)
+    # The fields that its quiet reports share, and the latest of those.
+    common: dict[str, Any] = dataclasses.field(default_factory=dict)
+    quiet: pytest.TestReport | None = None
 
 
 class Node:

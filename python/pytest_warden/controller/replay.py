@@ -47,8 +47,7 @@ class Replay:
 
     def build(self, node: Node, data: dict[str, Any]) -> pytest.TestReport:
         assert node.attempt
-        data["worker_id"], data["item_index"] = node.gateway.id, node.attempt.test
-        data["testrun_uid"] = node.nodemanager.testrunuid
+        data |= _origin(node, node.attempt)
         # A worker that collected differently may know the test by another id.
         data["nodeid"] = node.attempt.nodeid
         report: Any = reports.deserialise(self._config, data)
@@ -62,6 +61,21 @@ class Replay:
             self._log(node.attempt, report)
         elif type(report) is pytest.TestReport:
             node.attempt.unlogged[report.when] = report
+
+    def quiet(self, node: Node, timing: tuple[Any, ...], keywords: object) -> None:
+        attempt = node.attempt
+        assert attempt
+        if keywords is not None:
+            attempt.common = reports.Quiet.common_fields(
+                attempt.nodeid, attempt.location, node=node, **_origin(node, attempt)
+            )
+            attempt.common["keywords"] = keywords
+        report = reports.Quiet.build(attempt.common, timing)
+        if node.is_condemned:
+            attempt.unlogged[report.when] = report
+        else:
+            attempt.logged[report.when] = attempt.quiet = report
+            self._hook.pytest_runtest_logreport(report=report)
 
     def _log(self, attempt: Attempt, report: pytest.TestReport) -> None:
         if type(report) is pytest.TestReport:
@@ -193,6 +207,12 @@ class Replay:
         self._hook.pytest_warning_recorded.call_historic(
             kwargs={"warning_message": record, "when": when, "nodeid": nodeid, "location": location}
         )
+
+
+def _origin(node: Node, attempt: Attempt) -> dict[str, object]:
+    """What xdist adds to a report."""
+    run = node.nodemanager.testrunuid
+    return {"worker_id": node.gateway.id, "item_index": attempt.test, "testrun_uid": run}
 
 
 def _category(module: str, name: str) -> type[Warning]:

@@ -7,12 +7,12 @@ import contextlib
 import gc
 import os
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import pytest
 
-from pytest_warden.controller import footer, watchdog
+from pytest_warden.controller import footer, precompile, watchdog
 from pytest_warden.controller.events import Events
 from pytest_warden.controller.launch import Launch
 from pytest_warden.controller.signals import Signals
@@ -39,6 +39,7 @@ class Controller:
         self._undo = contextlib.ExitStack()
         self._current: tuple[Any, ...] = ("",)
         self._estimated = 0.0
+        self._spare_work: Iterator[object] = iter(())
         config.add_cleanup(self._undo.close)
 
     def pytest_collection(self, session: pytest.Session) -> bool:
@@ -61,7 +62,9 @@ class Controller:
 
     def collect(self, already_reported: bool) -> None:
         events = self._events
+        self._spare_work = precompile.steps(self._config)
         self._pump(until=lambda: events.collected is not None)
+        self._spare_work = iter(())
         if events.collected and "ids" in events.collected and not already_reported:
             events.collection.show(events.collected)
         elif (
@@ -78,7 +81,7 @@ class Controller:
         self._pump(until=lambda: bool(events.planned_workers))
         if events.planned_workers:
             self._config.hook.pytest_warden_planned(session=session)
-            display.begin(len(events.collection.ids), self._settings.live_output, events.running)
+            display.begin(len(events.collection.ids), events.running)
             self._announce()
         self._finish()
         if session.testsfailed and not events.planned_workers:
@@ -165,8 +168,12 @@ class Controller:
         if display.footer and time.monotonic() > self._estimated + footer.REFRESH_SECONDS * 2:
             self._estimated = time.monotonic()
             launch.engine.estimate()
-        launch.bell.settimeout(footer.REFRESH_SECONDS if display.footer else None)
-        with contextlib.suppress(TimeoutError):
+        patience = footer.REFRESH_SECONDS if display.footer else None
+        # The first worker must have its input before anything keeps the controller busy.
+        launch.bell.settimeout(
+            0 if self._events.nodes and next(self._spare_work, None) else patience
+        )
+        with contextlib.suppress(TimeoutError, BlockingIOError):
             launch.bell.recv(4096)
         display.before_batch()
         self._pending.extend(launch.engine.events())
@@ -177,6 +184,9 @@ class Controller:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self) -> Generator[None]:
         self._undo.close()
+        if watchdog.pytest_is_the_program(self._config):
+            # pytest and Python would each walk every report in search of garbage on the way out.
+            gc.freeze()
         if self._settings.exit_limit and hasattr(self, "_events"):
             watchdog.bound_conftests(
                 self._config, self._settings.exit_limit, self._events.summary.error
@@ -185,9 +195,5 @@ class Controller:
 
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self, config: pytest.Config) -> None:
-        if not watchdog.pytest_is_the_program(config):
-            return
-        # Python would otherwise walk and free every report on its way out.
-        gc.freeze()
-        if self._settings.exit_limit:
+        if self._settings.exit_limit and watchdog.pytest_is_the_program(config):
             watchdog.bound_exit(self._settings.exit_limit)

@@ -50,7 +50,3 @@ def report_log_handler(config: pytest.Config) -> logging.StreamHandler[Any] | No
 
 def log_file_handler(config: pytest.Config) -> logging.FileHandler | None:
     return getattr(_logging(config), "log_file_handler", None)
-
-
-def logs_live(config: pytest.Config) -> bool:
-    return bool(_logging(config) and _logging(config)._log_cli_enabled())

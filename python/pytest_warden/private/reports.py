@@ -7,6 +7,8 @@ from typing import Any
 import pytest
 from _pytest._code.code import TerminalRepr
 
+from pytest_warden.private import hooks
+
 WAS_REPR = "$warden_was_repr"
 
 
@@ -29,3 +31,38 @@ def deserialise(config: pytest.Config, data: dict[str, Any]) -> Any:
         # These are reprs already, of which pytest has just taken the repr again.
         object.__setattr__(report.context, "kwargs", context["kwargs"])
     return report
+
+
+def is_serialised_by_pytest_alone(config: pytest.Config) -> bool:
+    """If so, ``Quiet`` reports need not go through the hooks, which would only copy them."""
+    names = ("pytest_report_to_serializable", "pytest_report_from_serializable")
+    return not any(hooks.foreign(config, name) for name in names)
+
+
+class Quiet:
+    """Most reports say only that a phase passed, and when. These travel as just that."""
+
+    _BLANK = vars(pytest.TestReport("", ("", 0, ""), {}, "passed", None, "call"))
+    _FIELDS = len(_BLANK)
+
+    @classmethod
+    def matches(cls, report: pytest.TestReport) -> bool:
+        fields = report.__dict__
+        return (
+            fields["outcome"] == "passed"
+            and len(fields) == cls._FIELDS
+            and type(report) is pytest.TestReport
+            and not (fields["longrepr"] or fields["sections"] or fields["user_properties"])
+        )
+
+    @staticmethod
+    def common_fields(nodeid: str, location: Any, **extra: object) -> dict[str, Any]:
+        return vars(pytest.TestReport(nodeid, location, {}, "passed", None, "call", **extra))  # type: ignore[arg-type]
+
+    @staticmethod
+    def build(common: dict[str, Any], timing: tuple[Any, ...]) -> pytest.TestReport:
+        report = object.__new__(pytest.TestReport)
+        report.__dict__ = fields = common.copy()
+        fields["when"], fields["duration"], fields["start"], fields["stop"] = timing
+        fields["sections"], fields["user_properties"] = [], []
+        return report

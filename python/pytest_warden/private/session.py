@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import pickle
+import functools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -71,46 +71,11 @@ def set_junit(config: pytest.Config, stand_in: Any) -> None:
     config.pluginmanager.register(stand_in)
 
 
-def _cache_plugins(config: pytest.Config) -> tuple[Any, Any, Any]:
-    get = config.pluginmanager.get_plugin
-    return get("lfplugin"), get("nfplugin"), get("stepwiseplugin")
+def remember_hook_proxies(session: pytest.Session) -> Callable[[], None]:
+    """pytest works out which conftests apply at each of a test's many hook calls.
 
-
-def _key(nodeid: str) -> Any:
-    """How the cache plugins know a test."""
-    if not hasattr(pytest.Item, "id"):
-        return nodeid
-    from _pytest.nodeid import NodeId
-
-    return NodeId.parse(nodeid)
-
-
-def put_first(config: pytest.Config) -> Callable[[str], bool] | None:
-    """Which tests ``--ff`` or ``--nf`` moved to the front, if either is in force."""
-    failed, new, _ = _cache_plugins(config)
-    if failed and config.getoption("failedfirst") and failed.lastfailed:
-        return lambda nodeid: _key(nodeid) in failed.lastfailed
-    if new and new.active:
-        known = set(config.cache.get("cache/nodeids", []))
-        return lambda nodeid: bool(known) and nodeid not in known
-    return None
-
-
-def cache_state(config: pytest.Config) -> bytes:
-    """What ``--lf`` and ``--sw`` learnt during collection. The controller saves it at the end."""
-    failed, _, stepwise = _cache_plugins(config)
-    names = ("cached_info", "lastfailed") if stepwise else ()
-    steps = {name: getattr(stepwise, name) for name in names if hasattr(stepwise, name)}
-    return pickle.dumps((failed and failed.lastfailed, steps))
-
-
-def restore_cache_state(config: pytest.Config, state: bytes, nodeids: list[str]) -> None:
-    failed, new, stepwise = _cache_plugins(config)
-    last_failed, steps = pickle.loads(state)
-    if failed:
-        failed.lastfailed = last_failed
-    if new:
-        known = set(map(str, new.cached_nodeids))
-        new.cached_nodeids.update(_key(nodeid) for nodeid in nodeids if nodeid not in known)
-    if stepwise:
-        vars(stepwise).update(steps)
+    Returns the function that forgets, for when the plugins change.
+    """
+    remembering = functools.cache(session.gethookproxy)
+    vars(session)["gethookproxy"] = remembering
+    return remembering.cache_clear

@@ -12,6 +12,8 @@ from pytest_warden.private import hooks
 
 Reporter = TerminalReporter
 
+_WIDEST_PROGRESS = len(" [1000000/1000000] ")
+
 
 def reporter(config: pytest.Config) -> Reporter | None:
     found: Reporter | None = config.pluginmanager.get_plugin("terminalreporter")
@@ -42,15 +44,33 @@ def silence(terminal: Reporter, session: pytest.Session) -> None:
         swap_file(terminal, file)
 
 
-def count(terminal: Reporter, report: pytest.TestReport) -> tuple[str, Any]:
-    """Counts a report without printing it. Returns its category and its word."""
-    config = terminal.config
-    category, letter, word = config.hook.pytest_report_teststatus(report=report, config=config)
-    terminal._tests_ran = True
-    terminal._add_stats(category, [report])
-    if letter or word:
-        terminal._progress_nodeids_reported.add(getattr(report, "id", report.nodeid))  # type: ignore[arg-type]
-    return category, word
+class Counter:
+    """Counts reports as the reporter would, without printing them."""
+
+    def __init__(self, terminal: Reporter) -> None:
+        self._terminal, self._config = terminal, terminal.config
+        self._stats = terminal.stats
+        self.is_stock = not hooks.foreign(self._config, "pytest_report_teststatus")
+        terminal._tests_ran = True
+
+    def count_silent(self, report: pytest.TestReport) -> bool:
+        """Counts a passed set-up or teardown, which is two reports in three. Refuses any other."""
+        silent = self._stats.get("")
+        if not (silent and self.is_stock and report.when != "call" and report.outcome == "passed"):
+            return False
+        silent.append(report)
+        return True
+
+    def count(self, report: pytest.TestReport, is_plain_pass: bool = False) -> tuple[str, str, Any]:
+        """Returns the report's category, letter and word."""
+        status: tuple[str, str, Any] = ("passed", ".", "PASSED")
+        if not (is_plain_pass and self.is_stock):
+            status = self._config.hook.pytest_report_teststatus(report=report, config=self._config)
+        self._terminal._add_stats(status[0], [report])
+        if status[1] or status[2]:
+            key: Any = getattr(report, "id", None) or report.nodeid
+            self._terminal._progress_nodeids_reported.add(key)
+        return status
 
 
 def hide_percentage(terminal: Reporter) -> None:
@@ -60,7 +80,7 @@ def hide_percentage(terminal: Reporter) -> None:
 def end_line(terminal: Reporter) -> None:
     """Dots leave a line open without ``ensure_newline`` knowing."""
     terminal.ensure_newline()
-    if terminal._tw.width_of_current_line:
+    if terminal._tw._current_line:
         terminal._tw.line()
 
 
@@ -91,3 +111,29 @@ def write_line(terminal: Reporter, line: str) -> None:
         writer.line(line)
     else:
         writer._file.write(f"{line}\n")
+
+
+class Dots:
+    """The dot of a passed test. The reporter measures the whole line again for each one."""
+
+    def __init__(self, terminal: Reporter) -> None:
+        self._terminal, self._writer = terminal, terminal._tw
+        self._dot = self._writer.markup(".", green=True)
+
+    def write(self) -> None:
+        terminal, writer = self._terminal, self._writer
+        writer._current_line += "."
+        writer._file.write(self._dot)
+        near_the_edge = len(writer._current_line) + _WIDEST_PROGRESS >= terminal._screen_width
+        if not terminal._show_progress_info:
+            writer._current_line = "."
+        elif near_the_edge and not terminal._is_last_item:
+            terminal._write_progress_information_if_past_edge()
+
+
+def prints_dots(terminal: Reporter) -> bool:
+    config: Any = terminal.config
+    own = (
+        config.get_verbosity("test_cases") if pytest.version_tuple >= (8, 1) else terminal.verbosity
+    )
+    return bool(own <= 0) and terminal._show_progress_info != "times"

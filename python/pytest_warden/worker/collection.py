@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_warden import wire
-from pytest_warden.private import parser, session
+from pytest_warden.private import cache, parser
 from pytest_warden.worker import reports
 from pytest_warden.worker.suite import Suite
 
@@ -41,7 +41,7 @@ class Collection:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
             self._reports.append(reports.serialise(self._config, report))
-        if items := sum(isinstance(node, pytest.Item) for node in report.result):
+        if items := sum(hasattr(node, "runtest") for node in report.result):
             self._items += items
             self._files.add(report.nodeid.partition("::")[0])
             units, now = min(self._units(), self._worker.input["workers"]), perf_counter()
@@ -59,19 +59,17 @@ class Collection:
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
         self._deselected.extend(item.nodeid for item in items)
 
-    def describe(self, pytest_session: pytest.Session) -> Suite | None:
+    def describe(self, session: pytest.Session) -> Suite | None:
         """``None`` when plain pytest would run no test."""
-        errors = (
-            pytest_session.testsfailed and not self._config.option.continue_on_collection_errors
-        )
-        if errors or not pytest_session.items:
+        errors = session.testsfailed and not self._config.option.continue_on_collection_errors
+        if errors or not session.items:
             return None
-        return Suite(self._config, pytest_session.items, self._worker.input["dist"])
+        return Suite(self._config, session.items, self._worker.input["dist"])
 
-    def send(self, pytest_session: pytest.Session, suite: Suite | None, forkable: bool) -> bool:
+    def send(self, session: pytest.Session, suite: Suite | None, forkable: bool) -> bool:
         """Returns whether this worker is to become the template."""
         self.is_sent = True
-        config, items = self._config, getattr(pytest_session, "items", [])
+        config, items = self._config, getattr(session, "items", [])
         lines = config.hook.pytest_report_collectionfinish(
             config=config, start_path=config.invocation_params.dir, items=items
         )
@@ -83,7 +81,7 @@ class Collection:
             "warnings": self.warnings,
             "lines": wire.plain(lines),
             "ini": parser.ini_names(config),
-            "cache": session.cache_state(config),
+            "cache": cache.state(config),
             "halt": self._worker.halt,
         }
         self._worker.link.collected(suite, forkable, wire.pack(summary))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import os
 import re
 import sys
@@ -46,6 +47,11 @@ class Culprits:
     def asker(self) -> FrameType | None:
         """The nearest frame outside the standard library."""
         return next((frame for frame, kind in self._frames() if kind != "python"), None)
+
+    def is_within(self, module: str) -> bool:
+        """Whether the call came through this module of the standard library."""
+        inner = itertools.takewhile(lambda pair: pair[1] == "python", self._frames())
+        return any(package(frame) == module for frame, _ in inner)
 
     def direct_caller(self) -> FrameType | None:
         """The calling frame, if it is the project's."""

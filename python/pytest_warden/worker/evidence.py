@@ -76,7 +76,7 @@ class Output:
         self._captures = capture.descriptor_captures(config)
         self._needed = capture.descriptors_in_use(config)
         self._log = _create(link, "log", os.O_APPEND)
-        self._logged = 0
+        self.logged = 0
         for stream in self._captures.values():
             stream.snap = functools.partial(_snap, stream.tmpfile.fileno())
         if handler := capture.report_log_handler(config):
@@ -89,7 +89,7 @@ class Output:
     def _attach(self, link: _native.Link) -> None:
         for kind, stream in self._captures.items():
             _replace_file(_copies_of(stream.tmpfile.fileno()), link, kind)
-        self._expected = {fd: _identity(fd) for fd in self._needed}
+        self._inodes = [_fstat(fd).st_ino for fd in self._needed]
 
     def renew(self, link: _native.Link) -> None:
         _replace_file([self._log], link, "log", os.O_APPEND)
@@ -105,21 +105,20 @@ class Output:
         if self._captures and not after_failure:
             return True
         try:
-            return all(_identity(fd) == file for fd, file in self._expected.items())
+            return [_fstat(fd).st_ino for fd in self._needed] == self._inodes
         except OSError:
             return False
 
     def forget_log(self) -> None:
-        if self._logged:
-            self._logged = 0
-            _ftruncate(self._log, 0)
+        self.logged = 0
+        _ftruncate(self._log, 0)
 
     def _copy_record(self, format_record: Any, record: logging.LogRecord) -> str:
         text: str = format_record(record)
-        if self._logged > wire.MAX_TEXT:
+        if self.logged > wire.MAX_TEXT:
             self.forget_log()
             _write(self._log, b"[warden: earlier records cut here]\n")
-        self._logged += _write(self._log, f"{text}\n".encode("utf-8", "replace"))
+        self.logged += _write(self._log, f"{text}\n".encode("utf-8", "replace"))
         return text
 
 
@@ -131,8 +130,9 @@ def _copies_of(fd: int) -> list[int]:
 
 def _snap(fd: int) -> str:
     """pytest's own would read gigabytes whole."""
+    if not _lseek(fd, 0, os.SEEK_END):
+        return ""
     text = wire.read_text(fd)
-    if text:
-        _lseek(fd, 0, os.SEEK_SET)
-        _ftruncate(fd, 0)
+    _lseek(fd, 0, os.SEEK_SET)
+    _ftruncate(fd, 0)
     return text

@@ -6,16 +6,17 @@ import contextlib
 import functools
 import os
 import random
-import sys
+import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 import pytest
 
 from pytest_warden import _native, wire
-from pytest_warden.worker import leftovers
+from pytest_warden.worker import audit, leftovers
 from pytest_warden.worker.culprits import Culprits, package, place
 from pytest_warden.worker.template import Seeding
 from pytest_warden.worker.turn import WRITING
@@ -92,16 +93,17 @@ class Watch:
         self._leftovers = leftovers.Leftovers(link.folder)
         self._undo = contextlib.ExitStack()
 
-        self._spy_method(type(os.environ), "__getitem__", self._environ_read)
+        self._spy_on_environ()
         self._spy_method(random.Random, "seed", self._generator_seeded)
         self._spy_method(threading.Thread, "start", self._thread_started)
         for module, name in ((os, "getpid"), (time, "time_ns")):
             self._spy(module, name, functools.partial(self._unique_value, module.__name__, name))
         for module, name in ((os, "urandom"), (os, "getrandom"), (random, "_urandom")):
             self._spy(module, name, self._entropy_used)
+        self._spy(tempfile, "mktemp", self._entropy_used)
         for name in _DRAWS:
             self._spy(random, name, self._drawn)
-        sys.addaudithook(self._audit)
+        self._undo.callback(audit.listen(self._audit))
 
     def watched(self, workerinput: dict[str, Any]) -> dict[str, Any]:
         watched = WatchedInput(workerinput)
@@ -122,9 +124,12 @@ class Watch:
         self._undo.close()
 
     def identity_read(self, what: str) -> None:
-        frame = self._culprits.asker() if self.active else None
-        if frame and package(frame) not in _KNOWN:
+        if self.active and (frame := self._stranger()):
             self._report(f"{what} is read before the tests run", place(frame))
+
+    def _stranger(self) -> FrameType | None:
+        frame = self._culprits.asker()
+        return frame if frame and package(frame) not in _KNOWN else None
 
     def _report(self, reason: str, where: tuple[str, int] | None) -> None:
         self.active = False
@@ -158,9 +163,30 @@ class Watch:
 
         self._replace(owner, name, spy)
 
-    def _environ_read(self, _environ: object, key: object) -> None:
-        if key in _IDENTITY:
-            self.identity_read("PYTEST_XDIST_WORKER")
+    def _spy_on_environ(self) -> None:
+        kind: Any = type(os.environ)
+        get, iterate = kind.__getitem__, kind.__iter__
+        listed: list[object] = []
+
+        def spy_iterate(environ: object) -> Iterator[object]:
+            for key in iterate(environ):
+                if self.active and key in _IDENTITY:
+                    listed.append(key)
+                yield key
+
+        def spy_get(environ: object, key: object) -> object:
+            __tracebackhide__ = True
+            value = get(environ, key)
+            if self.active and key in _IDENTITY:
+                if not any(key is seen for seen in listed):
+                    self.identity_read("PYTEST_XDIST_WORKER")
+                # Code that goes through all variables mostly looks for others, and drops this one.
+                elif isinstance(value, str) and (frame := self._stranger()):
+                    self._leftovers.identities.append((value, place(frame)))
+            return value
+
+        self._replace(kind, "__iter__", spy_iterate)
+        self._replace(kind, "__getitem__", spy_get)
 
     def _unique_value(self, module: str, name: str) -> None:
         # Libraries call these for their own ends, as logging does for every record.
@@ -168,7 +194,8 @@ class Watch:
             self._report(f"{module}.{name}() may make a per-worker name", place(frame))
 
     def _entropy_used(self, *_args: object, **_kwargs: object) -> None:
-        if frame := self._culprits.project_caller():
+        # What tempfile names is judged at the end, by whether anything of it is left.
+        if (frame := self._culprits.project_caller()) and not self._culprits.is_within("tempfile"):
             self._report("a random value is made before the tests run", place(frame))
 
     def _generator_seeded(
@@ -197,6 +224,8 @@ class Watch:
                 self._opened(os.path.abspath(args[0]), bool(args[2] & WRITING))
         elif event in ("tempfile.mkdtemp", "tempfile.mkstemp"):
             self._leftovers.paths[args[0]] = "a temporary file or folder", self._nearest_place()
+            if frame := self._culprits.project_caller():
+                self._leftovers.names.append((os.fsdecode(args[0]), frame.f_globals, place(frame)))
         elif event == "sqlite3.connect" and isinstance(args[0], (str, os.PathLike)):
             self._leftovers.opened[os.path.abspath(args[0])] = self._nearest_place()
         elif event == "socket.__new__":

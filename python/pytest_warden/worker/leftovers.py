@@ -33,6 +33,10 @@ class Leftovers:
         self.threads: dict[threading.Thread, Place] = {}
         self.paths: dict[Any, Leftover] = {}
         self.opened: dict[str, Place] = {}
+        # A temporary name, with the globals of the module that asked for it.
+        self.names: list[tuple[str, dict[str, Any], Place]] = []
+        # Copies of the worker's name that were handed to code reading the whole environment.
+        self.identities: list[tuple[str, Place]] = []
         self._files = set(descriptors().values())
         self._mappings = set(_shared_mappings())
 
@@ -50,6 +54,13 @@ class Leftovers:
         for path, (what, place) in self.paths.items():
             if os.path.lexists(path):
                 yield f"{what} outlives the import", place
+        for name, module, place in self.names:
+            if any(isinstance(v, (str, Path)) and name in str(v) for v in list(module.values())):
+                yield "a temporary name outlives the import", place
+        unreferenced = (str(id(self)), None)
+        for entry in self.identities:
+            if sys.getrefcount(entry[0]) > sys.getrefcount(unreferenced[0]):
+                yield "a copy of the environment holds PYTEST_XDIST_WORKER", entry[1]
         if session.base_temp_is_used(config):
             yield "tmp_path_factory is used before the tests run", None
         with contextlib.suppress(ChildProcessError):

@@ -32,7 +32,8 @@ class Loop:
     def __init__(self, worker: Worker, session: pytest.Session, suite: Suite) -> None:
         self._worker, self._session, self._suite = worker, session, suite
         self._link, self._config = worker.link, worker.config
-        self._reports = Reports(worker)
+        self._reports, self._output = Reports(worker), worker.output
+        self._forget_hook_proxies = private.remember_hook_proxies(session)
         self._tear_down = private.swap_teardown(session, self._tear_down_and_claim)
         self._item: pytest.Item | None = None
         self._last: pytest.Item | None = None
@@ -44,6 +45,8 @@ class Loop:
         self.attempts_before = 0
         self._config.pluginmanager.register(self._reports, "warden-reports")
         self._config.pluginmanager.register(self, "warden-loop")
+        if not suite.definitions:
+            hooks.remove(self._config, self, ["pytest_fixture_setup"])
 
     def condemned(self) -> None:
         if self._item:
@@ -62,7 +65,7 @@ class Loop:
                 if session.shouldfail or session.shouldstop:
                     self._worker.stop_run("stop", session.shouldfail, session.shouldstop)
                     break
-                if not self._worker.output.is_intact(self._reports.outcome == "failed"):
+                if not self._output.is_intact(self._reports.outcome == "failed"):
                     self._worker.is_broken = True
                     break
                 if between:
@@ -92,7 +95,7 @@ class Loop:
         self._limit = (given["timeout"] if marks.timeout is None else marks.timeout) or None
         self._func_only = given["func_only"] if marks.func_only is None else marks.func_only
         limit = None if self._func_only else self._limit
-        if not link.start(limit, wire.pack_any((item.location, attempts, time()))):
+        if not link.start(limit, wire.pack_texts((item.location, attempts, time()))):
             return False
         self._item = self._last = item
         self._set_ups, self._fixture_seconds, self.attempts_before = 0, 0.0, attempts
@@ -107,37 +110,37 @@ class Loop:
         return True
 
     def _enter(self, phase: str) -> None:
-        self._reports.send_unlogged()
-        self._worker.output.forget_log()
+        if self._reports.unlogged:
+            self._reports.send_unlogged()
+        if self._output.logged:
+            self._output.forget_log()
         self._link.enter(phase)
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_setup(self) -> Generator[None]:
-        __tracebackhide__ = True
-        self._worker.output.forget_log()
+    def pytest_plugin_registered(self) -> None:
+        self._forget_hook_proxies()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self) -> None:
         self._set_ups += 1
         if self._set_ups > 1:
             if self._link.condemned():
                 raise _Abandon
             self._link.set_clock(None if self._func_only else self._limit)
             self._enter("setup")
-        return (yield)
+        elif self._output.logged:
+            self._output.forget_log()
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_call(self) -> Generator[None]:
-        __tracebackhide__ = True
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self) -> None:
         self._enter("call")
         if self._func_only:
             self._link.set_clock(self._limit)
-        return (yield)
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_teardown(self) -> Generator[None]:
-        __tracebackhide__ = True
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self) -> None:
         if self._func_only:
             self._link.set_clock(None)
         self._enter("teardown")
-        return (yield)
 
     def allow_pause(self, seconds: float) -> None:
         """Keeps a plugin's wait between two attempts from counting against either."""
@@ -175,7 +178,8 @@ class Loop:
             # A hang from here on is not this test's, unless the test has an error to report.
             if not errors and private.is_set_up(session):
                 self._enter_session_teardown()
-        errors += self._errors_of(target)
+        if target is None or target.parent is not item.parent:
+            errors += self._errors_of(target)
         if len(errors) > 1:
             __tracebackhide__ = False  # Or the group would have no frame left to show.
             raise BaseExceptionGroup(_TEARDOWN_ERRORS, errors[::-1])

@@ -10,7 +10,7 @@ import pytest
 from pytest_warden.settings import seconds
 
 _ORDERING = ("order", "run", "dependency")
-_OURS = frozenset(("timeout", "warden_group", "xdist_group", "warden_lock", "warden_serial"))
+_READ = {"timeout", "warden_group", "xdist_group", "warden_lock", "warden_serial", *_ORDERING}
 _TIMEOUT_KEYWORDS = {"timeout", "seconds", "method", "func_only", "disable_debugger_detection"}
 
 
@@ -28,8 +28,14 @@ class Marks:
 UNMARKED = Marks()
 
 
-def read(item: pytest.Item) -> Marks:
-    found = [m for m in item.iter_markers() if m.name in _OURS or m.name in _ORDERING]
+def read(item: pytest.Item, inherited: dict[object, list[pytest.Mark]] | None = None) -> Marks:
+    """``inherited`` remembers the marks of parents from one call to the next."""
+    parent, inherited = item.parent, {} if inherited is None else inherited
+    above = inherited.get(id(parent))
+    if above is None:
+        marks = parent.iter_markers() if parent else ()
+        above = inherited[id(parent)] = [mark for mark in marks if mark.name in _READ]
+    found = [m for m in item.own_markers if m.name in _READ] + above if item.own_markers else above
     if not found:
         return UNMARKED
     timeout = next((mark for mark in found if mark.name == "timeout"), None)

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_warden import quarantine, wire
-from pytest_warden.private import hooks, session, terminal
-from pytest_warden.private.reports import WAS_REPR
+from pytest_warden.private import cache, hooks, session, terminal
+from pytest_warden.private.reports import WAS_REPR, Quiet, is_serialised_by_pytest_alone
 
 if TYPE_CHECKING:
     from pytest_warden.worker.session import Worker
@@ -56,66 +56,91 @@ def serialise_warning(
 
 class Reports:
     def __init__(self, worker: Worker) -> None:
-        self._worker = worker
-        self._config = worker.config
-        self._terminal = terminal.reporter(self._config)
-        self._made: list[pytest.TestReport] = []
+        self._worker, self._link = worker, worker.link
+        self._config = config = worker.config
+        reporter = terminal.reporter(config)
+        self._counter = reporter and terminal.Counter(reporter)
+        self._may_be_quiet = is_serialised_by_pytest_alone(config)
+        self._keywords: object = None
         self._logstarts = 0
+        self.unlogged: list[pytest.TestReport] = []
         self.quarantined = False
         self.outcome = "passed"
-        if self._config.getoption("xmlpath", None) and not session.junit(self._config):
-            session.set_junit(self._config, _Junit(worker))
-        takers = hooks.foreign(self._config, "pytest_runtest_protocol")
+        cache.stop_tracking_failures(config)
+        if config.getoption("xmlpath", None) and not session.junit(config):
+            session.set_junit(config, _Junit(worker))
+        if worker.input["quarantine"]:
+            config.pluginmanager.register(_Quarantine(self))
+        takers = hooks.foreign(config, "pytest_runtest_protocol")
         if any(not (taker.wrapper or taker.hookwrapper) for taker in takers):
-            self._config.pluginmanager.register(_Made(self._made))
+            config.pluginmanager.register(_Made(self.unlogged))
 
     def begin_test(self, quarantined: bool) -> None:
         self.quarantined, self.outcome, self._logstarts = quarantined, "passed", 0
-        self._made.clear()
+        self._keywords = None
 
     def send_unlogged(self) -> None:
         """A plugin that reruns tests logs their reports at the end, which a kill forestalls."""
-        for report in self._made:
+        for report in self.unlogged:
             self._worker.tell("made", serialise(self._config, report))
-        self._made.clear()
+        self.unlogged.clear()
 
     def pytest_runtest_logstart(self) -> None:
         self._logstarts += 1
+        self.unlogged.clear()
         if self._logstarts > 1:
-            self._made.clear()
+            self._keywords = None
             self._worker.tell("rerun", None)
-
-    @pytest.hookimpl(tryfirst=True, specname="pytest_runtest_logreport")
-    def pytest_runtest_logreport_first(self, report: pytest.TestReport) -> None:
-        if not self._worker.link.is_owner():
-            # A test forked, and its child has run on into pytest.
-            os._exit(int(report.failed))
-        self._judge(report)
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        was_failed = report.failed
-        # This also fails the parent of a failed subtest.
-        if self._terminal:
-            terminal.count(self._terminal, report)
-        if report.failed and not was_failed:
-            self._judge(report)
-        link = self._worker.link
+        self.unlogged.clear()
+        # After a failed subtest, counting the parent's report is what fails it.
+        if self._may_be_quiet and self.outcome == "passed" and Quiet.matches(report):
+            self._send_quiet(report)
+            return
+        link, was_failed = self._link, report.failed
+        if not link.is_owner():
+            # A test forked, and its child has run on into pytest.
+            os._exit(int(was_failed))
+        if self._counter:
+            self._counter.count(report)
+        self.judge(report)
         if was_failed and not hasattr(report, "wasxfail") and not link.condemned():
             link.count_failure()
-        self._made.clear()
         link.note(wire.pack(("report", serialise(self._config, report))))
         # Subtests and failures come while the test goes on, so no next phase would send them.
         if not report.passed or type(report) is not pytest.TestReport:
             link.flush()
 
-    def _judge(self, report: pytest.TestReport) -> None:
+    def _send_quiet(self, report: pytest.TestReport) -> None:
+        keywords = None
+        if report.keywords != self._keywords:
+            self._keywords, keywords = report.keywords, report.keywords
+        timing = (report.when, float(report.duration), float(report.start), float(report.stop))
+        self._link.note(wire.pack_texts(("quiet", (timing, keywords))))
+        if report.when == "call" and self._counter:
+            self._counter.count(report, is_plain_pass=True)
+
+    def judge(self, report: pytest.TestReport) -> None:
         if report.failed:
             self.outcome = "failed"
             if self.quarantined:
                 quarantine.excuse(report)
+        elif report.outcome == "rerun":  # type: ignore[comparison-overlap]
+            self.outcome = "passed"
         elif report.skipped and self.outcome == "passed" and type(report) is pytest.TestReport:
             self.outcome = "skipped"
+
+
+class _Quarantine:
+    def __init__(self, reports: Reports) -> None:
+        self._reports = reports
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Before the session counts the failure towards ``--maxfail``."""
+        self._reports.judge(report)
 
 
 class _Made:

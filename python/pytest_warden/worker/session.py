@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import gc
 import os
 import sys
-import threading
 import traceback
 import warnings
 from collections.abc import Generator, Iterator
@@ -16,9 +14,9 @@ from typing import Any, NoReturn
 import pytest
 
 from pytest_warden import _native, compat, coordination, run_folder, wire
-from pytest_warden.private import capture, terminal
+from pytest_warden.private import cache, capture, terminal
 from pytest_warden.private import session as private
-from pytest_warden.worker import evidence, reports, template
+from pytest_warden.worker import evidence, exiting, reports, template
 from pytest_warden.worker.boot import LOADING_THRESHOLD, Arrival
 from pytest_warden.worker.collection import Collection
 from pytest_warden.worker.loop import Loop
@@ -34,7 +32,7 @@ class Worker:
         self.link = arrival.link
         self.input: dict[str, Any] = {}
         self.halt: tuple[Any, ...] | None = None
-        self.is_broken = False
+        self.is_broken = self._is_fork = False
         self._arrival = arrival
         self._collection = Collection(self)
         self._shared_setup = SharedSetup(self)
@@ -105,6 +103,8 @@ class Worker:
         config = self.config
         config.option.basetemp = self.input["basetemp"]
         vars(config.option).update(self.input["options"])
+        if not config.getoption("newfirst", False):
+            cache.spare_new_first(config)
         config.hook.pytest_warden_worker_configure(config=config, worker=self)
         self._show_stdout(False)
         try:
@@ -182,6 +182,7 @@ class Worker:
     def _serve_as_template(self) -> None:
         arrival = self._arrival
         self.link = arrival.interrupts.link = template.serve(self.link, arrival.seeding)
+        self._is_fork = True
         arrival.stacks.renew(self.link)
         self.output.renew(self.link)
         self.link.await_reply()
@@ -242,9 +243,8 @@ class Worker:
         self.link.set_clock(self.exit_limit)
         self.link.enter("exit")
         self.link.done()
-        if self._arrival.hosted or self.is_broken:
-            threading._shutdown()  # type: ignore[attr-defined]
-            atexit._run_exitfuncs()
-            os._exit(0)
+        # Worker 0 shuts down in full, so that what the imports made is finalised once.
+        if self._arrival.hosted or self.is_broken or (self._is_fork and self.link.number):
+            exiting.exit_without_freeing(finalise=not self._arrival.hosted)
         gc.freeze()
         _native.exit_interpreter()

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from pytest_warden.private import hooks, session
+from pytest_warden.private import cache, hooks, session
 from pytest_warden.worker import marks
 
 _SIMPLE = (type(None), bool, int, float, complex, str, bytes)
@@ -32,24 +32,28 @@ class Suite:
     """The attributes are those that ``Link.collected`` reads."""
 
     def __init__(self, config: pytest.Config, items: list[pytest.Item], dist: str) -> None:
-        self.marks = [marks.read(item) for item in items]
+        inherited: dict[object, list[pytest.Mark]] = {}
+        self.marks = [marks.read(item, inherited) for item in items]
         self._dist = dist
         self._definitions, self._fixtures, self._sets = _Numbering(), _Numbering(), _Numbering()
         self._shapes: dict[object, list[tuple[pytest.FixtureDef[Any], object]]] = {}
         self._spans_files = False
         files, groups, locks = _Numbering(), _Numbering(), _Numbering()
-        first = session.put_first(config)
+        first = cache.put_first(config)
 
         self.tests = []
+        path, file = None, 0
         for item, marked in zip(items, self.marks, strict=True):
-            nodeid, group = item.nodeid, self._group(item, marked)
+            nodeid, group = item.nodeid, None if dist == "test" else self._group(item, marked)
+            if item.path is not path:
+                path, file = item.path, files[item.path]
             test = (
                 nodeid.encode("utf-8", "surrogatepass"),
                 _values(item),
-                files[item.path],
+                file,
                 self._fixture_set(item),
                 None if group is None else groups[group],
-                [locks[name] for name in marked.locks],
+                marked.locks and [locks[name] for name in marked.locks],
                 marked.serial,
                 marked.ordered or bool(first and first(nodeid)),
             )
@@ -65,7 +69,7 @@ class Suite:
             return item.path
         if self._dist == "loadscope":
             return item.parent
-        return marked.group if self._dist == "loadgroup" else None
+        return marked.group
 
     def _fixture_set(self, item: pytest.Item) -> int:
         info = session.fixture_info(item)

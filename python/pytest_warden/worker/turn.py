@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from pytest_warden import _native
+from pytest_warden.worker import audit
 
 _CHANGES = {
     "os.mkdir",
@@ -34,27 +36,23 @@ WRITING = os.O_WRONLY | os.O_RDWR
 class Turn:
     def __init__(self, link: _native.Link) -> None:
         self._link: _native.Link | None = link
-        self._gate_open = True
+        self._stop_listening: Callable[[], None] = lambda: None
 
     def hold_changes(self) -> None:
-        self._gate_open = False
         if self._link:
-            sys.addaudithook(self._audit)
+            self._stop_listening = audit.listen(self._audit)
 
     def wait(self) -> None:
         """Returns once the controller is configured."""
-        self._gate_open = True
+        self._stop_listening()
         link, self._link = self._link, None
         if link:
             link.await_reply()
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if self._gate_open:
-            return
         if event in _CHANGES or (event == "open" and args[2] & WRITING):
             # Bytecode is written to a private name and renamed, which is safe at any time.
             caller = sys._getframe(1).f_globals.get("__name__", "")
-            if not caller.startswith(("importlib", "_pytest")) and "__pycache__" not in str(
-                args[:1]
-            ):
+            bytecode = caller.startswith(("importlib", "_pytest")) or "__pycache__" in str(args[:1])
+            if not bytecode:
                 self.wait()

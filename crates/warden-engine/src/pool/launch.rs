@@ -114,9 +114,8 @@ impl Pool {
         // If the worker is already gone, its keeper says so.
         let _ = protocol::write(&started.writer, &welcome);
 
-        let readers = Readers { worker: index, inputs: self.inputs.clone() };
-        let gather = (!self.settings.live_output).then(|| Arc::clone(&board));
-        readers.messages(started.reader, self.marker, gather)?;
+        let readers = Readers::new(index, self.inputs.clone());
+        readers.messages(started.reader, self.marker, Arc::clone(&board))?;
         readers.notices(started.notices)?;
         readers.output(started.stdout, Stream::Stdout, Arc::clone(&self.outbox))?;
         readers.output(started.stderr, Stream::Stderr, Arc::clone(&self.outbox))?;

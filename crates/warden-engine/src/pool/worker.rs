@@ -67,7 +67,9 @@ pub(super) struct Running {
 }
 
 impl Running {
- pub fn age(&self, now: Duration) -> Duration { now.saturating_sub(self.since) }
+    pub fn age(&self, now: Duration) -> Duration {
+        now.saturating_sub(self.since)
+    }
 }
 
 pub(super) struct Worker {

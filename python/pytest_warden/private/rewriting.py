@@ -1,0 +1,32 @@
+"""pytest's cache of test modules with their asserts rewritten."""
+
+from __future__ import annotations
+
+import warnings
+from pathlib import Path
+
+import pytest
+from _pytest.assertion import rewrite
+from _pytest.pathlib import fnmatch_ex
+
+__all__ = ["fnmatch_ex"]
+
+
+def is_in_use(config: pytest.Config) -> bool:
+    state = config.stash.get(rewrite.assertstate_key, None)
+    return state is not None and state.hook is not None
+
+
+def cache(config: pytest.Config, source: Path) -> bool:
+    """Compiles a module without importing it. Returns False if it was in the cache already."""
+    folder = rewrite.get_cache_dir(source)
+    pyc = folder / (source.stem + rewrite.PYC_TAIL)
+    if rewrite._read_pyc(source, pyc) is not None:
+        return False
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always")
+        stamp, code = rewrite._rewrite_test(source, config)
+    # A warning comes only from compiling, so the worker must do that itself to report it.
+    if not raised and rewrite.try_makedirs(folder):
+        rewrite._write_pyc(config.stash[rewrite.assertstate_key], code, stamp, pyc)
+    return True
