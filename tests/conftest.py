@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "reports")
 
 from harness import Project, adopt_orphans  # noqa: E402
 

@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,6 +16,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 PATIENCE = 60
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+OFFLINE = [
+    "--disable-background-networking",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 
 # Every test file and conftest of a project can use these without importing them.
 PRELUDE = "import os, signal, subprocess, sys, threading, time, pytest; from helpers import *\n"
@@ -174,9 +180,13 @@ class Project:
             "TMPDIR": self._temp.name,
         }
         self.env.pop("CI", None)
-        self._not_ours = set(children(os.getpid())) if sys.platform == "linux" else set()
+        self.disown_children()
         self.write("pytest.ini", "[pytest]\n")
         self.write("helpers.py", HELPERS)
+
+    def disown_children(self):
+        """What this process has started so far is no run's survivor."""
+        self._not_ours = set(children(os.getpid())) if sys.platform == "linux" else set()
 
     def write(self, name, text):
         file = self.path / name

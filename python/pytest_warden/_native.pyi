@@ -1,8 +1,6 @@
 from pathlib import Path
 from typing import Any, Literal, NoReturn, final
 
-# Arguments, environment, working folder.
-_Program = tuple[list[str], list[tuple[str, str]], Path]
 # Position in this worker's collection, earlier attempts, whether the test is quarantined.
 _Ticket = tuple[int | None, int, bool]
 
@@ -37,19 +35,33 @@ class FileLock:
     def __exit__(self, *exception: object) -> None: ...
 
 @final
+class Recording:
+    @staticmethod
+    def from_diary(path: str, at: float, outcome: str, reason: str) -> Recording:
+        """The last three close the attempts that were still open."""
+    @property
+    def slots(self) -> int: ...
+    def report(self, given: object) -> tuple[list[str], list[str]]:
+        """Writes the files. Returns the terminal's lines, and a text for each failed write."""
+
+@final
+class Diary:
+    def __new__(cls, path: str) -> Diary: ...
+    def selected(self, ids: list[bytes], ignored: bool) -> None: ...
+    def start(self, id: bytes, at: float) -> None: ...
+    def report(
+        self, id: bytes, worker: str, phase: int, outcome: str, span: tuple[float, float]
+    ) -> None: ...
+    def finish(self, id: bytes, at: float) -> None: ...
+    def crash(self, id: bytes, worker: str, at: float) -> None: ...
+    def close(self) -> None: ...
+
+@final
 class Engine:
     """The controller's handle. Commands return at once, except ``pause`` and ``close``."""
 
-    def __new__(
-        cls,
-        start: str,
-        worker: _Program,
-        root_keeper: _Program,
-        folder: Path,
-        collect_timeout: float | None,
-        origin: Origin | None,
-        bell: int,
-    ) -> Engine: ...
+    def __new__(cls, launch: dict[str, Any], origin: Origin | None, bell: int) -> Engine: ...
+    def recording(self) -> Recording: ...
     def events(self) -> list[tuple[Any, ...]]:
         """What has happened since the last call. ``bell`` gets a byte when there is more."""
     def begin(self, settings: object) -> None: ...
@@ -94,6 +106,11 @@ class Link:
     def flush(self) -> None: ...
     def fixture_cost(self, definition: str, seconds: float) -> None: ...
     def finished(self, outcome: str, seconds: float) -> None: ...
+    def record(self) -> None:
+        """From here on each attempt is measured."""
+    def reported(self, phase: int, outcome: str, seconds: float) -> None: ...
+    def again(self) -> None:
+        """Ends an attempt, and begins another at the same test."""
     def now(self) -> Moment: ...
     def donate(self, since: Moment) -> None:
         """Processes started since then belong to the run, and survive a kill of this worker."""

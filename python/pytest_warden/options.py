@@ -21,7 +21,18 @@ OWN: dict[str, tuple[str | None, str]] = {
     "collect-timeout": ("SECONDS", "Deadline for collection. Default: 600 once a timeout is set."),
     "leaks": ("kill|fail|keep", "What becomes of processes that tests leave. Default: kill."),
     "max-memory": ("SIZE", "Kill a worker whose processes use more than this, such as 2G."),
+    "trace": ("FILE", "Write the run in Chrome's trace format, for Perfetto."),
 }
+
+# Each is the flag --NAME and the ini key NAME, added unless pytest-poolwatch has them.
+POOLWATCH: dict[str, tuple[str | None, str]] = {
+    "poolwatch": (None, "Report how busy the workers were, and why not more."),
+    "poolwatch-target": ("N", "How many tests could run at once. Default: detected."),
+    "poolwatch-json": ("PATH", "Write that report as JSON."),
+    "poolwatch-html": ("PATH", "Write that report as a page."),
+    "poolwatch-underfill-threshold": ("SECONDS", "The shortest underfill to report. Default: 0.1."),
+}
+REPORT_KEYS = [name.replace("-", "_") for name in (*POOLWATCH, "warden-trace")]
 
 # The flags of pytest-xdist and pytest-timeout, added only where nobody else has them.
 SHARED: dict[tuple[str, ...], dict[str, Any]] = {
@@ -53,6 +64,8 @@ SHARED_INI = {
     "timeout_disable_debugger_detection": "Keep deadlines under a debugger.",
 }
 MARKERS = {
+    "poolwatch_ignore": ": leave this test out of the concurrency report.",
+    "poolwatch_blocking": ": this test is known to block. It has no effect.",
     "timeout": "(seconds, func_only=False): this test's deadline under --warden; 0 means none.",
     "warden_group": "(name): with --warden-dist=loadgroup, tests of one name share a worker.",
     "warden_lock": "(name): under --warden, tests that share a name never overlap.",
@@ -61,13 +74,23 @@ MARKERS = {
 }
 
 
+def _add_setting(parser: pytest.Parser, name: str, metavar: str | None, text: str) -> None:
+    kind: dict[str, Any] = {"metavar": metavar} if metavar else {"action": "store_true"}
+    parser.getgroup("warden").addoption(f"--{name}", default=None, help=text, **kind)
+    parser.addini(name.replace("-", "_"), text)
+
+
+def add_poolwatch(parser: pytest.Parser) -> None:
+    if not private.find_option(parser, "--poolwatch"):
+        for name, (metavar, text) in POOLWATCH.items():
+            _add_setting(parser, name, metavar, text)
+
+
 def add_own(parser: pytest.Parser) -> None:
     group = parser.getgroup("warden", "supervised parallel runs")
     group.addoption("--warden", action="store_true", help="Run in supervised worker processes.")
     for name, (metavar, text) in OWN.items():
-        kind: dict[str, Any] = {"metavar": metavar} if metavar else {"action": "store_true"}
-        group.addoption(f"--warden-{name}", default=None, help=text, **kind)
-        parser.addini(f"warden_{name.replace('-', '_')}", text)
+        _add_setting(parser, f"warden-{name}", metavar, text)
     text = "Turn this plugin off in the workers alone."
     group.addoption("--warden-disable-worker-plugin", action="append", metavar="NAME", help=text)
     parser.addini("warden_disable_worker_plugin", text)

@@ -8,6 +8,7 @@ from typing import Any
 import pytest
 
 from pytest_warden import options
+from pytest_warden.private import parser as private
 
 _NUMPROCESSES = "warden-numprocesses"
 
@@ -23,6 +24,10 @@ def pytest_load_initial_conftests(
 ) -> Generator[None]:
     __tracebackhide__ = True
     numprocesses = early_config.pluginmanager.unregister(name=_NUMPROCESSES)
+    options.add_poolwatch(parser)
+    if "--poolwatch" in " ".join(args):
+        # Or a flag's value would be taken for a path in which to look for conftests.
+        private.parse_again(early_config, args)
     if early_config.known_args_namespace.warden:
         from pytest_warden import startup
 
@@ -46,6 +51,13 @@ def pytest_configure(config: pytest.Config) -> None:
             "--warden needs pytest-warden to load before the conftests: let pytest load it by "
             "itself, or pass -p warden"
         )
+    given = [
+        (config.getoption(key, None), private.ini_text(config, key)) for key in options.REPORT_KEYS
+    ]
+    if any(flag not in (None, False) or ini for flag, ini in given):
+        from pytest_warden.poolwatch import reporter
+
+        reporter.install(config)
 
 
 class _Inert:

@@ -1,8 +1,5 @@
-import shutil
-
 import pytest
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+from harness import CHROMIUM, OFFLINE
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
@@ -14,8 +11,7 @@ def test_a_browser_is_gone_when_its_hang_is_reported(both, stuck):
         def base_url(): return None
         @pytest.fixture(scope="session")
         def browser_type_launch_args():
-            offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-            return {{"executable_path": {CHROMIUM!r}, "args": offline}}
+            return {{"executable_path": {CHROMIUM!r}, "args": {OFFLINE!r}}}
         def pytest_runtest_logreport(report):
             if report.failed and report.when == "call" and not worker():
                 note("alive", [pid for pid in noted("tree")[0] if os.path.exists(f"/proc/{{pid}}")])

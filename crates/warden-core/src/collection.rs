@@ -30,6 +30,8 @@ pub struct Test {
     pub serial: bool,
     /// The user chose this test's position, as `--ff` does for a failed one.
     pub placed: bool,
+    /// Left out of the concurrency report.
+    pub ignored: bool,
 }
 
 /// One set-up of a definition: for one module, class or parameter.

@@ -1,7 +1,9 @@
 //! The decisions of a run, free of I/O and of clocks: callers pass the time in.
 
 pub mod collection;
+pub mod concurrency;
 pub mod costs;
+pub mod entry;
 pub mod frame;
 pub mod ledger;
 pub mod matching;

@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use serde::{Deserialize, Serialize};
+
 use crate::collection::{Collection, Order};
 use crate::costs::{Bill, Costs};
 use crate::{Slot, TestIndex};
@@ -14,7 +16,7 @@ const LONG_SHARE: f64 = 0.01;
 /// ...and this long. Moving shorter ones would shuffle the suite for no gain.
 const LONG_SECONDS: f64 = 0.02;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Strategy {
     #[default]
     LongestFirst,

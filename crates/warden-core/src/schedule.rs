@@ -239,6 +239,12 @@ impl Schedule {
         longest.max(sum / self.places.len() as f64)
     }
 
+    /// Whether unstarted tests are held back by a lock, a group or being serial.
+    pub fn is_constrained(&self) -> bool {
+        let bound = |slot: Slot| !self.places[slot].bound.is_empty() || self.continues_group(slot);
+        !self.lanes.is_empty() || (0..self.places.len()).any(bound)
+    }
+
     fn others(&self, slot: Slot) -> impl Iterator<Item = (Slot, &Place)> {
         self.places.iter().enumerate().filter(move |(other, _)| *other != slot)
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 
+use warden_core::concurrency::Recording;
 use warden_core::record::Outcome;
 use warden_process::{Bell, Nursery};
 
@@ -87,6 +88,10 @@ impl Engine {
 
     pub fn take_events(&self) -> Vec<Event> {
         self.outbox.take()
+    }
+
+    pub fn take_recording(&self) -> Recording {
+        self.outbox.take_recording()
     }
 }
 

@@ -5,12 +5,15 @@
 use std::time::Duration;
 
 use warden_core::TestIndex;
+use warden_core::entry::Entry;
 use warden_process::{Exit, Process};
 
 use crate::Phase;
 
 #[derive(Debug)]
 pub enum Event {
+    /// Only if [`crate::Settings::record`] is set. The controller gets these as one recording.
+    Entry(Entry),
     /// A worker was started, and waits for [`crate::Command::Configured`].
     Wanted {
         worker: usize,
@@ -124,6 +127,31 @@ pub enum Cause {
     Damaged,
     /// It did not stop within the grace period after the run was interrupted.
     Interrupted,
+}
+
+impl Cause {
+    /// The kind of loss, and its figure or signal.
+    pub fn describe(&self) -> (&'static str, String) {
+        let mebibytes = |bytes: &u64| bytes.div_ceil(1 << 20);
+        match self {
+            Self::Timeout(limit) => ("timeout", format!("{}s", limit.as_secs_f64())),
+            Self::SessionTimeout(limit) => ("session timeout", format!("{}s", limit.as_secs_f64())),
+            Self::Memory { used, limit } => (
+                "memory",
+                format!("{} MiB, over the limit of {} MiB", mebibytes(used), mebibytes(limit)),
+            ),
+            Self::Died(exit) => ("crash", exit.to_string()),
+            Self::Damaged => ("crash", "had its channel to the controller overwritten".to_owned()),
+            Self::Interrupted => ("interrupted", String::new()),
+        }
+    }
+
+    pub fn reason(&self) -> String {
+        match self.describe() {
+            (kind, detail) if detail.is_empty() => kind.to_owned(),
+            (kind, detail) => format!("{kind}: {detail}"),
+        }
+    }
 }
 
 #[derive(Debug)]

@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use warden_core::frame;
-use warden_process::{Birth, BirthClock, Channel};
+use warden_process::{Birth, BirthClock, Channel, Meter, monotonic};
 
 use crate::board::{RunBoard, WorkerBoard};
 use crate::protocol::{self, Reply, Welcome};
@@ -32,6 +32,7 @@ pub struct Link {
     board: WorkerBoard,
     births: BirthClock,
     unsent: Mutex<Unsent>,
+    meter: OnceLock<Mutex<Meter>>,
 }
 
 impl Link {
@@ -42,6 +43,7 @@ impl Link {
             board: WorkerBoard::open(&welcome.board)?,
             births: BirthClock::default(),
             unsent: Mutex::default(),
+            meter: OnceLock::new(),
             channel,
             welcome,
         };
@@ -131,9 +133,21 @@ impl Link {
         let epoch = if self.run.stopped() { None } else { self.board.next_epoch() };
         let Some(epoch) = epoch else { return Ok(false) };
         self.board.enter(Phase::Setup);
-        self.queue(&Message::Started { birth: self.birth(), payload })?;
+        self.queue(&Message::Started { birth: self.birth(), at: monotonic(), payload })?;
         self.send(&Message::Clock { epoch, limit })?;
         Ok(true)
+    }
+
+    /// From here on each attempt is measured.
+    pub fn record(&self) -> io::Result<()> {
+        self.meter.get_or_init(Mutex::default);
+        self.lap()
+    }
+
+    pub fn lap(&self) -> io::Result<()> {
+        let Some(meter) = self.meter.get() else { return Ok(()) };
+        let (at, reading) = (monotonic(), meter.lock().expect("no holder panics").read());
+        self.queue(&Message::Lap { at, reading })
     }
 
     /// Marks the end of a test's code. What is unsent leaves with the start of the next.

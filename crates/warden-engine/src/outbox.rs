@@ -2,6 +2,7 @@
 
 use std::sync::{Condvar, Mutex, MutexGuard};
 
+use warden_core::concurrency::Recording;
 use warden_process::Bell;
 
 use crate::{Event, Stream};
@@ -12,6 +13,7 @@ const OUTPUT_BACKLOG: usize = 4 << 20;
 #[derive(Default)]
 struct Queue {
     events: Vec<Event>,
+    recording: Recording,
     output: usize,
     closing: bool,
 }
@@ -33,8 +35,14 @@ impl Outbox {
 
     pub fn post(&self, events: &mut Vec<Event>) {
         let mut queue = self.lock();
-        let ring = queue.events.is_empty() && !events.is_empty();
-        queue.events.append(events);
+        let was_empty = queue.events.is_empty();
+        for event in events.drain(..) {
+            match event {
+                Event::Entry(entry) => queue.recording.add(entry),
+                event => queue.events.push(event),
+            }
+        }
+        let ring = was_empty && !queue.events.is_empty();
         drop(queue);
         if ring {
             self.bell.ring();
@@ -51,6 +59,10 @@ impl Outbox {
     pub fn stop_holding_back(&self) {
         self.lock().closing = true;
         self.room.notify_all();
+    }
+
+    pub fn take_recording(&self) -> Recording {
+        std::mem::take(&mut self.lock().recording)
     }
 
     pub fn take(&self) -> Vec<Event> {

@@ -8,9 +8,10 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use warden_core::collection::Collection;
+use warden_core::entry::PhaseResult;
 use warden_core::frame::Marker;
 use warden_core::record::Outcome;
-use warden_process::Birth;
+use warden_process::{Birth, Reading};
 
 use crate::Ticket;
 
@@ -37,6 +38,8 @@ pub enum Message {
     },
     Started {
         birth: Birth,
+        /// On [`warden_process::monotonic`].
+        at: Duration,
         #[serde(with = "serde_bytes")]
         payload: Vec<u8>,
     },
@@ -50,6 +53,18 @@ pub enum Message {
         definition: String,
         seconds: f64,
     },
+    /// A phase of the running attempt was reported. Only a worker that records sends these three.
+    Reported {
+        phase: usize,
+        result: PhaseResult,
+    },
+    /// Ends the running attempt, if there is one.
+    Lap {
+        at: Duration,
+        reading: Reading,
+    },
+    /// The test that has just ended runs again.
+    Again,
     /// Processes started in this span belong to the run, and survive a kill of this worker.
     Donate(Range<Birth>),
     Finished {

@@ -25,6 +25,8 @@ pub struct Launch {
     /// The run's private folder.
     pub folder: PathBuf,
     pub collect_timeout: Option<Duration>,
+    /// When the controller began, on [`warden_process::monotonic`].
+    pub origin: Duration,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,4 +51,6 @@ pub struct Settings {
     pub leaks: Leaks,
     pub history: Option<PathBuf>,
     pub quarantine: bool,
+    /// Whether anything reads [`crate::Event::Entry`].
+    pub record: bool,
 }

@@ -61,6 +61,16 @@ impl fmt::Display for Exit {
     }
 }
 
+/// What a tree has used. The times are totals so far.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Reading {
+    pub cpu_seconds: f64,
+    /// Time in which the worker was ready to run but had no core. Only Linux counts it.
+    pub starved_seconds: f64,
+    /// On Linux since the reading before, elsewhere since the worker's start.
+    pub peak_bytes: u64,
+}
+
 /// Which of a tree's processes an order is about.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Sweep {
@@ -92,6 +102,8 @@ pub enum Notice {
     Started,
     Exited(Exit),
     OverMemory(u64),
+    /// By the whole tree, once it has been killed.
+    Used(Reading),
     Cleared(Vec<Process>),
 }
 

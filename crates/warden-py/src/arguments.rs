@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use warden_core::collection::{Collection, Fixture, Order, Test};
 use warden_core::plan::Strategy;
 use warden_core::record::Outcome;
-use warden_engine::{Leaks, Settings, Start};
+use warden_engine::{Launch, Leaks, Settings, Start};
 use warden_process::Program;
 
 /// Far enough off to mean never, near enough to add to any clock.
@@ -29,17 +29,40 @@ pub fn outcome(name: &str) -> PyResult<Outcome> {
     choose(name, &[("passed", Passed), ("failed", Failed), ("skipped", Skipped)])
 }
 
-pub fn start(name: &str) -> PyResult<Start> {
-    use Start::{Auto, Fork, Spawn, Suspect};
-    choose(name, &[("auto", Auto), ("suspect", Suspect), ("fork", Fork), ("spawn", Spawn)])
-}
-
 #[derive(FromPyObject)]
 pub struct ProgramArgument(Vec<OsString>, Vec<(OsString, OsString)>, PathBuf);
 
 impl From<ProgramArgument> for Program {
     fn from(ProgramArgument(args, env, folder): ProgramArgument) -> Self {
         Self { args, env, folder }
+    }
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct LaunchArgument {
+    start: String,
+    worker: ProgramArgument,
+    root_keeper: ProgramArgument,
+    folder: PathBuf,
+    collect_timeout: Option<f64>,
+    age: f64,
+}
+
+impl TryFrom<LaunchArgument> for Launch {
+    type Error = PyErr;
+
+    fn try_from(given: LaunchArgument) -> PyResult<Self> {
+        use Start::{Auto, Fork, Spawn, Suspect};
+        let starts = [("auto", Auto), ("suspect", Suspect), ("fork", Fork), ("spawn", Spawn)];
+        Ok(Self {
+            start: choose(&given.start, &starts)?,
+            worker: given.worker.into(),
+            root_keeper: given.root_keeper.into(),
+            folder: given.folder,
+            collect_timeout: given.collect_timeout.map(duration),
+            origin: warden_process::monotonic().saturating_sub(duration(given.age)),
+        })
     }
 }
 
@@ -57,6 +80,7 @@ pub struct SettingsArgument {
     leaks: String,
     history: Option<PathBuf>,
     quarantine: bool,
+    record: bool,
 }
 
 impl From<SettingsArgument> for Settings {
@@ -74,12 +98,13 @@ impl From<SettingsArgument> for Settings {
             leaks: if given.leaks == "keep" { Leaks::Keep } else { Leaks::Kill },
             history: given.history,
             quarantine: given.quarantine,
+            record: given.record,
         }
     }
 }
 
 #[derive(FromPyObject)]
-struct TestArgument(Vec<u8>, u32, usize, usize, Option<usize>, Vec<usize>, bool, bool);
+struct TestArgument(Vec<u8>, u32, usize, usize, Option<usize>, Vec<usize>, bool, bool, bool);
 
 #[derive(FromPyObject)]
 pub struct SuiteArgument {
@@ -95,9 +120,10 @@ impl TryFrom<SuiteArgument> for Collection {
 
     fn try_from(suite: SuiteArgument) -> PyResult<Self> {
         use Order::{Free, Requested, WithinWorker};
-        let test = |TestArgument(id, values, file, fixture_set, group, locks, serial, placed)| {
-            Test { id, values, file, fixture_set, group, locks, serial, placed }
-        };
+        let test =
+            |TestArgument(id, values, file, fixture_set, group, locks, serial, placed, ignored)| {
+                Test { id, values, file, fixture_set, group, locks, serial, placed, ignored }
+            };
         let fixture = |(definition, lasting)| Fixture { definition, lasting };
         let orders = [("free", Free), ("within worker", WithinWorker), ("requested", Requested)];
         Ok(Self {

@@ -1,20 +1,22 @@
-use std::path::PathBuf;
 use std::sync::{Mutex, mpsc};
+use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use warden_engine::{Command, Launch, Verdict};
 use warden_process::{Bell, Nursery};
 
-use crate::arguments::{self, ProgramArgument, SettingsArgument};
+use crate::arguments::{self, LaunchArgument, SettingsArgument};
 use crate::events;
+use crate::report::Recording;
 
 #[pyclass(frozen)]
 pub struct Origin(pub Mutex<Option<Nursery>>);
 
 #[pyclass(frozen)]
 pub struct Engine {
-    engine: Mutex<Option<warden_engine::Engine>>,
+    running: Mutex<Option<warden_engine::Engine>>,
+    began: Duration,
     /// A fork of the controller has this object but not its threads, and must leave it alone.
     owner: u32,
 }
@@ -24,7 +26,7 @@ impl Engine {
         if self.owner != std::process::id() {
             return T::default();
         }
-        act(&mut self.engine.lock().expect("no holder panics"))
+        act(&mut self.running.lock().expect("no holder panics"))
     }
 
     fn command(&self, command: Command) {
@@ -34,7 +36,7 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        if let (Ok(engine), true) = (self.engine.get_mut(), self.owner != std::process::id()) {
+        if let (Ok(engine), true) = (self.running.get_mut(), self.owner != std::process::id()) {
             std::mem::forget(engine.take());
         }
     }
@@ -43,30 +45,22 @@ impl Drop for Engine {
 #[pymethods]
 impl Engine {
     #[new]
-    fn new(
-        start: &str,
-        worker: ProgramArgument,
-        root_keeper: ProgramArgument,
-        folder: PathBuf,
-        collect_timeout: Option<f64>,
-        origin: Option<&Origin>,
-        bell: u64,
-    ) -> PyResult<Self> {
-        let launch = Launch {
-            start: arguments::start(start)?,
-            worker: worker.into(),
-            root_keeper: root_keeper.into(),
-            folder,
-            collect_timeout: collect_timeout.map(arguments::duration),
-        };
+    fn new(launch: LaunchArgument, origin: Option<&Origin>, bell: u64) -> PyResult<Self> {
+        let launch = Launch::try_from(launch)?;
+        let began = launch.origin;
         let origin = origin.and_then(|origin| origin.0.lock().expect("no holder panics").take());
         let engine = warden_engine::Engine::start(launch, origin, Bell::adopt(bell))?;
-        Ok(Self { engine: Mutex::new(Some(engine)), owner: std::process::id() })
+        Ok(Self { running: Mutex::new(Some(engine)), began, owner: std::process::id() })
     }
 
     fn events<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyTuple>>> {
         let taken = self.with(|engine| engine.as_ref().map(warden_engine::Engine::take_events));
         taken.into_iter().flatten().map(|event| events::to_python(py, event)).collect()
+    }
+
+    fn recording(&self) -> Recording {
+        let taken = self.with(|engine| engine.as_ref().map(warden_engine::Engine::take_recording));
+        Recording { recording: taken.unwrap_or_default(), origin: Some(self.began) }
     }
 
     fn begin(&self, settings: SettingsArgument) {

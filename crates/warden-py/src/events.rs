@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 use pyo3::{IntoPyObject, intern};
-use warden_engine::{Cause, Event, Loss, Stream};
+use warden_engine::{Event, Loss, Stream};
 
 pub fn to_python(py: Python<'_>, event: Event) -> PyResult<Bound<'_, PyTuple>> {
     macro_rules! named {
@@ -11,6 +11,7 @@ pub fn to_python(py: Python<'_>, event: Event) -> PyResult<Bound<'_, PyTuple>> {
     }
     let bytes = |bytes: Vec<u8>| PyBytes::new(py, &bytes);
     match event {
+        Event::Entry(_) => unreachable!("the outbox keeps entries for the recording"),
         Event::Wanted { worker } => named!("wanted", worker),
         Event::Collecting { items } => named!("collecting", items),
         Event::Hazard { payload } => named!("hazard", bytes(payload)),
@@ -27,7 +28,7 @@ pub fn to_python(py: Python<'_>, event: Event) -> PyResult<Bound<'_, PyTuple>> {
         Event::Condemned { worker } => named!("condemned", worker),
         Event::Lost(Loss { worker, test, phase, cause, killed, seconds, left, replaced }) => {
             let killed: Vec<_> = killed.into_iter().map(|p| (p.pid, p.command)).collect();
-            let (kind, detail) = describe(&cause);
+            let (kind, detail) = cause.describe();
             named!(
                 "lost",
                 worker,
@@ -53,20 +54,5 @@ pub fn to_python(py: Python<'_>, event: Event) -> PyResult<Bound<'_, PyTuple>> {
             named!("ended", leaks.into_iter().map(leak).collect::<Vec<_>>(), unrun)
         }
         Event::Failed { text } => named!("failed", text),
-    }
-}
-
-fn describe(cause: &Cause) -> (&'static str, String) {
-    let mebibytes = |bytes: &u64| bytes.div_ceil(1 << 20);
-    match cause {
-        Cause::Timeout(limit) => ("timeout", format!("{}s", limit.as_secs_f64())),
-        Cause::SessionTimeout(limit) => ("session timeout", format!("{}s", limit.as_secs_f64())),
-        Cause::Memory { used, limit } => (
-            "memory",
-            format!("{} MiB, over the limit of {} MiB", mebibytes(used), mebibytes(limit)),
-        ),
-        Cause::Died(exit) => ("crash", exit.to_string()),
-        Cause::Damaged => ("crash", "had its channel to the controller overwritten".to_owned()),
-        Cause::Interrupted => ("interrupted", String::new()),
     }
 }

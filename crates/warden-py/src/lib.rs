@@ -7,6 +7,7 @@ mod events;
 mod interpreter;
 mod link;
 mod lock;
+mod report;
 
 #[pyo3::pymodule]
 mod _native {
@@ -21,4 +22,6 @@ mod _native {
     use super::link::Link;
     #[pymodule_export]
     use super::lock::FileLock;
+    #[pymodule_export]
+    use super::report::{Diary, Recording};
 }

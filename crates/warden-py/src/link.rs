@@ -5,6 +5,7 @@ use std::sync::RwLock;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use warden_core::entry::PhaseResult;
 use warden_engine::{Claim, Link as Inner, Message, Phase, Role};
 use warden_process::{Birth, Channel};
 
@@ -155,9 +156,23 @@ impl Link {
         let finished = Message::Finished { outcome: arguments::outcome(outcome)?, seconds };
         self.with(|link| {
             link.leave_test();
+            link.lap()?;
             link.queue(&finished)
         });
         Ok(())
+    }
+
+    fn record(&self) {
+        self.with(Inner::record);
+    }
+
+    fn reported(&self, phase: usize, outcome: String, seconds: f64) {
+        self.queue(&Message::Reported { phase, result: PhaseResult { outcome, seconds } });
+    }
+
+    fn again(&self) {
+        self.with(Inner::lap);
+        self.queue(&Message::Again);
     }
 
     fn now(&self) -> Moment {

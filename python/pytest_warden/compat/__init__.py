@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # The package that a plugin comes from, and its module here.
 _MODULES = {
     "allure_pytest": "allure",
+    "pytest_asyncio_cooperative": "cooperative",
     "pytest_cov": "cov",
     "pytest_html": "html",
     "pytest_playwright": "playwright",

@@ -64,5 +64,8 @@ class _Flusher:
         self._config = config
 
     def pytest_warden_between_tests(self) -> None:
+        cov = _measurer(self._config).cov
+        # One worker's share of the tests may well reach none of the measured code.
+        cov._warn_no_data = cov._warn_unimported_source = False
         # save() takes a hundred times as long: it searches for files that were never imported.
-        _measurer(self._config).cov._collector.flush_data()
+        cov._collector.flush_data()

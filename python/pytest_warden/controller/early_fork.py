@@ -30,6 +30,7 @@ _KNOWN = {
     "pytest_metadata",
     "pytest_reportlog",
     "pytest_sugar",
+    "pytest_poolwatch",
     "syrupy",
     "allure_pytest",
 }

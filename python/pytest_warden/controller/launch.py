@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
@@ -46,6 +47,7 @@ class Launch:
     """Made before the conftests load, while the process is still as the user started it."""
 
     engine: _native.Engine
+    recording: _native.Recording
     folder: Path
     bell: socket.socket
     bell_push: socket.socket
@@ -88,15 +90,16 @@ class Launch:
         worker = [sys.executable, *flags, "-c", _WORKER, str(self.folder / run_folder.INVOCATION)]
         keeper = [sys.executable, "-I", "-S", "-c", _ROOT_KEEPER, _native.__file__]
         folder = config.invocation_params.dir
-        self.engine = _native.Engine(
-            "suspect" if start == "auto" and self.verdict.recall() else start,
-            (worker, list(environ.items()), folder),
-            (keeper, [], folder),
-            self.folder,
-            self._early.collect_timeout,
-            origin,
-            self.bell_push.dup().detach(),
-        )
+        launch = {
+            "start": "suspect" if start == "auto" and self.verdict.recall() else start,
+            "worker": (worker, list(environ.items()), folder),
+            "root_keeper": (keeper, [], folder),
+            "folder": self.folder,
+            "collect_timeout": self._early.collect_timeout,
+            # Python's start is all computing, so this is how long ago it was.
+            "age": time.process_time() if watchdog.pytest_is_the_program(config) else 0.0,
+        }
+        self.engine = _native.Engine(launch, origin, self.bell_push.dup().detach())
         _allow_more_descriptors(config)
         self.is_started = True
         config.add_cleanup(self.close)
@@ -105,6 +108,7 @@ class Launch:
     def close(self) -> None:
         if self.is_started:
             self.is_started = False
+            self.recording = self.engine.recording()
             self.engine.close()
             self.bell.close()
             self.bell_push.close()

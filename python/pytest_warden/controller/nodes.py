@@ -15,7 +15,9 @@ from pytest_warden.controller.launch import Launch
 from pytest_warden.private import capture, session, terminal
 from pytest_warden.settings import Settings
 
-_FOR_WORKERS = ("workers", "dist", "grace", "timeout", "func_only", "exit_limit", "quarantine")
+_FOR_WORKERS = (
+    *("workers", "dist", "grace", "timeout", "func_only", "exit_limit", "quarantine", "record"),
+)
 
 
 @dataclasses.dataclass

@@ -12,6 +12,7 @@ from typing import Any
 
 import pytest
 
+from pytest_warden import _native
 from pytest_warden.controller import footer, precompile, watchdog
 from pytest_warden.controller.events import Events
 from pytest_warden.controller.launch import Launch
@@ -39,6 +40,7 @@ class Controller:
         self._undo = contextlib.ExitStack()
         self._current: tuple[Any, ...] = ("",)
         self._estimated = 0.0
+        self._cpu_at_start = time.process_time()
         self._spare_work: Iterator[object] = iter(())
         config.add_cleanup(self._undo.close)
 
@@ -83,6 +85,7 @@ class Controller:
             self._config.hook.pytest_warden_planned(session=session)
             display.begin(len(events.collection.ids), events.running)
             self._announce()
+        self._cpu_at_start = time.process_time()
         self._finish()
         if session.testsfailed and not events.planned_workers:
             if not self._config.option.continue_on_collection_errors:
@@ -177,6 +180,11 @@ class Controller:
             launch.bell.recv(4096)
         display.before_batch()
         self._pending.extend(launch.engine.events())
+
+    def recording(self) -> tuple[_native.Recording, float]:
+        """Once the run is over. With it comes the CPU time that the controller used meanwhile."""
+        self._launch.close()
+        return self._launch.recording, time.process_time() - self._cpu_at_start
 
     def _before_pause(self) -> None:
         self._events.display.suspend()

@@ -56,6 +56,8 @@ class Loop:
         session, link = self._session, self._link
         between = bool(hooks.implementations(self._config, "pytest_warden_between_tests"))
         link.enter("between")
+        if self._worker.input["record"]:
+            link.record()
         try:
             self._config.hook.pytest_warden_between_tests()
             while (ticket := self._claim(wait=True)) != "finish":
@@ -125,6 +127,7 @@ class Loop:
         if self._set_ups > 1:
             if self._link.condemned():
                 raise _Abandon
+            self._link.again()
             self._link.set_clock(None if self._func_only else self._limit)
             self._enter("setup")
         elif self._output.logged:

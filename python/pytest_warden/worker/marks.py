@@ -7,10 +7,11 @@ from typing import Any
 
 import pytest
 
-from pytest_warden.settings import seconds
+from pytest_warden.values import seconds
 
 _ORDERING = ("order", "run", "dependency")
-_READ = {"timeout", "warden_group", "xdist_group", "warden_lock", "warden_serial", *_ORDERING}
+_SCHEDULING = ("warden_group", "xdist_group", "warden_lock", "warden_serial")
+_READ = {"timeout", "poolwatch_ignore", *_SCHEDULING, *_ORDERING}
 _TIMEOUT_KEYWORDS = {"timeout", "seconds", "method", "func_only", "disable_debugger_detection"}
 
 
@@ -23,6 +24,7 @@ class Marks:
     locks: tuple[str, ...] = ()
     serial: bool = False
     ordered: bool = False
+    ignored: bool = False
 
 
 UNMARKED = Marks()
@@ -48,6 +50,7 @@ def read(item: pytest.Item, inherited: dict[object, list[pytest.Mark]] | None = 
         locks=tuple(locks),
         serial=any(mark.name == "warden_serial" for mark in found),
         ordered=any(mark.name in _ORDERING for mark in found),
+        ignored=any(mark.name == "poolwatch_ignore" for mark in found),
     )
 
 

@@ -17,6 +17,8 @@ from pytest_warden.private.reports import WAS_REPR, Quiet, is_serialised_by_pyte
 if TYPE_CHECKING:
     from pytest_warden.worker.session import Worker
 
+_PHASES = {"setup": 0, "call": 1, "teardown": 2}
+
 
 def serialise(config: pytest.Config, report: Any) -> dict[str, Any]:
     try:
@@ -63,6 +65,7 @@ class Reports:
         self._may_be_quiet = is_serialised_by_pytest_alone(config)
         self._keywords: object = None
         self._logstarts = 0
+        self._is_recording = worker.input["record"]
         self.unlogged: list[pytest.TestReport] = []
         self.quarantined = False
         self.outcome = "passed"
@@ -106,6 +109,8 @@ class Reports:
         if self._counter:
             self._counter.count(report)
         self.judge(report)
+        if self._is_recording and type(report) is pytest.TestReport and report.when in _PHASES:
+            link.reported(_PHASES[report.when], str(report.outcome), report.duration)
         if was_failed and not hasattr(report, "wasxfail") and not link.condemned():
             link.count_failure()
         link.note(wire.pack(("report", serialise(self._config, report))))
@@ -119,6 +124,8 @@ class Reports:
             self._keywords, keywords = report.keywords, report.keywords
         timing = (report.when, float(report.duration), float(report.start), float(report.stop))
         self._link.note(wire.pack_texts(("quiet", (timing, keywords))))
+        if self._is_recording:
+            self._link.reported(_PHASES[report.when], "passed", timing[1])
         if report.when == "call" and self._counter:
             self._counter.count(report, is_plain_pass=True)
 

@@ -56,6 +56,7 @@ class Suite:
                 marked.locks and [locks[name] for name in marked.locks],
                 marked.serial,
                 marked.ordered or bool(first and first(nodeid)),
+                marked.ignored,
             )
             self.tests.append(test)
         self.definitions = list(self._definitions)

@@ -6,7 +6,9 @@ use std::time::Duration;
 use warden_core::TestIndex;
 use warden_core::collection::Collection;
 use warden_core::costs::Costs;
+use warden_core::entry::{IdleCause, Planned};
 use warden_core::ledger::Ledger;
+use warden_core::plan::Strategy;
 use warden_core::record::{Outcome, Sample, is_flaky, median_seconds};
 use warden_core::schedule::{Answer, Schedule};
 
@@ -23,6 +25,7 @@ const RECONSIDER: Duration = Duration::from_millis(25);
 pub(super) struct Dispatch {
     pub schedule: Schedule,
     pub ledger: Ledger,
+    informed: bool,
     flaky: HashMap<TestIndex, String>,
     definitions: HashMap<String, usize>,
     /// This run's slowest set-up of each definition.
@@ -47,6 +50,7 @@ impl Dispatch {
         let costs =
             Costs::new(&suite, medians, &suite.definitions.iter().map(set_up).collect::<Vec<_>>());
         Self {
+            informed: costs.has_history() && settings.strategy == Strategy::LongestFirst,
             flaky,
             ledger: Ledger::new(suite.tests.len()),
             definitions: suite.definitions.iter().cloned().zip(0..).collect(),
@@ -60,13 +64,29 @@ impl Dispatch {
         self.flaky.clone().into_iter().collect()
     }
 
-    pub fn saw_fixture(&mut self, name: &str, seconds: f64) {
-        // A fixture that a test asks for while it runs is not in the collection.
-        if let Some(&definition) = self.definitions.get(name) {
-            let slowest = self.set_ups.entry(definition).or_default();
-            *slowest = slowest.max(seconds);
-            self.schedule.saw_fixture(definition, *slowest);
+    pub fn planned(&self, forked: bool) -> Planned {
+        Planned {
+            suite: self.schedule.suite().clone(),
+            slots: self.schedule.slots(),
+            cores: warden_process::logical_cpus(),
+            informed: self.informed,
+            forked,
+            could_fork: cfg!(target_os = "linux"),
         }
+    }
+
+    /// Returns which of the test's fixtures it was. One that is asked for by name is not among them.
+    pub fn saw_fixture(&mut self, name: &str, test: TestIndex, seconds: f64) -> Option<usize> {
+        let definition = *self.definitions.get(name)?;
+        let slowest = self.set_ups.entry(definition).or_default();
+        *slowest = slowest.max(seconds);
+        self.schedule.saw_fixture(definition, *slowest);
+        let suite = self.schedule.suite();
+        suite
+            .fixtures_of(test)
+            .iter()
+            .copied()
+            .find(|&f| suite.fixtures[f].definition == definition)
     }
 
     pub fn results(&self) -> Results {
@@ -110,13 +130,19 @@ impl Pool {
 
     /// Returns whether there was an answer other than to wait.
     fn answer(&mut self, index: usize) -> bool {
+        let slot = self.workers[index].slot;
         let reply = match self.next_for(index) {
-            Answer::Wait => return false,
+            Answer::Wait => {
+                self.mark_unfed(slot, IdleCause::DispatchDelay);
+                return false;
+            }
             Answer::Run(test) => {
+                self.mark(slot, IdleCause::DispatchDelay);
                 let dispatch = self.dispatch.as_ref().expect("a test came from its schedule");
                 Reply::Run(dispatch.ticket(&self.workers[index], test))
             }
             Answer::Finish => {
+                self.mark_unfed(slot, IdleCause::Drain);
                 self.workers[index].progress = Progress::Dismissed;
                 Reply::Finish
             }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use warden_core::Slot;
 use warden_process::{Nursery, Started, Sweep};
 
+use super::journal::Tally;
 use super::state::{Pool, SlotState};
 use super::worker::{Life, Progress, Worker};
 use crate::board::WorkerBoard;
@@ -23,7 +24,7 @@ pub(super) enum Source {
 }
 
 pub(super) struct Sources {
-    launch: Launch,
+    pub launch: Launch,
     pub template: Option<Nursery>,
     pub root: Nursery,
     root_is_origin: bool,
@@ -134,11 +135,13 @@ impl Pool {
             waiting: None,
             running: None,
             starts: Vec::new(),
+            tally: Tally::default(),
             epoch: 0,
             timer: None,
             received: Some(0),
             exit: None,
             fault: None,
+            reason: String::new(),
             sweep: Sweep::default(),
             survivors: None,
         };

@@ -1,11 +1,15 @@
 //! Acting on what workers and keepers say.
 
+use std::time::Duration;
+
 use warden_core::collection::Collection;
+use warden_core::entry::{Entry, IdleCause, SetUp};
 use warden_core::matching::compare;
 use warden_core::record::Outcome;
 use warden_process::{Birth, Exit, Notice, Order};
 
 use super::dispatch::Dispatch;
+use super::launch::Source;
 use super::state::{Error, Pool};
 use super::worker::{Life, Progress, Running, Timer, Waiting, Worker};
 use crate::protocol::Reply;
@@ -39,6 +43,7 @@ impl Pool {
                 let limit = self.settings.max_memory.unwrap_or(0);
                 self.condemn(index, None, Cause::Memory { used, limit });
             }
+            News::Notice(Notice::Used(reading)) => worker.tally.read(reading),
             News::Notice(Notice::Cleared(killed)) => worker.survivors = Some(killed),
             News::KeeperGone => {
                 worker.tree = None;
@@ -51,10 +56,16 @@ impl Pool {
     fn read(&mut self, index: usize, message: Message) -> Result<(), Error> {
         let now = self.clock.now();
         let worker = &mut self.workers[index];
+        let slot = worker.slot;
         match message {
-            Message::Hello(birth) => worker.sweep.since = birth,
+            Message::Hello(birth) => {
+                worker.sweep.since = birth;
+                if worker.source != Source::Template {
+                    self.mark_start(slot, IdleCause::Collection);
+                }
+            }
             Message::Collecting { items, units } if !self.collected => {
-                if worker.slot == 0 {
+                if slot == 0 {
                     self.events.push(Event::Collecting { items });
                 }
                 if self.sources.cold {
@@ -70,7 +81,7 @@ impl Pool {
                 self.collection(index, suite, forkable, payload)?;
             }
             Message::Ask { wait } => self.asked(index, wait),
-            Message::Started { birth, payload } => self.started(index, birth, payload)?,
+            Message::Started { birth, at, payload } => self.started(index, birth, at, payload)?,
             Message::Clock { epoch, limit } => {
                 worker.set_clock(epoch, limit, now);
                 if let Some(running) = &mut worker.running {
@@ -81,10 +92,17 @@ impl Pool {
                 self.events.push(Event::Note { worker: worker.number, payload });
             }
             Message::FixtureCost { definition, seconds } => {
-                if let Some(dispatch) = &mut self.dispatch {
-                    dispatch.saw_fixture(&definition, seconds);
-                }
+                self.set_up(index, &definition, seconds);
             }
+            // What a condemned worker reports is of its interruption, not of its test.
+            Message::Reported { .. } if worker.is_condemned() => {}
+            Message::Reported { phase, result } => worker.tally.phase(phase, result),
+            Message::Lap { at, reading } => {
+                let at = self.stamp(at);
+                self.workers[index].tally.end(at);
+                self.workers[index].tally.read(reading);
+            }
+            Message::Again => self.reopen_attempt(index),
             Message::Donate(span) => worker.sweep.spare.push(span),
             Message::Finished { outcome, seconds } => self.finished(index, outcome, seconds)?,
             Message::Answered => {
@@ -95,6 +113,8 @@ impl Pool {
             Message::Drained { wait } => {
                 worker.progress = Progress::Drained;
                 worker.waiting = wait.then_some(Waiting::ForOthers);
+                let now = self.stamp_now();
+                self.workers[index].tally.end(now);
             }
             Message::Done => worker.progress = Progress::Done,
         }
@@ -112,8 +132,9 @@ impl Pool {
         if first {
             self.events.push(Event::Collected { payload });
         }
+        self.mark_start(self.workers[index].slot, IdleCause::WorkerStartup);
         match suite {
-            Some(suite) if first => self.plan(suite),
+            Some(suite) if first => self.plan(suite, forkable),
             None if first => self.board.stop(),
             _ => self.match_collection(index, &suite.unwrap_or_default()),
         }
@@ -127,11 +148,14 @@ impl Pool {
         Ok(self.open_slots(slots)?)
     }
 
-    fn plan(&mut self, suite: Collection) {
+    fn plan(&mut self, suite: Collection, forked: bool) {
         let history = self.history.loaded(&mut self.events);
         let dispatch = Dispatch::new(suite, &history, &self.settings);
         let workers = dispatch.schedule.slots();
         self.events.push(Event::Planned { workers, quarantined: dispatch.quarantined() });
+        if self.settings.record {
+            self.enter(Entry::Planned(Box::new(dispatch.planned(forked))));
+        }
         self.dispatch = Some(dispatch);
     }
 
@@ -154,7 +178,23 @@ impl Pool {
         self.workers[index].matching = Some(matching);
     }
 
-    fn started(&mut self, index: usize, birth: Birth, payload: Vec<u8>) -> Result<(), Error> {
+    fn set_up(&mut self, index: usize, definition: &str, seconds: f64) {
+        let Worker { slot, number: worker, running, .. } = self.workers[index];
+        let dispatch = self.dispatch.as_mut().zip(running);
+        if let Some(fixture) =
+            dispatch.and_then(|(d, r)| d.saw_fixture(definition, r.test, seconds))
+        {
+            self.enter(Entry::SetUp(SetUp { slot, worker, fixture, seconds }));
+        }
+    }
+
+    fn started(
+        &mut self,
+        index: usize,
+        birth: Birth,
+        at: Duration,
+        payload: Vec<u8>,
+    ) -> Result<(), Error> {
         let (worker, now) = (&mut self.workers[index], self.clock.now());
         let schedule = self.dispatch.as_mut().map(|dispatch| &mut dispatch.schedule);
         let test = schedule.and_then(|schedule| schedule.start(worker.slot, now.as_secs_f64()));
@@ -168,19 +208,21 @@ impl Pool {
         let name_at = Some(now + self.settings.slow_after);
         worker.running = Some(Running { test, since: now, name_at });
         self.events.push(Event::Started { worker: worker.number, test, payload });
+        self.open_attempt(index, test, self.stamp(at));
         Ok(())
     }
 
     fn finished(&mut self, index: usize, outcome: Outcome, seconds: f64) -> Result<(), Error> {
         let worker = &mut self.workers[index];
         // A test that outran its deadline fails, whatever it then says of itself.
-        if worker.fault.as_ref().is_some_and(|fault| fault.awaited_epoch.is_none()) {
+        if worker.is_condemned() {
             return Ok(());
         }
         if let (Some(running), Some(dispatch)) = (worker.running.take(), &mut self.dispatch) {
             dispatch.schedule.finish(worker.slot, seconds);
             dispatch.ledger.record(running.test, outcome, seconds)?;
             self.events.push(Event::Finished { worker: worker.number });
+            self.close_attempt(index, None);
         }
         Ok(())
     }

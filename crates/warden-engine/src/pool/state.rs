@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
+use warden_core::entry::IdleCause;
 use warden_core::frame::Marker;
 use warden_core::ledger::CountedTwice;
 use warden_process::{Nursery, Order};
@@ -46,6 +47,7 @@ pub(super) struct SlotState {
     pub strikes: u8,
     /// The lost worker whose test awaits the controller's verdict.
     pub unsettled: Option<usize>,
+    pub cause: IdleCause,
 }
 
 pub(crate) struct Pool {

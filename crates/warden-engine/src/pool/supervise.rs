@@ -6,6 +6,8 @@
 use std::time::Duration;
 
 use warden_core::Slot;
+use warden_core::entry::{Cut, IdleCause};
+use warden_core::record::Outcome;
 use warden_process::{Exit, Order};
 
 use super::deadlines::DUMP_TIME;
@@ -126,6 +128,10 @@ impl Pool {
 
     fn leave(&mut self, index: usize) -> Result<(), Error> {
         self.vacate(index, false);
+        self.close_attempt(
+            index,
+            Some(Cut { outcome: "unknown".into(), reason: "interrupted".into() }),
+        );
         let worker = &self.workers[index];
         self.events.push(Event::Left { worker: worker.number });
         self.refill(worker.slot, index).map(drop)
@@ -144,6 +150,7 @@ impl Pool {
         }
         let slot = worker.slot;
         if running.is_some() {
+            worker.reason = cause.reason();
             self.slots[slot].unsettled = Some(index);
         }
         // A hang at import would only be waited out again.
@@ -160,6 +167,7 @@ impl Pool {
             left,
             replaced: false,
         };
+        self.mark(slot, IdleCause::Respawn);
         let at = self.events.len();
         // Under --maxfail the verdict may end the run, and a new worker would start in vain.
         if running.is_none() || (left > 0 && self.settings.max_failures == 0) {
@@ -173,7 +181,9 @@ impl Pool {
 
     /// Takes back the worker's unstarted tests, and returns how many its slot has.
     fn vacate(&mut self, index: usize, running: bool) -> usize {
+        let now = self.stamp_now();
         let worker = &mut self.workers[index];
+        worker.tally.end(now);
         worker.life = Life::Gone;
         worker.writer = None;
         worker.board.recall();
@@ -188,6 +198,16 @@ impl Pool {
 
     /// Gives the slot a new worker if that is of use, else closes it. Returns which it did.
     fn refill(&mut self, slot: Slot, last: usize) -> Result<bool, Error> {
+        let refilled = self.start_or_close(slot, last)?;
+        if refilled {
+            self.mark(slot, IdleCause::Respawn);
+        } else {
+            self.mark_unfed(slot, IdleCause::Drain);
+        }
+        Ok(refilled)
+    }
+
+    fn start_or_close(&mut self, slot: Slot, last: usize) -> Result<bool, Error> {
         if self.board.stopped() {
             return Ok(false);
         }
@@ -235,6 +255,14 @@ impl Pool {
             Verdict::Unrun => {}
         }
         dispatch.schedule.settle(slot, matches!(verdict, Verdict::Again { .. }));
+        let outcome = match verdict {
+            Verdict::Result { outcome: Outcome::Passed, .. } => "passed",
+            Verdict::Result { outcome: Outcome::Skipped, .. } => "skipped",
+            Verdict::Result { .. } | Verdict::Again { .. } => "failed",
+            Verdict::Unrun => "unknown",
+        };
+        let reason = std::mem::take(&mut self.workers[index].reason);
+        self.close_attempt(index, Some(Cut { outcome: outcome.into(), reason }));
         if !self.alive().any(|other| self.workers[other].slot == slot) {
             self.refill(slot, index)?;
         }

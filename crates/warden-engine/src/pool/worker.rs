@@ -7,6 +7,7 @@ use warden_core::matching::Matching;
 use warden_core::{Slot, TestIndex};
 use warden_process::{Birth, ChannelWriter, Exit, Order, Process, Sweep, Tree};
 
+use super::journal::Tally;
 use super::launch::Source;
 use crate::board::WorkerBoard;
 use crate::protocol::{self, Reply};
@@ -89,6 +90,7 @@ pub(super) struct Worker {
     pub waiting: Option<Waiting>,
     pub running: Option<Running>,
     pub starts: Vec<(Birth, TestIndex)>,
+    pub tally: Tally,
 
     pub epoch: u64,
     pub timer: Option<(Duration, Timer)>,
@@ -96,6 +98,8 @@ pub(super) struct Worker {
     pub received: Option<u64>,
     pub exit: Option<Exit>,
     pub fault: Option<Fault>,
+    /// Why it was lost, while its test awaits the verdict.
+    pub reason: String,
     pub sweep: Sweep,
     pub survivors: Option<Vec<Process>>,
 }
@@ -116,6 +120,11 @@ impl Worker {
         if matches!(self.timer, None | Some((_, Timer::Deadline(_)))) {
             self.timer = limit.map(|limit| (now.saturating_add(limit), Timer::Deadline(limit)));
         }
+    }
+
+    /// Whether the messages being read now were sent after its fault.
+    pub fn is_condemned(&self) -> bool {
+        self.fault.as_ref().is_some_and(|fault| fault.awaited_epoch.is_none())
     }
 
     pub fn takes_tests(&self) -> bool {

@@ -12,12 +12,13 @@ use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::resource::UsageWho;
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
 use nix::unistd::{self, ForkResult, Pid, fork};
 
 use super::control::{self, ACKNOWLEDGE_START, Request};
 use super::system::{self, Watch};
-use super::{Channel, nudge_signals};
+use super::{Channel, nudge_signals, usage};
 use crate::types::{KILL_LIMIT, LINGER, MEMORY_INTERVAL};
 use crate::{Exit, Notice, Order, Process, Program, Sweep};
 
@@ -190,6 +191,7 @@ impl Keeper {
             Order::Kill(sweep) => {
                 self.list(&sweep);
                 self.kill(&sweep);
+                self.notify(&Notice::Used(usage::used_by(UsageWho::RUSAGE_CHILDREN)));
                 self.notify_cleared();
             }
             Order::Survey(sweep) => {

@@ -14,8 +14,8 @@ use nix::unistd::{Pid, getpgid, getpgrp};
 use procfs::process::{Process, all_processes};
 
 use super::channel::high_copy;
-use crate::Birth;
 use crate::lineage::Member;
+use crate::{Birth, Reading};
 
 /// The signals that ask a worker to dump its stacks and to stop its test. Tests rarely use these.
 pub fn nudge_signals() -> (i32, i32) {
@@ -28,11 +28,21 @@ pub struct BirthClock {
     tick_nanos: u64,
 }
 
+/// A file that is read for each test, and so stays open, where tests rarely close descriptors.
+fn keep_open(path: &str) -> Option<File> {
+    File::open(path).and_then(|file| high_copy(file.as_fd())).ok().map(File::from)
+}
+
+fn read_word<T: std::str::FromStr>(file: Option<&File>, position: usize) -> Option<T> {
+    let mut text = [0; 96];
+    let length = file?.read_at(&mut text, 0).ok()?;
+    str::from_utf8(&text[..length]).ok()?.split_ascii_whitespace().nth(position)?.parse().ok()
+}
+
 impl Default for BirthClock {
     fn default() -> Self {
-        let loadavg = File::open("/proc/loadavg").and_then(|file| high_copy(file.as_fd()));
         let tick_nanos = 1_000_000_000 / procfs::ticks_per_second();
-        Self { loadavg: loadavg.ok().map(File::from), tick_nanos }
+        Self { loadavg: keep_open("/proc/loadavg"), tick_nanos }
     }
 }
 
@@ -42,13 +52,35 @@ impl BirthClock {
         // SAFETY: the call fills in `time`.
         unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &raw mut time) };
         let ticks = (time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64) / self.tick_nanos;
-        Birth(ticks, self.latest_pid().unwrap_or(0))
+        Birth(ticks, read_word(self.loadavg.as_ref(), 4).unwrap_or(0))
     }
+}
 
-    fn latest_pid(&self) -> Option<u32> {
-        let mut text = [0; 96];
-        let length = self.loadavg.as_ref()?.read_at(&mut text, 0).ok()?;
-        str::from_utf8(&text[..length]).ok()?.split_ascii_whitespace().next_back()?.parse().ok()
+/// What `getrusage` does not tell.
+pub(super) struct Gauges {
+    schedstat: Option<File>,
+    peak_bytes: u64,
+}
+
+impl Default for Gauges {
+    fn default() -> Self {
+        Self { schedstat: keep_open("/proc/self/schedstat"), peak_bytes: 0 }
+    }
+}
+
+impl Gauges {
+    pub fn complete(&mut self, reading: &mut Reading) {
+        if std::mem::replace(&mut self.peak_bytes, reading.peak_bytes) != reading.peak_bytes {
+            // This starts the peak afresh.
+            let _ = std::fs::write("/proc/self/clear_refs", "5");
+        }
+        reading.starved_seconds = read_word(self.schedstat.as_ref(), 1).unwrap_or(0.0) / 1e9;
+        let living = descendants().into_iter().flat_map(|pid| Process::new(pid as i32)?.stat());
+        for stat in living {
+            let ticks = stat.utime + stat.stime + (stat.cutime + stat.cstime) as u64;
+            reading.cpu_seconds += ticks as f64 / procfs::ticks_per_second() as f64;
+            reading.peak_bytes += stat.rss * procfs::page_size();
+        }
     }
 }
 
@@ -75,12 +107,7 @@ impl Watch {
     /// Every living descendant.
     #[expect(clippy::unused_self, reason = "the interface is shared with macOS")]
     pub fn members(&mut self) -> Vec<Member> {
-        let (mut members, mut unseen) = (Vec::new(), own_children());
-        while let Some(pid) = unseen.pop() {
-            members.extend(member(pid));
-            unseen.extend(children(pid));
-        }
-        members
+        descendants().into_iter().filter_map(member).collect()
     }
 
     /// Kills the keeper's children, whose own then take their place. Returns whether it found any.
@@ -118,6 +145,15 @@ fn has_children() -> bool {
 
 fn own_children() -> Vec<u32> {
     if has_children() { children(std::process::id()) } else { Vec::new() }
+}
+
+fn descendants() -> Vec<u32> {
+    let (mut found, mut unseen) = (Vec::new(), own_children());
+    while let Some(pid) = unseen.pop() {
+        found.push(pid);
+        unseen.extend(children(pid));
+    }
+    found
 }
 
 fn children(pid: u32) -> Vec<u32> {

@@ -12,8 +12,8 @@ use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getsid};
 
-use crate::Birth;
 use crate::lineage::Member;
+use crate::{Birth, Reading};
 
 const NOW: Option<libc::timespec> = Some(libc::timespec { tv_sec: 0, tv_nsec: 0 });
 
@@ -30,6 +30,15 @@ impl BirthClock {
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         Birth(since_epoch.as_micros() as u64, 0)
     }
+}
+
+/// macOS offers no cheap way to learn more than `getrusage` tells.
+#[derive(Default)]
+pub(super) struct Gauges {}
+
+impl Gauges {
+    #[expect(clippy::unused_self, reason = "the interface is shared with Linux")]
+    pub fn complete(&mut self, _reading: &mut Reading) {}
 }
 
 pub(super) struct Watch {

@@ -8,6 +8,7 @@ mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
 mod nursery;
+mod usage;
 
 pub use channel::{Channel, ChannelReader, ChannelWriter, out_of_the_way};
 pub use keeper::{keep_root, serve_as_template};
@@ -17,3 +18,4 @@ use linux as system;
 use macos as system;
 pub use nursery::{Fork, Notices, Nursery, Tree};
 pub use system::{BirthClock, nudge_signals};
+pub use usage::{Meter, monotonic};

@@ -14,7 +14,6 @@ use windows_sys::Win32::System::JobObjects::{
     JobObjectBasicProcessIdList, JobObjectExtendedLimitInformation, QueryInformationJobObject,
     SetInformationJobObject, TerminateJobObject,
 };
-use windows_sys::Win32::System::ProcessStatus::{GetProcessMemoryInfo, PROCESS_MEMORY_COUNTERS};
 use windows_sys::Win32::System::SystemInformation::GetSystemTimePreciseAsFileTime;
 use windows_sys::Win32::System::Threading::{
     GetProcessTimes, OpenProcess, PROCESS_BASIC_INFORMATION, PROCESS_QUERY_LIMITED_INFORMATION,
@@ -22,7 +21,7 @@ use windows_sys::Win32::System::Threading::{
     WaitForSingleObject,
 };
 
-use super::check;
+use super::{check, usage};
 use crate::Birth;
 use crate::lineage::Member;
 
@@ -135,11 +134,7 @@ impl Held {
     }
 
     pub fn memory(&self) -> u64 {
-        let mut counters = PROCESS_MEMORY_COUNTERS::default();
-        let size = size_of_val(&counters) as u32;
-        // SAFETY: the call fills in a structure of the size it is given.
-        unsafe { GetProcessMemoryInfo(self.handle.as_raw_handle(), &raw mut counters, size) };
-        counters.WorkingSetSize as u64
+        usage::memory(self.handle.as_raw_handle()).WorkingSetSize as u64
     }
 
     /// The command line, or the executable where the system does not give that.

@@ -4,10 +4,12 @@ mod channel;
 mod job;
 mod nursery;
 mod spawn;
+mod usage;
 
 pub use channel::{Channel, ChannelReader, ChannelWriter};
 pub use job::BirthClock;
 pub use nursery::{Notices, Nursery, Tree};
+pub use usage::{Meter, monotonic};
 
 fn check(succeeded: windows_sys::core::BOOL) -> std::io::Result<()> {
     if succeeded == 0 { Err(std::io::Error::last_os_error()) } else { Ok(()) }

@@ -13,6 +13,7 @@ use windows_sys::Win32::System::Threading::{GetExitCodeProcess, INFINITE, WaitFo
 use super::channel::{DUMP, INTERRUPT};
 use super::job::{Held, Job};
 use super::spawn::spawn;
+use super::usage;
 use crate::lineage::Member;
 use crate::types::{KILL_LIMIT, LINGER, MEMORY_INTERVAL};
 use crate::{Birth, ChannelWriter, Exit, Notice, Order, Process, Program, Started, Sweep};
@@ -118,6 +119,8 @@ impl Keeper {
                 Ok(Order::Kill(sweep)) => {
                     self.list(&sweep);
                     self.kill(&sweep);
+                    let used = usage::used_by(self.job.0.as_raw_handle());
+                    let _ = self.notify.send(Notice::Used(used));
                     self.notify_cleared();
                 }
                 Ok(Order::Survey(sweep)) => self.survey(&sweep),

@@ -1,0 +1,140 @@
+//! The part of the event stream that says what ran when. Reports and the dashboard read it.
+//!
+//! Times are seconds on one monotonic clock, from the start of the controller.
+
+use serde::{Deserialize, Serialize};
+
+use crate::collection::Collection;
+use crate::{Slot, TestIndex};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Entry {
+    Planned(Box<Planned>),
+    Idle(Mark),
+    Attempt(Attempt),
+    SetUp(SetUp),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Planned {
+    pub suite: Collection,
+    pub slots: usize,
+    pub cores: usize,
+    /// Whether the plan was longest first on known durations.
+    pub informed: bool,
+    pub forked: bool,
+    pub could_fork: bool,
+}
+
+/// From this moment on, whenever the slot runs no test, this is why.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Mark {
+    pub slot: Slot,
+    pub at: f64,
+    pub cause: IdleCause,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IdleCause {
+    #[default]
+    WorkerStartup,
+    Collection,
+    Respawn,
+    GroupOrLock,
+    DispatchDelay,
+    DebuggerHold,
+    Drain,
+    /// The user's target is higher than the number of slots.
+    NoWorker,
+}
+
+impl IdleCause {
+    pub const ALL: [Self; 8] = [
+        Self::WorkerStartup,
+        Self::Collection,
+        Self::Respawn,
+        Self::GroupOrLock,
+        Self::DispatchDelay,
+        Self::DebuggerHold,
+        Self::Drain,
+        Self::NoWorker,
+    ];
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::WorkerStartup => "worker startup",
+            Self::Collection => "collection",
+            Self::Respawn => "respawn",
+            Self::GroupOrLock => "group or lock",
+            Self::DispatchDelay => "dispatch delay",
+            Self::DebuggerHold => "debugger hold",
+            Self::Drain => "drain",
+            Self::NoWorker => "no worker",
+        }
+    }
+}
+
+/// One set-up of a fixture wider than a function, during the slot's next [`Entry::Attempt`].
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct SetUp {
+    pub slot: Slot,
+    pub worker: usize,
+    /// An index into [`Collection::fixtures`].
+    pub fixture: usize,
+    pub seconds: f64,
+}
+
+pub const PHASES: [&str; 3] = ["setup", "call", "teardown"];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PhaseResult {
+    pub outcome: String,
+    pub seconds: f64,
+}
+
+/// What a worker's tree used during an attempt.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Usage {
+    pub cpu_seconds: f64,
+    /// Time in which the test could have run but had no core.
+    pub starved_seconds: f64,
+    pub peak_bytes: u64,
+}
+
+/// How an attempt was closed from outside.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cut {
+    pub outcome: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Attempt {
+    pub test: TestIndex,
+    pub slot: Slot,
+    pub worker: String,
+    pub start: f64,
+    pub end: f64,
+    /// In the order of [`PHASES`].
+    pub phases: [Option<PhaseResult>; 3],
+    pub cut: Option<Cut>,
+    pub usage: Option<Usage>,
+}
+
+impl Attempt {
+    pub fn seconds(&self) -> f64 {
+        self.end - self.start
+    }
+
+    pub fn outcome(&self) -> &str {
+        let outcomes = || self.phases.iter().flatten().map(|phase| phase.outcome.as_str());
+        let any = |wanted| outcomes().find(|&outcome| outcome == wanted);
+        any("failed")
+            .or_else(|| self.cut.as_ref().map(|cut| cut.outcome.as_str()))
+            .or_else(|| self.phases[1].as_ref().map(|call| call.outcome.as_str()))
+            .or_else(|| any("skipped"))
+            .or_else(|| outcomes().next_back())
+            .unwrap_or("unknown")
+    }
+}

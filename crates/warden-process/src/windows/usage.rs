@@ -1,0 +1,60 @@
+//! The clock that all processes share, and what they have used.
+
+use std::ptr::null_mut;
+use std::time::Duration;
+
+use windows_sys::Win32::Foundation::HANDLE;
+use windows_sys::Win32::System::JobObjects::{
+    JOBOBJECT_BASIC_ACCOUNTING_INFORMATION, JobObjectBasicAccountingInformation,
+    QueryInformationJobObject,
+};
+use windows_sys::Win32::System::Performance::{QueryPerformanceCounter, QueryPerformanceFrequency};
+use windows_sys::Win32::System::ProcessStatus::{GetProcessMemoryInfo, PROCESS_MEMORY_COUNTERS};
+use windows_sys::Win32::System::Threading::GetCurrentProcess;
+
+use crate::Reading;
+
+/// The same in every process of this machine.
+pub fn monotonic() -> Duration {
+    let (mut ticks, mut per_second) = (0, 1);
+    // SAFETY: each call fills in its argument.
+    unsafe {
+        QueryPerformanceCounter(&raw mut ticks);
+        QueryPerformanceFrequency(&raw mut per_second);
+    }
+    Duration::from_secs_f64(ticks as f64 / per_second as f64)
+}
+
+/// A null handle means the job that this process is in.
+pub(super) fn used_by(job: HANDLE) -> Reading {
+    let mut used = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
+    let (to, size) = ((&raw mut used).cast(), size_of_val(&used) as u32);
+    // SAFETY: the structure belongs to the class.
+    unsafe {
+        QueryInformationJobObject(job, JobObjectBasicAccountingInformation, to, size, null_mut());
+    }
+    Reading {
+        cpu_seconds: (used.TotalUserTime + used.TotalKernelTime) as f64 / 1e7,
+        ..Reading::default()
+    }
+}
+
+pub(super) fn memory(process: HANDLE) -> PROCESS_MEMORY_COUNTERS {
+    let mut counters = PROCESS_MEMORY_COUNTERS::default();
+    let size = size_of_val(&counters) as u32;
+    // SAFETY: the call fills in a structure of the size it is given.
+    unsafe { GetProcessMemoryInfo(process, &raw mut counters, size) };
+    counters
+}
+
+/// Measures this process and its descendants.
+#[derive(Default)]
+pub struct Meter {}
+
+impl Meter {
+    pub fn read(&mut self) -> Reading {
+        // SAFETY: the call only returns a constant.
+        let peak_bytes = memory(unsafe { GetCurrentProcess() }).PeakWorkingSetSize as u64;
+        Reading { peak_bytes, ..used_by(null_mut()) }
+    }
+}

@@ -1,0 +1,109 @@
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use warden_core::concurrency::{self, Ending, Seen};
+use warden_core::entry::Cut;
+use warden_report::{Form, Report, Request, Target, diary};
+
+#[derive(FromPyObject)]
+pub struct RequestArgument {
+    target: (Option<usize>, String, String),
+    shortest_window: f64,
+    generated_at: String,
+    exit_status: i32,
+    controller_cpu: f64,
+    json: Option<PathBuf>,
+    html: Option<PathBuf>,
+    trace: Option<PathBuf>,
+}
+
+#[pyclass(frozen)]
+pub struct Recording {
+    pub recording: concurrency::Recording,
+    /// When the engine's clock began, if there was an engine.
+    pub origin: Option<Duration>,
+}
+
+#[pymethods]
+impl Recording {
+    #[staticmethod]
+    fn from_diary(path: PathBuf, at: f64, outcome: String, reason: String) -> PyResult<Self> {
+        let recording = diary::read(&path, Seen::End { at, cut: Cut { outcome, reason } })?;
+        Ok(Self { recording, origin: None })
+    }
+
+    #[getter]
+    fn slots(&self) -> usize {
+        self.recording.plan.slots
+    }
+
+    fn report(&self, py: Python, given: RequestArgument) -> (Vec<String>, Vec<String>) {
+        let (configured, source, confidence) = given.target;
+        let ending = self.origin.map(|origin| Ending {
+            at: warden_process::monotonic().saturating_sub(origin).as_secs_f64(),
+            cpu_seconds: given.controller_cpu,
+        });
+        let request = Request {
+            target: Target { configured, source, confidence },
+            shortest_window: given.shortest_window,
+            generated_at: given.generated_at,
+            exit_status: given.exit_status,
+            ending,
+        };
+        py.detach(|| {
+            let report = Report::new(&self.recording, request);
+            let files =
+                [(Form::Json, given.json), (Form::Html, given.html), (Form::Trace, given.trace)];
+            let failures = files.into_iter().filter_map(|(form, path)| {
+                let path = path?;
+                let error = report.write(form, &path).err()?;
+                Some(format!("PoolWatch could not write {}: {error}", path.display()))
+            });
+            (report.terminal_lines(), failures.collect())
+        })
+    }
+}
+
+/// A diary that cannot be written to is short, which must not fail the test that was running.
+#[pyclass(frozen)]
+pub struct Diary(Mutex<Option<diary::Diary>>);
+
+impl Diary {
+    fn add(&self, seen: &Seen) {
+        self.0.lock().expect("no holder panics").as_mut().map(|diary| diary.add(seen));
+    }
+}
+
+#[pymethods]
+impl Diary {
+    #[new]
+    fn new(path: PathBuf) -> PyResult<Self> {
+        Ok(Self(Mutex::new(Some(diary::Diary::create(&path)?))))
+    }
+
+    fn selected(&self, ids: Vec<Vec<u8>>, ignored: bool) {
+        self.add(&Seen::Selected { ids, ignored });
+    }
+
+    fn start(&self, id: Vec<u8>, at: f64) {
+        self.add(&Seen::Start { id, at });
+    }
+
+    fn report(&self, id: Vec<u8>, worker: String, phase: usize, outcome: String, span: (f64, f64)) {
+        self.add(&Seen::Report { id, worker, phase, outcome, start: span.0, stop: span.1 });
+    }
+
+    fn finish(&self, id: Vec<u8>, at: f64) {
+        self.add(&Seen::Finish { id, at });
+    }
+
+    fn crash(&self, id: Vec<u8>, worker: String, at: f64) {
+        self.add(&Seen::Crash { id, worker, at });
+    }
+
+    fn close(&self) {
+        self.0.lock().expect("no holder panics").take();
+    }
+}

@@ -1,0 +1,149 @@
+// The concurrency report's page.
+
+import { bar, fill, h, panel, swatch, table } from "./dom.js";
+import { count, duration, size, words } from "./format.js";
+import { Timeline, attemptBlock } from "./timeline.js";
+
+/**
+ * `report` and `warden` are as in the JSON report.
+ * @type {{report: any, warden: any, lanes: string[], ids: string[],
+ *   attempts: import("./timeline.js").AttemptRow[], idle: import("./timeline.js").IdleRow[],
+ *   points: import("./timeline.js").PointRow[]}}
+ */
+const data = JSON.parse(document.getElementById("data")?.textContent ?? "");
+const { report, warden } = data;
+const { session, summary, target } = report;
+const ROWS = 10;
+
+function heading() {
+  const facts = [
+    `${count(session.collected_tests)} tests`,
+    `${count(session.observed_test_attempts)} attempts`,
+    `exit status ${report.exit_status}`,
+    new Date(report.generated_at).toLocaleString(),
+  ];
+  return h("header", {}, h("h1", {}, "Where the time went"), h("p", { className: "muted" }, facts.join(" · ")));
+}
+
+function cards() {
+  /** @type {(label: string, value: string | number, note: string) => HTMLElement} */
+  const card = (label, value, note) =>
+    h("div", { className: "card" }, h("span", {}, label), h("b", {}, value), h("span", {}, note));
+  return h(
+    "div",
+    { className: "cards" },
+    warden
+      ? card("Wall time", duration(warden.wall_seconds), `lower bound ${duration(warden.lower_bound_seconds)}`)
+      : card("Duration", duration(session.duration_seconds), "first test to last"),
+    card("Target", target.configured ?? "unknown", target.source),
+    card("Average active", summary.average_active_tests.toFixed(2), `peak ${summary.peak_active_tests}`),
+    card("Utilization", `${(summary.concurrency_utilization * 100).toFixed(1)}%`, "of the target"),
+    card("Underfill", duration(summary.scheduler_underfill_seconds), "idle with tests queued"),
+    card("Idle", summary.idle_slot_seconds.toFixed(2), "slot-seconds"),
+  );
+}
+
+function advice() {
+  /** @type {{text: string, saving_seconds: number}[]} */
+  const pieces = warden?.advice ?? [];
+  const items = pieces.map(({ text, saving_seconds }) =>
+    h("li", {}, h("b", {}, `−${duration(saving_seconds)}`), h("span", {}, text)),
+  );
+  return items.length > 0 && panel("Advice", h("ul", { className: "advice" }, items));
+}
+
+function workers() {
+  /** @type {import("./timeline.js").Lane[]} */
+  const lanes = data.lanes.map((name) => ({ name, attempts: [], idle: [] }));
+  for (const attempt of data.attempts) lanes[attempt[1]].attempts.push(attemptBlock(attempt));
+  for (const [lane, start, end, kind] of data.idle) lanes[lane].idle.push({ start, end, kind });
+  const timeline = new Timeline();
+  const { ids, points } = data;
+  timeline.show({ ids, lanes, points, length: session.duration_seconds, target: target.configured ?? undefined });
+  return panel("Workers", timeline.element);
+}
+
+/**
+ * @param {string} title
+ * @param {string[]} headings
+ * @param {[label: string, seconds: number, colour: string][]} parts
+ */
+function shares(title, headings, parts) {
+  const most = Math.max(...parts.map(([, seconds]) => seconds));
+  const rows = parts.map(([label, seconds, colour]) => [
+    h("span", { className: "label" }, swatch(colour), label),
+    bar(seconds / most, colour),
+    duration(seconds),
+  ]);
+  return rows.length > 0 && panel(title, table([headings[0], "", headings[1]], rows));
+}
+
+function wallTime() {
+  const { wall_seconds: wall, before_first_test_seconds: before, after_last_test_seconds: after } = warden;
+  return shares("Wall time", ["Part", "Time"], [
+    ["before the first test", before, "collection"],
+    ["tests", wall - before - after, "active"],
+    ["after the last test", after, "drain"],
+  ]);
+}
+
+function idleCauses() {
+  const causes = Object.entries(warden.idle_seconds_by_cause).filter(([, seconds]) => seconds >= 5e-4);
+  causes.sort((a, b) => b[1] - a[1]);
+  return shares("Why slots were idle", ["Cause", "Slot time"], causes.map(([cause, s]) => [words(cause), s, cause]));
+}
+
+function predictions() {
+  /** @type {{workers: number, wall_seconds: number}[]} */
+  const all = warden.predictions;
+  return shares("Predicted wall time, with history", ["Workers", "Time"], all.map(({ workers, wall_seconds }) =>
+    workers === warden.slots ? [`${workers}, as now`, wall_seconds, "active"] : [`${workers}`, wall_seconds, "drain"],
+  ));
+}
+
+function phases() {
+  const seen = Object.entries(summary.phase_duration_seconds);
+  return shares("Phases", ["Phase", "Total"], seen.map(([name, seconds]) => [name, seconds, "active"]));
+}
+
+function slowestTests() {
+  const slowest = [...data.attempts].sort((a, b) => b[3] - b[2] - (a[3] - a[2])).slice(0, ROWS);
+  const rows = slowest.map((attempt) => {
+    const [test, , start, end, outcome, worker, cpu, peak] = attempt;
+    const used = warden ? [cpu !== null && duration(cpu), !!peak && size(peak)] : [];
+    const result = h("span", { className: "label" }, swatch(attemptBlock(attempt).kind), outcome);
+    return [h("code", {}, data.ids[test].slice(0, 300)), result, worker, duration(end - start), ...used];
+  });
+  const headings = ["Test", "Outcome", "Worker", "Time", ...(warden ? ["CPU", "Peak memory"] : [])];
+  return rows.length > 0 && panel("Slowest tests", table(headings, rows));
+}
+
+function slowestFixtures() {
+  const rows = warden.fixtures.slice(0, ROWS).map((/** @type {any} */ fixture) => [
+    h("span", {}, h("code", {}, fixture.name), h("span", { className: "muted" }, ` ${fixture.defined_in}`)),
+    count(fixture.set_ups),
+    count(fixture.workers),
+    duration(fixture.seconds),
+    duration(fixture.repeated_seconds),
+  ]);
+  return rows.length > 0 && panel("Slowest fixtures", table(["Fixture", "Set-ups", "Workers", "Time", "Repeated"], rows));
+}
+
+function underfill() {
+  const longest = [...report.underfill_windows].sort((a, b) => b.duration_seconds - a.duration_seconds);
+  const rows = longest.slice(0, ROWS).map((window) => [
+    duration(window.started_at_seconds),
+    duration(window.duration_seconds),
+    window.minimum_active_tests,
+    count(window.maximum_queued_tests),
+  ]);
+  return rows.length > 0 && panel("Longest underfill windows", table(["From", "Length", "Fewest active", "Most queued"], rows));
+}
+
+const small = [...(warden ? [idleCauses(), wallTime(), predictions()] : []), phases()];
+fill(
+  /** @type {Element} */ (document.querySelector("main")),
+  [heading(), cards(), advice(), data.attempts.length > 0 && workers()],
+  h("div", { className: "columns" }, small),
+  [slowestTests(), warden && slowestFixtures(), underfill()],
+);

@@ -1,0 +1,221 @@
+//! PoolWatch's schema 1, key for key and in its order, with warden's keys after them.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+use warden_core::concurrency::Findings;
+use warden_core::entry::{Attempt, IdleCause, PHASES};
+
+use crate::Report;
+
+pub fn rounded(number: f64) -> f64 {
+    (number * 1e6).round() / 1e6
+}
+
+/// A list that is written as it is made, so that a large one is never held twice.
+pub struct Rows<F>(pub F);
+
+impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for Rows<F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0())
+    }
+}
+
+#[derive(Serialize)]
+struct Document<Timeline, Tests, Spans> {
+    #[serde(flatten)]
+    head: Value,
+    timeline: Timeline,
+    tests: Tests,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warden: Option<Warden<Spans>>,
+}
+
+#[derive(Serialize)]
+struct Warden<Spans> {
+    #[serde(flatten)]
+    head: Value,
+    idle_spans: Spans,
+}
+
+#[derive(Serialize)]
+struct Point {
+    at_seconds: f64,
+    active_tests: usize,
+    queued_tests: usize,
+}
+
+#[derive(Serialize)]
+struct Span {
+    slot: usize,
+    started_at_seconds: f64,
+    finished_at_seconds: f64,
+    cause: IdleCause,
+}
+
+#[derive(Serialize)]
+struct Test<'a> {
+    nodeid: Cow<'a, str>,
+    attempt: usize,
+    worker: &'a str,
+    started_at_seconds: f64,
+    finished_at_seconds: f64,
+    duration_seconds: f64,
+    outcome: &'a str,
+    incomplete: bool,
+    phases: Vec<Phase<'a>>,
+    #[serde(flatten)]
+    supervised: Option<Supervised<'a>>,
+}
+
+#[derive(Serialize)]
+struct Phase<'a> {
+    name: &'static str,
+    duration_seconds: f64,
+    outcome: &'a str,
+}
+
+#[derive(Serialize)]
+struct Supervised<'a> {
+    slot: usize,
+    attempt_in_run: usize,
+    reason: Option<&'a str>,
+    cpu_seconds: Option<f64>,
+    peak_memory_bytes: Option<u64>,
+}
+
+pub fn write(report: &Report, mut to: impl Write) -> io::Result<()> {
+    let timeline = Rows(|| {
+        (report.metrics.points.iter()).map(|p| Point {
+            at_seconds: rounded(p.at),
+            active_tests: p.active,
+            queued_tests: p.queued,
+        })
+    });
+    let warden = report.findings.as_ref().map(|findings| Warden {
+        head: findings_head(report, findings),
+        idle_spans: Rows(|| {
+            findings.spans.iter().map(|span| Span {
+                slot: span.slot,
+                started_at_seconds: rounded(span.start),
+                finished_at_seconds: rounded(span.end),
+                cause: span.cause,
+            })
+        }),
+    });
+    let document = Document { head: head(report), timeline, tests: Rows(|| tests(report)), warden };
+    serde_json::to_writer_pretty(&mut to, &document)?;
+    writeln!(to)
+}
+
+/// The keys up to the timeline.
+pub fn head(report: &Report) -> Value {
+    let (metrics, request) = (&report.metrics, &report.request);
+    let seen = PHASES.iter().zip(metrics.phases);
+    let phases: Value = seen.filter_map(|(name, total)| Some((*name, rounded(total?)))).collect();
+    let windows = metrics.windows.iter().map(|window| {
+        json!({
+            "started_at_seconds": rounded(window.start),
+            "finished_at_seconds": rounded(window.end),
+            "duration_seconds": rounded(window.end - window.start),
+            "minimum_active_tests": window.least_active,
+            "maximum_queued_tests": window.most_queued,
+            "idle_slot_seconds": rounded(window.idle),
+        })
+    });
+    json!({
+        "schema_version": 1,
+        "generated_at": request.generated_at,
+        "exit_status": request.exit_status,
+        "session": {
+            "collected_tests": metrics.collected,
+            "observed_test_attempts": metrics.attempts,
+            "duration_seconds": rounded(metrics.duration),
+        },
+        "target": {
+            "configured": request.target.configured,
+            "effective": metrics.slots,
+            "source": request.target.source,
+            "confidence": request.target.confidence,
+        },
+        "summary": {
+            "peak_active_tests": metrics.peak_active,
+            "average_active_tests": rounded(metrics.average_active()),
+            "concurrency_utilization": rounded(metrics.utilization()),
+            "scheduler_underfill_seconds": rounded(metrics.underfill()),
+            "idle_slot_seconds": rounded(metrics.idle),
+            "peak_queued_tests": metrics.peak_queued,
+            "phase_duration_seconds": phases,
+        },
+        "underfill_windows": windows.collect::<Value>(),
+    })
+}
+
+/// The keys under `warden`, up to the idle spans.
+pub fn findings_head(report: &Report, findings: &Findings) -> Value {
+    let causes = IdleCause::ALL.iter().zip(findings.idle);
+    let fixtures = findings.fixtures.iter().map(|fixture| {
+        let (name, defined_in) = fixture.definition.split_once('@').unwrap_or_default();
+        json!({
+            "name": name,
+            "defined_in": defined_in,
+            "set_ups": fixture.set_ups,
+            "workers": fixture.workers,
+            "seconds": rounded(fixture.seconds),
+            "repeated_seconds": rounded(fixture.repeated_seconds),
+        })
+    });
+    let predictions = (findings.predictions.iter())
+        .map(|&(workers, seconds)| json!({ "workers": workers, "wall_seconds": rounded(seconds) }));
+    let advice = (findings.advice.iter())
+        .map(|a| json!({ "kind": a.kind, "text": a.text, "saving_seconds": rounded(a.saving) }));
+    json!({
+        "slots": report.recording.plan.slots,
+        "cores": report.recording.plan.cores,
+        "wall_seconds": rounded(findings.wall),
+        "before_first_test_seconds": rounded(findings.before),
+        "after_last_test_seconds": rounded(findings.after),
+        "lower_bound_seconds": rounded(findings.lower_bound),
+        "cpu_seconds": rounded(findings.cpu),
+        "idle_seconds_by_cause":
+            causes.map(|(cause, seconds)| (cause.words().replace(' ', "_"), rounded(seconds))).collect::<Value>(),
+        "fixtures": fixtures.collect::<Value>(),
+        "predictions": predictions.collect::<Value>(),
+        "advice": advice.collect::<Value>(),
+    })
+}
+
+fn tests<'a>(report: &'a Report) -> impl Iterator<Item = Test<'a>> {
+    let (recording, origin) = (report.recording, report.metrics.origin);
+    let mut on_worker = HashMap::with_capacity(recording.attempts.len());
+    let mut in_run = vec![0; recording.plan.suite.tests.len()];
+    recording.counted().into_iter().map(move |attempt: &Attempt| {
+        let id = recording.id(attempt);
+        in_run[attempt.test] += 1;
+        let phases = PHASES.into_iter().zip(&attempt.phases).filter_map(|(name, phase)| {
+            let phase = phase.as_ref()?;
+            Some(Phase { name, duration_seconds: rounded(phase.seconds), outcome: &phase.outcome })
+        });
+        Test {
+            nodeid: String::from_utf8_lossy(id),
+            attempt: *on_worker.entry((id, &attempt.worker)).and_modify(|n| *n += 1).or_insert(1),
+            worker: &attempt.worker,
+            started_at_seconds: rounded(attempt.start - origin),
+            finished_at_seconds: rounded(attempt.end - origin),
+            duration_seconds: rounded(attempt.seconds()),
+            outcome: attempt.outcome(),
+            incomplete: attempt.cut.is_some(),
+            phases: phases.collect(),
+            supervised: report.findings.as_ref().map(|_| Supervised {
+                slot: attempt.slot,
+                attempt_in_run: in_run[attempt.test],
+                reason: attempt.cut.as_ref().map(|cut| cut.reason.as_str()),
+                cpu_seconds: attempt.usage.map(|usage| rounded(usage.cpu_seconds)),
+                peak_memory_bytes: attempt.usage.map(|usage| usage.peak_bytes).filter(|&b| b > 0),
+            }),
+        }
+    })
+}

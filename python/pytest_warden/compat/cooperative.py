@@ -1,0 +1,23 @@
+"""pytest-asyncio-cooperative: its own loop would run the whole suite again in every worker."""
+
+from __future__ import annotations
+
+import pytest
+
+from pytest_warden.private import hooks
+
+
+class Controller:
+    def __init__(self, config: pytest.Config) -> None:
+        plugin = config.pluginmanager.get_plugin("asyncio-cooperative")
+        hooks.remove(config, plugin, ["pytest_runtestloop"])
+
+
+class Worker(Controller):
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        for item in session.items:
+            if item.get_closest_marker("asyncio_cooperative"):
+                raise pytest.UsageError(
+                    f"{item.nodeid} needs pytest-asyncio-cooperative to schedule it, and so cannot "
+                    "run under --warden; select it with -m asyncio_cooperative in a run without"
+                )
