@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 
 import pytest
@@ -10,6 +11,8 @@ from harness import Project, adopt_orphans  # noqa: E402
 
 def pytest_configure():
     adopt_orphans()
+    # A background job ignores Ctrl-C, and would pass that on to every run.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

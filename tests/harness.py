@@ -25,13 +25,20 @@ OFFLINE = [
 # Every test file and conftest of a project can use these without importing them.
 PRELUDE = "import os, signal, subprocess, sys, threading, time, pytest; from helpers import *\n"
 HELPERS = '''
-import ctypes, json, os, pathlib, subprocess, sys, time
+import contextlib, ctypes, json, os, pathlib, subprocess, sys, time
 
 _HERE = pathlib.Path(__file__).parent
 
+def _appending():
+    """Windows appends by seeking and then writing, so two processes can overwrite each other."""
+    if sys.platform != "win32":
+        return contextlib.nullcontext()
+    from pytest_warden._native import FileLock
+    return FileLock(_HERE / "notes.lock")
+
 def note(name, value=True):
     """Adds a value to the list that the outer test reads with Project.notes."""
-    with open(_HERE / f"{name}.notes", "a") as file:
+    with _appending(), open(_HERE / f"{name}.notes", "a") as file:
         file.write(json.dumps(value) + "\\n")
 
 def noted(name):

@@ -72,7 +72,9 @@ def test_an_interrupt_during_collection(both):
     run = both.tests("note('in'); hang()").start()
     both.wait_for("in")
     run.process.send_signal(signal.SIGINT)
-    run.wait().expect("no tests ran", "Interrupted", code=2)
+    # pytest 8.0 counts the interrupt as an error of the module.
+    counts = "no tests ran" if pytest.version_tuple >= (8, 1) else "1 error"
+    run.wait().expect(counts, "Interrupt", code=2)
 
 
 def test_a_second_signal_kills_at_once(both):

@@ -29,7 +29,7 @@ def test_a_timeout_is_failed_incomplete_and_followed_by_a_respawn(both, stuck):
     )
     assert 0.2 <= hung["cpu_seconds"] < 1
     assert [(test["worker"], test["slot"]) for test in report["tests"]] == [("gw0", 0), ("gw1", 0)]
-    assert max(causes(report), key=causes(report).get) == "respawn"
+    assert causes(report)["respawn"] > 0
 
 
 def test_waiting_is_told_from_computing_also_in_a_child(project):

@@ -27,7 +27,8 @@ impl FileLock {
 
     /// Closing would not do: a process forked meanwhile shares the lock.
     #[pyo3(signature = (*_exception))]
-    fn __exit__(&self, _exception: &Bound<PyAny>) -> PyResult<()> {
-        Ok(self.0.unlock()?)
+    fn __exit__(&self, _exception: &Bound<PyAny>) {
+        // On Windows this unlocks twice, and Wine reports the second as an error.
+        let _ = self.0.unlock();
     }
 }

@@ -226,8 +226,8 @@ class Watch:
             self._leftovers.paths[args[0]] = "a temporary file or folder", self._nearest_place()
             if frame := self._culprits.project_caller():
                 self._leftovers.names.append((os.fsdecode(args[0]), frame.f_globals, place(frame)))
-        elif event == "sqlite3.connect" and isinstance(args[0], (str, os.PathLike)):
-            self._leftovers.opened[os.path.abspath(args[0])] = self._nearest_place()
+        elif event == "sqlite3.connect" and isinstance(args[0], (str, bytes, os.PathLike)):
+            self._leftovers.opened[os.path.abspath(os.fsdecode(args[0]))] = self._nearest_place()
         elif event == "socket.__new__":
             self._leftovers.opened["socket"] = self._nearest_place()
         elif event in ("subprocess.Popen", "os.fork", "os.posix_spawn"):

@@ -105,6 +105,8 @@ class Worker:
         vars(config.option).update(self.input["options"])
         if not config.getoption("newfirst", False):
             cache.spare_new_first(config)
+        # Windows takes the null device for a terminal, whose tab would be told of progress.
+        config.pluginmanager.set_blocked("terminalprogress")
         config.hook.pytest_warden_worker_configure(config=config, worker=self)
         self._show_stdout(False)
         try:
