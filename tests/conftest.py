@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "reports")
+pytest.register_assert_rewrite("editors", "harness", "reports", "terminals")
 
 from harness import Project, adopt_orphans  # noqa: E402
 

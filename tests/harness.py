@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 import re
+import select
 import shutil
 import signal
 import subprocess
@@ -93,8 +94,8 @@ def is_alive(pid):
     return state.strip()[:1] not in (b"", b"Z")
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
+def wait_until(condition, patience=PATIENCE):
+    deadline = time.monotonic() + patience
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
@@ -155,11 +156,19 @@ class Run:
         self._early = b""
         project.runs.append(self)
 
+    @property
+    def so_far(self):
+        return self._early.decode(errors="replace")
+
+    def read_more(self):
+        assert select.select([self.process.stdout], [], [], PATIENCE)[0], self.so_far
+        more = os.read(self.process.stdout.fileno(), 65536)
+        assert more, self.so_far
+        self._early += more
+
     def read_until(self, text):
         while text.encode() not in self._early:
-            more = os.read(self.process.stdout.fileno(), 65536)
-            assert more, self._early.decode()
-            self._early += more
+            self.read_more()
 
     def wait(self, survivors=False):
         rest, _ = self.process.communicate(timeout=PATIENCE)

@@ -1,8 +1,21 @@
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NoReturn, final
 
 # Position in this worker's collection, earlier attempts, whether the test is quarantined.
 _Ticket = tuple[int | None, int, bool]
+
+# Arguments, environment and working folder.
+_Program = tuple[list[str], list[tuple[str, str]], Path]
+
+def serve_mcp(root_keeper: _Program, pytest: Callable[[str, list[str], Path], _Program]) -> None:
+    """``pytest`` gets the test, its arguments and the folder for snapshots."""
+
+def run_hosted(root_keeper: _Program, program: _Program) -> tuple[int, str]:
+    """Its exit code and output. It ends with this process, however that ends."""
+
+def heed_host(address: str) -> None:
+    """In a process that a host started: on Windows, lets that host raise SIGINT here."""
 
 def logical_cpus() -> int: ...
 def physical_cpus() -> int: ...
@@ -70,6 +83,9 @@ class Engine:
     def run_again(self, worker: int, attempts: int) -> None: ...
     def stop(self) -> None: ...
     def interrupt(self) -> None: ...
+    def interrupt_borrower(self) -> None:
+        """Ctrl-C, for the worker that has the terminal."""
+    def end_holds(self) -> None: ...
     def kill(self) -> None: ...
     def pause(self) -> None: ...
     def resume(self) -> None: ...
@@ -77,6 +93,15 @@ class Engine:
     def estimate(self) -> None: ...
     def close(self) -> None:
         """Ends every process of the run, and waits for that."""
+
+@final
+class Relay:
+    """Serves editors on ``port``. Held workers queue at the door that ``key`` opens."""
+
+    port: int
+    key: str
+    def __new__(cls, engine: Engine, port: int, hold: float, from_start: bool) -> Relay: ...
+    def close(self) -> None: ...
 
 @final
 class Link:
@@ -100,6 +125,12 @@ class Link:
     def claim(self, wait: bool) -> _Ticket | Literal["later", "finish"]: ...
     def start(self, limit: float | None, payload: bytes) -> bool: ...
     def set_clock(self, limit: float | None) -> None: ...
+    def stop_clock(self, limit: float | None) -> None:
+        """The worker times out unless it starts the clock, or stops it anew, within ``limit``."""
+    def start_clock(self) -> None: ...
+    def borrow_terminal(self) -> bool:
+        """Blocks until it is this worker's turn. False if that will never come."""
+    def return_terminal(self, quit: bool) -> None: ...
     def enter(self, phase: str) -> None: ...
     def note(self, payload: bytes) -> None:
         """Queued until the next flush, which comes before any more test code runs."""

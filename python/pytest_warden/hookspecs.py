@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from types import FrameType
+
+    from pytest_warden.controller.losses import Loss
     from pytest_warden.controller.nodes import Node
     from pytest_warden.worker.session import Worker
 
@@ -27,6 +30,16 @@ def pytest_warden_condemned(item: pytest.Item) -> None:
 
 
 @pytest.hookspec
+def pytest_warden_hung(item: pytest.Item, frame: FrameType | None) -> None:
+    """In a worker, just before that, while the test still stands at ``frame``."""
+
+
+@pytest.hookspec
+def pytest_warden_snapshot(report: pytest.TestReport, snapshot: dict[str, Any]) -> None:
+    """In the controller, for each failure, if snapshots are taken."""
+
+
+@pytest.hookspec
 def pytest_warden_between_tests() -> None:
     """In a worker, before each test: what is not on disk after this is lost if that is killed."""
 
@@ -42,7 +55,7 @@ def pytest_warden_planned(session: pytest.Session) -> None:
 
 
 @pytest.hookspec
-def pytest_warden_lost(node: Node, report: pytest.TestReport, reported: bool) -> None:
+def pytest_warden_lost(node: Node, report: pytest.TestReport, reported: bool, loss: Loss) -> None:
     """In the controller, for a test that went down with its worker.
 
     ``reported`` says whether the worker lived to run its own hooks for the test.

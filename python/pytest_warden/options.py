@@ -22,7 +22,14 @@ OWN: dict[str, tuple[str | None, str]] = {
     "leaks": ("kill|fail|keep", "What becomes of processes that tests leave. Default: kill."),
     "max-memory": ("SIZE", "Kill a worker whose processes use more than this, such as 2G."),
     "trace": ("FILE", "Write the run in Chrome's trace format, for Perfetto."),
+    "debug": (None, "Hold a worker at each failure, for an editor to attach to."),
+    "debug-from-start": (None, "Wait for the editor first, so that breakpoints and stepping work."),
+    "debug-port": ("PORT", "The loopback port for the editor. Default: 5678."),
+    "debug-hold": ("SECONDS", "How long a hold waits for a debugger. Default: 300."),
+    "snapshots": ("DIR", "Write a JSON file for each failure, with frames and locals."),
 }
+# Each of these flags is --warden too.
+IMPLYING = ["warden_debug", "warden_debug_from_start", "warden_snapshots"]
 
 # Each is the flag --NAME and the ini key NAME, added unless pytest-poolwatch has them.
 POOLWATCH: dict[str, tuple[str | None, str]] = {

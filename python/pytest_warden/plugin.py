@@ -28,9 +28,11 @@ def pytest_load_initial_conftests(
     if "--poolwatch" in " ".join(args):
         # Or a flag's value would be taken for a path in which to look for conftests.
         private.parse_again(early_config, args)
-    if early_config.known_args_namespace.warden:
+    known = early_config.known_args_namespace
+    if known.warden or any(getattr(known, name) for name in options.IMPLYING):
         from pytest_warden import startup
 
+        args.insert(0, "--warden")
         with startup.loading_conftests(early_config, parser, args):
             return (yield)
 

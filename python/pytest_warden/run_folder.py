@@ -8,5 +8,5 @@ INVOCATION = "invocation"
 
 
 def worker_file(folder: Path, worker: int, kind: str) -> Path:
-    """``kind`` is ``input``, ``stacks``, ``log``, ``stdout`` or ``stderr``."""
+    """``kind`` is ``input``, ``stacks``, ``log``, ``stdout``, ``stderr`` or ``terminal``."""
     return folder / f"{worker}.{kind}"

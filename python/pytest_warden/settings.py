@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from pytest_warden import _native
+from pytest_warden.debug import wishes as debug_wishes
 from pytest_warden.poolwatch import wishes
 from pytest_warden.values import (
     POSITIVE,
@@ -60,6 +61,7 @@ class Settings:
     max_failures: int
     disabled_plugins: list[str]
     record: bool
+    debug: debug_wishes.Wishes
     slow_after: float = SLOW_AFTER
 
     @property
@@ -69,7 +71,12 @@ class Settings:
 
     @property
     def needs_supervision(self) -> bool:
-        return bool(self.timeout or self.session_timeout or self.max_memory or self.quarantine)
+        limits = self.timeout or self.session_timeout or self.max_memory
+        return bool(limits or self.quarantine or self.debug.editor or self.takes_snapshots)
+
+    @property
+    def takes_snapshots(self) -> bool:
+        return self.debug.snapshots is not None
 
 
 def _workers(text: str) -> int:
@@ -114,9 +121,11 @@ def read(config: pytest.Config, options: argparse.Namespace) -> Settings:
     own_flag, own_ini = given.own("dist")
     dist = first(one_of(*_DISTS), own_flag, ("--dist", _XDIST_DISTS[xdist]), own_ini)
     disabled = str(given.ini("warden_disable_worker_plugin")[1] or "").replace(",", " ").split()
+    debug, workers, start = debug_wishes.read(given), _worker_count(config, given), _start(given)
     return Settings(
-        workers=_worker_count(config, given),
-        start=_start(given),
+        # The editor has one worker at a time, and debugpy's threads would not survive a fork.
+        workers=1 if debug.from_start else workers,
+        start="spawn" if debug.from_start else start,
         dist=dist or "test",
         work_stealing=first(SWITCH, *given.own("work-stealing")) or xdist == "worksteal",
         chunk_size=first(POSITIVE, *given.own("chunk-size")),
@@ -136,6 +145,7 @@ def read(config: pytest.Config, options: argparse.Namespace) -> Settings:
         max_failures=max(0, options.maxfail or 0),
         disabled_plugins=[*(options.warden_disable_worker_plugin or ()), *disabled],
         record=wishes.read(config, options).need_recording,
+        debug=debug,
     )
 
 

@@ -10,17 +10,19 @@ from collections.abc import Iterator
 import pytest
 
 from pytest_warden import compat, options, settings
+from pytest_warden.debug import wishes
 from pytest_warden.private import exempt_from_rewriting, parser
+from pytest_warden.values import SWITCH, Sources, first
 from pytest_warden.worker import boot
 
-# With these no test runs, or the user needs this terminal: the run is plain pytest's.
+# With these no test runs.
 _IN_PROCESS = (
     *("help", "version", "markers", "cacheshow", "collectonly", "setupplan"),
-    *("showfixtures", "show_fixtures_per_test", "usepdb", "trace"),
+    *("showfixtures", "show_fixtures_per_test"),
 )
 
 
-def in_process(given: argparse.Namespace) -> bool:
+def runs_no_test(given: argparse.Namespace) -> bool:
     return any(getattr(given, name, None) for name in _IN_PROCESS)
 
 
@@ -33,21 +35,23 @@ def loading_conftests(
     parser.parse_again(config, args)
     compat.install(config)
 
-    arrival = boot.take_arrival()
+    known, arrival = config.known_args_namespace, boot.take_arrival()
+    given = Sources(config, known)
+    debugged = arrival is None and wishes.is_under_debugger(given)
+    if debugged or first(SWITCH, *given.own("debug-from-start")):
+        wishes.make_room_for_tracer(known)
     if arrival is None:
         from pytest_warden.controller.launch import Launch
 
-        early = settings.read(config, config.known_args_namespace)
+        early = settings.read(config, known)
         launch = Launch(config, dataclasses.replace(early, workers=max(early.workers, 1)))
-        if not in_process(config.known_args_namespace) and (
-            early.workers or early.needs_supervision
-        ):
+        if not (debugged or runs_no_test(known)) and (early.workers or early.needs_supervision):
             arrival = launch.start(may_fork=True)
     if arrival is None:
         from pytest_warden.controller.mode import ModeChoice
 
         compat.prepare_controller(config, launch.is_started)
-        config.pluginmanager.register(ModeChoice(launch), "warden-mode")
+        config.pluginmanager.register(ModeChoice(launch, debugged), "warden-mode")
         with launch.loading_conftests():
             yield
     else:

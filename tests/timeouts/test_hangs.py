@@ -131,3 +131,16 @@ def test_a_test_without_a_deadline_is_named_once_it_is_slow(both):
     run.read_until("warden: test_it.py::test_stuck has been running for")
     both.write("seen.notes", "true\n")
     run.wait().expect("1 passed")
+
+
+def test_a_wait_that_resumes_after_the_dump_is_interrupted_every_time(project):
+    project.tests("""
+        @pytest.fixture
+        def resource():
+            yield
+            time.sleep(0.15); note("down")
+        @pytest.mark.parametrize("n", range(24))
+        def test_hangs(resource, n): threading.Event().wait()
+    """)
+    project.run("-n4", "--timeout=0.3", "-o", "timeout_func_only=true").expect("24 failed")
+    assert len(project.notes("down")) == 24

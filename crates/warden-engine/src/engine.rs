@@ -30,6 +30,11 @@ pub enum Command {
     Stop,
     /// Starts no more tests, and interrupts the running ones.
     Interrupt,
+    /// An interrupt that the controller learns of from [`Event::Aborted`].
+    Abort {
+        reason: String,
+    },
+    Hold(HoldCommand),
     /// Ends every worker now.
     Kill,
     /// Stops the workers and their clocks, then answers.
@@ -37,6 +42,22 @@ pub enum Command {
     Resume,
     Dump,
     Estimate,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum HoldCommand {
+    /// An editor has stopped the worker, or has let it go on.
+    Editor {
+        worker: usize,
+        stopped: bool,
+    },
+    /// The worker's debugger is gone, so it must start its clock again soon.
+    Expire {
+        worker: usize,
+    },
+    /// Ctrl-C, for the worker that has the terminal.
+    InterruptBorrower,
+    NoMore,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -51,6 +72,17 @@ pub enum Verdict {
     },
     /// It was interrupted, and so has no result.
     Unrun,
+}
+
+/// Commands the engine from another thread.
+#[derive(Clone)]
+pub struct Remote(Sender<Input>);
+
+impl Remote {
+    /// A command after the end of the run has nothing to act on.
+    pub fn command(&self, command: Command) {
+        let _ = self.0.send(Input::Command(command));
+    }
 }
 
 /// Dropping it ends every process of the run, and waits for that.
@@ -81,9 +113,8 @@ impl Engine {
         Ok(Self { inputs, outbox, thread })
     }
 
-    /// A command after the end of the run has nothing to act on.
-    pub fn command(&self, command: Command) {
-        let _ = self.inputs.send(Input::Command(command));
+    pub fn remote(&self) -> Remote {
+        Remote(self.inputs.clone())
     }
 
     pub fn take_events(&self) -> Vec<Event> {

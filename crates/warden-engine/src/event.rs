@@ -79,6 +79,15 @@ pub enum Event {
     },
     /// The answer to [`crate::Command::Dump`], once the workers have had time to write.
     Dumped,
+    /// The worker is to have the terminal, and waits for [`crate::Command::Configured`].
+    Lend {
+        worker: usize,
+    },
+    /// The terminal is the controller's again.
+    Returned,
+    Aborted {
+        reason: String,
+    },
     SessionTimeout,
     Warning {
         text: String,

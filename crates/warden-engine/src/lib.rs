@@ -13,8 +13,8 @@ mod readers;
 mod settings;
 
 pub use board::{Phase, Ticket};
-pub use engine::{Command, Engine, Verdict};
+pub use engine::{Command, Engine, HoldCommand, Remote, Verdict};
 pub use event::{Cause, Event, Leak, Loss, Stream};
 pub use link::{Claim, Link};
-pub use protocol::{Message, Role};
+pub use protocol::{HoldMessage, Message, Role};
 pub use settings::{Launch, Leaks, Settings, Start};

@@ -10,7 +10,7 @@ use warden_process::{Birth, BirthClock, Channel, Meter, monotonic};
 
 use crate::board::{RunBoard, WorkerBoard};
 use crate::protocol::{self, Reply, Welcome};
-use crate::{Message, Phase, Role, Ticket};
+use crate::{HoldMessage, Message, Phase, Role, Ticket};
 
 pub enum Claim {
     Run(Ticket),
@@ -96,6 +96,12 @@ impl Link {
     /// Blocks until the engine lets the worker go on. Returns whether to become the template.
     pub fn await_reply(&self) -> io::Result<bool> {
         Ok(protocol::read::<Reply>(self.channel.reader())? == Reply::Serve)
+    }
+
+    /// Blocks until the terminal is this worker's. Returns `false` if it never will be.
+    pub fn borrow_terminal(&self) -> io::Result<bool> {
+        self.send(&Message::Hold(HoldMessage::WantTerminal))?;
+        Ok(protocol::read::<Reply>(self.channel.reader())? == Reply::Proceed)
     }
 
     /// Replaces the deadline. A condemned worker keeps the one it has.

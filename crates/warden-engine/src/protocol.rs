@@ -77,8 +77,24 @@ pub enum Message {
     Drained {
         wait: bool,
     },
+    Hold(HoldMessage),
     /// The session is over, and only the interpreter's exit remains.
     Done,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum HoldMessage {
+    /// The worker times out if it is still stopped after `limit`. Said again, it renews that.
+    StopClock {
+        limit: Option<Duration>,
+    },
+    StartClock,
+    /// Answered when it is this worker's turn, or when that will never come.
+    WantTerminal,
+    /// With `quit` the user has left the debugger for good.
+    ReturnTerminal {
+        quit: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use warden_engine::{Command, Launch, Verdict};
+use warden_engine::{Command, HoldCommand, Launch, Remote, Verdict};
 use warden_process::{Bell, Nursery};
 
 use crate::arguments::{self, LaunchArgument, SettingsArgument};
@@ -16,6 +16,7 @@ pub struct Origin(pub Mutex<Option<Nursery>>);
 #[pyclass(frozen)]
 pub struct Engine {
     running: Mutex<Option<warden_engine::Engine>>,
+    pub remote: Remote,
     began: Duration,
     /// A fork of the controller has this object but not its threads, and must leave it alone.
     owner: u32,
@@ -30,7 +31,7 @@ impl Engine {
     }
 
     fn command(&self, command: Command) {
-        self.with(|engine| engine.as_ref().map(|engine| engine.command(command)));
+        self.with(|_| self.remote.command(command));
     }
 }
 
@@ -50,7 +51,8 @@ impl Engine {
         let began = launch.origin;
         let origin = origin.and_then(|origin| origin.0.lock().expect("no holder panics").take());
         let engine = warden_engine::Engine::start(launch, origin, Bell::adopt(bell))?;
-        Ok(Self { running: Mutex::new(Some(engine)), began, owner: std::process::id() })
+        let remote = engine.remote();
+        Ok(Self { running: Mutex::new(Some(engine)), remote, began, owner: std::process::id() })
     }
 
     fn events<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyTuple>>> {
@@ -88,6 +90,14 @@ impl Engine {
 
     fn interrupt(&self) {
         self.command(Command::Interrupt);
+    }
+
+    fn interrupt_borrower(&self) {
+        self.command(Command::Hold(HoldCommand::InterruptBorrower));
+    }
+
+    fn end_holds(&self) {
+        self.command(Command::Hold(HoldCommand::NoMore));
     }
 
     fn kill(&self) {

@@ -46,6 +46,9 @@ pub fn to_python(py: Python<'_>, event: Event) -> PyResult<Bound<'_, PyTuple>> {
         Event::Abandoned { worker, tests } => named!("abandoned", worker, tests),
         Event::Estimate { seconds_left } => named!("estimate", seconds_left),
         Event::Dumped => named!("dumped"),
+        Event::Lend { worker } => named!("lend", worker),
+        Event::Returned => named!("returned"),
+        Event::Aborted { reason } => named!("aborted", reason),
         Event::SessionTimeout => named!("session_timeout"),
         Event::Warning { text } => named!("warning", text),
         Event::Ended { leaks, unrun } => {

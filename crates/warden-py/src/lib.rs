@@ -2,8 +2,10 @@
 #![allow(clippy::needless_pass_by_value, reason = "PyO3 extracts arguments by value")]
 
 mod arguments;
+mod debug;
 mod engine;
 mod events;
+mod host;
 mod interpreter;
 mod link;
 mod lock;
@@ -12,7 +14,11 @@ mod report;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
+    use super::debug::{Relay, serve_mcp};
+    #[pymodule_export]
     use super::engine::Engine;
+    #[pymodule_export]
+    use super::host::{heed_host, run_hosted};
     #[pymodule_export]
     use super::interpreter::{exit_interpreter, exit_process, logical_cpus, physical_cpus};
     #[cfg(unix)]

@@ -6,7 +6,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use warden_core::entry::PhaseResult;
-use warden_engine::{Claim, Link as Inner, Message, Phase, Role};
+use warden_engine::{Claim, HoldMessage, Link as Inner, Message, Phase, Role};
 use warden_process::{Birth, Channel};
 
 use crate::arguments::{self, SuiteArgument, duration};
@@ -132,6 +132,22 @@ impl Link {
 
     fn set_clock(&self, limit: Option<f64>) {
         self.with(|link| link.set_clock(limit.map(duration)));
+    }
+
+    fn stop_clock(&self, limit: Option<f64>) {
+        self.send(&Message::Hold(HoldMessage::StopClock { limit: limit.map(duration) }));
+    }
+
+    fn start_clock(&self) {
+        self.send(&Message::Hold(HoldMessage::StartClock));
+    }
+
+    fn borrow_terminal(&self, py: Python) -> bool {
+        py.detach(|| self.with(Inner::borrow_terminal))
+    }
+
+    fn return_terminal(&self, quit: bool) {
+        self.send(&Message::Hold(HoldMessage::ReturnTerminal { quit }));
     }
 
     fn enter(&self, phase: &str) -> PyResult<()> {

@@ -6,6 +6,7 @@ A module may define ``Controller`` and ``Worker``, which are registered as plugi
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import TYPE_CHECKING
 
 import pytest
@@ -53,6 +54,12 @@ def prepare_controller(config: pytest.Config, supervised: bool) -> None:
     """pytest-cov decides whether it leads workers before any conftest loads."""
     config.known_args_namespace.numprocesses = int(supervised)
     config.known_args_namespace.dist = "load" if supervised else "no"
+
+
+def stop_timing(config: pytest.Config) -> None:
+    """For a run without workers, in which pytest-timeout must not keep the time either."""
+    if "pytest_timeout" in sys.modules:
+        importlib.import_module(f"{__name__}.timeout").Controller(config)
 
 
 def take_over(config: pytest.Config, settings: Settings) -> None:

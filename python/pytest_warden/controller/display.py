@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import tempfile
 from collections.abc import Callable
-from typing import Any, TextIO
+from typing import IO, Any, TextIO
 
 import pytest
 
@@ -23,13 +24,14 @@ class _Stream:
 
     def __init__(self, file: TextIO, on_closed: Callable[[], None]) -> None:
         self._file, self._on_closed = file, on_closed
+        self.spool: IO[str] | None = None
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._file, name)
 
     def write(self, text: str) -> None:
         try:
-            self._file.write(text)
+            (self.spool or self._file).write(text)
         except OSError:
             self._discard()
 
@@ -86,6 +88,7 @@ class Display:
             self.footer = Footer(self._stream.write, total, lambda: self._ended, running)
 
     def end(self) -> None:
+        self.catch_up()
         self.suspend()
         self.footer = None
         if self._terminal:
@@ -95,12 +98,33 @@ class Display:
         self.before_batch()
         self._stream.really_flush()
 
+    @property
+    def is_lent(self) -> bool:
+        return self._stream.spool is not None
+
+    def hold_back(self) -> None:
+        """While a worker has the terminal."""
+        if self._terminal:
+            terminal.end_line(self._terminal)
+        self.suspend()
+        self._stream.spool = tempfile.TemporaryFile(  # noqa: SIM115
+            "w+", encoding=self._stream.encoding, errors="backslashreplace", newline=""
+        )
+
+    def catch_up(self) -> None:
+        spool, self._stream.spool = self._stream.spool, None
+        if spool:
+            with spool:
+                spool.seek(0)
+                while text := spool.read(1 << 16):
+                    self._stream.write(text)
+
     def before_batch(self) -> None:
         if self.footer:
             self.footer.erase()
 
     def after_batch(self) -> None:
-        if self.footer and self._terminal:
+        if self.footer and self._terminal and not self.is_lent:
             terminal.end_line(self._terminal)
             self.footer.draw()
         self._stream.really_flush()
@@ -113,6 +137,9 @@ class Display:
     def output(self, to_stderr: bool, text: bytes) -> None:
         if self._terminal:
             terminal.end_line(self._terminal)
+        if self.is_lent:
+            self._stream.write(text.decode("utf-8", "replace"))
+            return
         self._stream.really_flush()
         stream = sys.stderr if to_stderr else sys.stdout
         with contextlib.suppress(OSError):

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from pytest_warden import wire
+from pytest_warden import run_folder, wire
 from pytest_warden.controller.collection import Collection
 from pytest_warden.controller.display import Display
 from pytest_warden.controller.launch import Launch
@@ -17,6 +17,8 @@ from pytest_warden.controller.replay import Replay
 from pytest_warden.controller.stacks import Stacks
 from pytest_warden.controller.summary import Summary
 from pytest_warden.controller.text import printable
+from pytest_warden.debug import plugins as debug_plugins
+from pytest_warden.private import capture
 from pytest_warden.settings import Settings
 
 _AFTER_TESTS = ("session teardown", "session finish", "exit")
@@ -27,11 +29,13 @@ class Events:
         config = session.config
         self._session, self._hook = session, config.hook
         self._launch, self._engine, self._settings = launch, launch.engine, settings
-        self.nodes = Nodes(config, launch, settings)
         self.replay = Replay(config)
         self.collection = Collection(session, self.replay)
         self.summary = Summary(session, settings.leaks)
         self.display = Display(config, self._output_closed)
+        debug = debug_plugins.in_controller(config, launch.engine, settings, self.display.say)
+        self.nodes = Nodes(config, launch, settings, debug)
+        self._terminal_key: object = None
         self._running: set[Node] = set()
         self._losses: dict[int, Loss] = {}
         self._crashes = 0
@@ -164,6 +168,23 @@ class Events:
                     read_evidence(self._launch.folder, node.number, "stacks", clear=True)
                 )
                 self.display.say("\n".join([title, *stacks.lines()]), always=True)
+
+    def on_lend(self, worker: int) -> None:
+        from pytest_warden import descriptors
+
+        config = self._session.config
+        self.display.hold_back()
+        fds = [capture.uncaptured(config, standard) for standard in range(3)]
+        self._terminal_key = self._terminal_key or descriptors.offer(fds)
+        file = run_folder.worker_file(self._launch.folder, worker, "terminal")
+        file.write_bytes(wire.pack(self._terminal_key))  # type: ignore[arg-type]
+        self._engine.configured(worker)
+
+    def on_returned(self) -> None:
+        self.display.catch_up()
+
+    def on_aborted(self, reason: str) -> None:
+        self.halt = ("stop", False, reason)
 
     def on_session_timeout(self) -> None:
         reason = f"session-timeout: {self._settings.session_timeout:g} sec exceeded"

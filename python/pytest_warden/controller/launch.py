@@ -18,7 +18,7 @@ from typing import Any
 
 import pytest
 
-from pytest_warden import _native, run_folder, wire
+from pytest_warden import _native, hosted, run_folder, wire
 from pytest_warden.controller import early_fork, watchdog
 from pytest_warden.controller.verdict import Verdict
 from pytest_warden.settings import Settings
@@ -32,14 +32,6 @@ with open(sys.argv[1], "rb") as file:
 sys.path[:] = invocation["path"]
 from pytest_warden.worker.boot import main
 main(invocation, sys.argv[2])
-"""
-_ROOT_KEEPER = """\
-import sys
-from importlib.machinery import ExtensionFileLoader, ModuleSpec
-loader = ExtensionFileLoader("_native", sys.argv[1])
-module = loader.create_module(ModuleSpec("_native", loader, origin=sys.argv[1]))
-loader.exec_module(module)
-module.keep_root()
 """
 
 
@@ -73,10 +65,10 @@ class Launch:
             sys.stderr.flush()
             forked = _native.fork_origin()
             if isinstance(forked, _native.Link):
-                hosted = not watchdog.pytest_is_the_program(config)
-                if hosted:
+                embedded = not watchdog.pytest_is_the_program(config)
+                if embedded:
                     _disown_clean_up()
-                return boot.arrive(forked, invocation, hosted)
+                return boot.arrive(forked, invocation, embedded)
             origin = forked
 
         self.folder = Path(tempfile.mkdtemp(prefix="pytest-warden-"))
@@ -88,12 +80,11 @@ class Launch:
             environ["PYTHONHASHSEED"] = str(int.from_bytes(os.urandom(4), "big") or 1)
         flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
         worker = [sys.executable, *flags, "-c", _WORKER, str(self.folder / run_folder.INVOCATION)]
-        keeper = [sys.executable, "-I", "-S", "-c", _ROOT_KEEPER, _native.__file__]
         folder = config.invocation_params.dir
         launch = {
             "start": "suspect" if start == "auto" and self.verdict.recall() else start,
             "worker": (worker, list(environ.items()), folder),
-            "root_keeper": (keeper, [], folder),
+            "root_keeper": hosted.root_keeper(folder),
             "folder": self.folder,
             "collect_timeout": self._early.collect_timeout,
             # Python's start is all computing, so this is how long ago it was.

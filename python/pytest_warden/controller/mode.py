@@ -16,8 +16,8 @@ from pytest_warden.worker import marks
 
 
 class ModeChoice:
-    def __init__(self, launch: Launch) -> None:
-        self._launch = launch
+    def __init__(self, launch: Launch, debugged: bool) -> None:
+        self._launch, self._debugged = launch, debugged
         self._in_process = False
 
     @pytest.hookimpl(wrapper=True)
@@ -25,8 +25,9 @@ class ModeChoice:
         if config.option.help or config.option.version:
             return (yield)
         chosen = settings.read(config, config.option)
-        if startup.in_process(config.option):
+        if self._debugged or startup.runs_no_test(config.option):
             self._launch.close()
+            compat.stop_timing(config)
             config.option.numprocesses, config.option.dist = None, "no"
         elif chosen.workers or chosen.needs_supervision or self._launch.is_started:
             cache.spare_new_first(config)
@@ -55,8 +56,6 @@ class ModeChoice:
             controller.collect(already_reported=True)
             return controller.pytest_runtestloop(session)
         reporter = terminal.reporter(config)
-        if reporter and (config.getoption("usepdb", False) or config.getoption("trace", False)):
-            reporter.write_line(
-                "warden: the debugger needs this terminal, so tests run unsupervised"
-            )
+        if reporter and self._debugged:
+            reporter.write_line("warden: under a debugger, tests run here and without deadlines")
         return None

@@ -71,7 +71,9 @@ class Node:
 
 
 class Nodes(dict[int, Node]):
-    def __init__(self, config: pytest.Config, launch: Launch, settings: Settings) -> None:
+    def __init__(
+        self, config: pytest.Config, launch: Launch, settings: Settings, debug: object
+    ) -> None:
         self._config, self._launch, self._settings = config, launch, settings
         self._base_temp = session.base_temp(config)
         self._workerinput = {
@@ -85,6 +87,7 @@ class Nodes(dict[int, Node]):
             options["color"] = "yes" if writer.hasmarkup else "no"
         self._shared = {
             **{name: getattr(settings, name) for name in _FOR_WORKERS},
+            "debug": debug,
             "environ": launch.environ_changes(),
             "width": writer.fullwidth if writer else 80,
             "log_file": _share_log_file(config),

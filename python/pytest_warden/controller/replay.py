@@ -136,7 +136,7 @@ class Replay:
         again = False
         if failure := next((report for report in missing if report.when == blamed), None):
             self._hook.pytest_warden_lost(
-                node=node, report=failure, reported="teardown" in unlogged
+                node=node, report=failure, reported="teardown" in unlogged, loss=loss
             )
             again = loss.kind != "session timeout" and self._is_rescheduled(attempt, failure)
         failed = any(report.failed for report in [*logged.values(), *missing])

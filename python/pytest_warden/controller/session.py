@@ -36,7 +36,7 @@ class Controller:
         self._config, self._launch, self._settings = config, launch, settings
         self._pending: collections.deque[tuple[Any, ...]] = collections.deque()
         self._handlers: dict[str, Callable[..., None]] = {}
-        self._signals = Signals(launch, self._before_pause)
+        self._signals = Signals(launch, lambda: self._events.display)
         self._undo = contextlib.ExitStack()
         self._current: tuple[Any, ...] = ("",)
         self._estimated = 0.0
@@ -185,9 +185,6 @@ class Controller:
         """Once the run is over. With it comes the CPU time that the controller used meanwhile."""
         self._launch.close()
         return self._launch.recording, time.process_time() - self._cpu_at_start
-
-    def _before_pause(self) -> None:
-        self._events.display.suspend()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self) -> Generator[None]:

@@ -10,13 +10,14 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from pytest_warden.controller.display import Display
 from pytest_warden.controller.launch import Launch
 
 
 class Signals:
-    def __init__(self, launch: Launch, before_pause: Callable[[], None]) -> None:
+    def __init__(self, launch: Launch, display: Callable[[], Display]) -> None:
         self.received: str | None = None
-        self._launch, self._before_pause = launch, before_pause
+        self._launch, self._display = launch, display
         self._count = 0
         self._undo = contextlib.ExitStack()
 
@@ -38,6 +39,12 @@ class Signals:
         self._undo.close()
 
     def _interrupt(self, number: int, _frame: object) -> None:
+        # As in plain pytest, Ctrl-C belongs to pdb at its prompt, and under --pdb it opens one.
+        if number != signal.SIGINT:
+            self._launch.engine.end_holds()
+        elif self._display().is_lent:
+            self._launch.engine.interrupt_borrower()
+            return
         self._count += 1
         self.received = self.received or signal.Signals(number).name
         if self._count == 1:
@@ -54,9 +61,8 @@ class Signals:
     def _pause(self, *_: object) -> None:
         assert sys.platform != "win32"
         self._launch.engine.pause()
-        with contextlib.suppress(
-            RuntimeError
-        ):  # The signal may have come in the middle of a write.
-            self._before_pause()
+        # The signal may have come in the middle of a write.
+        with contextlib.suppress(RuntimeError):
+            self._display().suspend()
         os.kill(os.getpid(), signal.SIGSTOP)
         self._launch.engine.resume()

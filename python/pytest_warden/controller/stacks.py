@@ -62,8 +62,11 @@ class Stacks:
         # A thread without frames runs no Python, such as the one that asked for the dump.
         self._stacks = sorted((s for s in stacks.values() if s.frames), key=lambda s: not s.is_main)
 
+    def main_frames(self) -> list[Frame]:
+        return self._stacks[0].own_frames() if self._stacks else []
+
     def innermost(self) -> Frame | None:
-        return self._stacks[0].own_frames()[-1] if self._stacks else None
+        return self.main_frames()[-1] if self._stacks else None
 
     def lines(self) -> list[str]:
         lines = [*self._fatal, ""] if self._fatal else []

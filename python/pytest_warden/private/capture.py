@@ -28,6 +28,18 @@ def descriptors_in_use(config: pytest.Config) -> list[int]:
     return fds if spare is None else [*fds, spare]
 
 
+def uncaptured(config: pytest.Config, standard: int) -> int:
+    """The descriptor for what was standard input, output or error before capture began."""
+    captures = getattr(_manager(config), "_global_capturing", None)
+    own = captures and getattr(captures, ("in_", "out", "err")[standard])
+    return getattr(own, "targetfd_save", standard)
+
+
+def sections_so_far(item: pytest.Item) -> list[tuple[str, str]]:
+    """The kind and text of what was captured in the phases that have ended."""
+    return [(kind, text) for _, kind, text in item._report_sections]
+
+
 def is_on(config: pytest.Config) -> bool:
     return config.getoption("capture", "no") not in ("no", "tee-sys")
 

@@ -32,7 +32,7 @@ class Arrival:
     watch: Watch | None
     gc_threshold: tuple[int, int, int]
     # A fork of a program that called pytest.main(), whose clean-up is not the worker's to run.
-    hosted: bool
+    embedded: bool
 
 
 _spawned: list[Arrival] = []
@@ -43,7 +43,7 @@ def take_arrival() -> Arrival | None:
     return _spawned.pop() if _spawned else None
 
 
-def arrive(link: _native.Link, invocation: dict[str, Any], hosted: bool = False) -> Arrival:
+def arrive(link: _native.Link, invocation: dict[str, Any], embedded: bool = False) -> Arrival:
     os.environ.update(invocation["identity"], PYTEST_XDIST_WORKER=f"gw{link.number}")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
@@ -53,7 +53,7 @@ def arrive(link: _native.Link, invocation: dict[str, Any], hosted: bool = False)
     seeding = Seeding()
     watch = Watch(link, invocation["rootdir"], seeding) if link.role.startswith("watch") else None
     interrupts = Interrupts(link, stacks)
-    return Arrival(link, stacks, interrupts, Turn(link), seeding, watch, threshold, hosted)
+    return Arrival(link, stacks, interrupts, Turn(link), seeding, watch, threshold, embedded)
 
 
 def main(invocation: dict[str, Any], address: str) -> None:

@@ -35,6 +35,7 @@ class Collection:
         self.is_sent = False
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        self._worker.collecting = collector.nodeid
         if isinstance(collector, pytest.File):
             self._worker.tell("importing", collector.nodeid)
 

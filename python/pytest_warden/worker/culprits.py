@@ -26,7 +26,7 @@ def place(frame: FrameType | None) -> tuple[str, int] | None:
 class Culprits:
     def __init__(self, rootdir: str) -> None:
         self._rootdir = rootdir
-        self._kind = functools.cache(self._classify)
+        self.kind = functools.cache(self._classify)
 
     def _classify(self, path: str) -> str:
         if installed := _INSTALLED.search(path):
@@ -41,7 +41,7 @@ class Culprits:
         while frame and package(frame) == "pytest_warden":
             frame = frame.f_back
         while frame:
-            yield frame, self._kind(frame.f_code.co_filename)
+            yield frame, self.kind(frame.f_code.co_filename)
             frame = frame.f_back
 
     def asker(self) -> FrameType | None:

@@ -24,18 +24,25 @@ class Timeout(pytest.fail.Exception):  # type: ignore[misc,name-defined]
 class Interrupts:
     def __init__(self, link: _native.Link, stacks: Stacks) -> None:
         self.link = link
-        self.on_condemned: Callable[[], None] = lambda: None
+        self.on_condemned: Callable[[FrameType | None], None] = lambda _: None
+        # While the worker has the terminal, the signal is the user's Ctrl-C.
+        self.is_at_prompt = False
         self._stacks = stacks
+        self._handled: tuple[bool, bool] | None = None
         windows = sys.platform == "win32"
         signal.signal(signal.SIGINT if windows else _native.nudge_signals()[1], self._handle)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         __tracebackhide__ = True
         self.link.answered()
-        if not self.link.condemned():
+        reason = (self.link.condemned(), self.link.interrupted())
+        is_repeat, self._handled = any(reason) and reason == self._handled, reason
+        if is_repeat and not self.is_at_prompt:
+            return
+        if is_repeat or not self.link.condemned():
             raise KeyboardInterrupt
         self._stacks.write("".join(_thread_names()) + "".join(_task_stacks()))
-        self.on_condemned()
+        self.on_condemned(frame)
         raise Timeout("Timeout: interrupted by pytest-warden")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Generator
 from time import perf_counter, time
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -48,9 +49,13 @@ class Loop:
         if not suite.definitions:
             hooks.remove(self._config, self, ["pytest_fixture_setup"])
 
-    def condemned(self) -> None:
+    def condemned(self, frame: FrameType | None) -> None:
         if self._item:
+            self._config.hook.pytest_warden_hung(item=self._item, frame=frame)
             self._config.hook.pytest_warden_condemned(item=self._item)
+
+    def send_unlogged(self) -> None:
+        self._reports.send_unlogged()
 
     def run(self) -> None:
         session, link = self._session, self._link
@@ -105,10 +110,12 @@ class Loop:
         # Only a guess, except for one worker: the real one is claimed during teardown.
         is_last = position + 1 == len(items) and (given["workers"] == 1 or position == 0)
         guess = None if is_last else items[(position + 1) % len(items)]
-        began = perf_counter()
+        clock = self._worker.clock
+        began = perf_counter() - clock.held_seconds
         self._config.hook.pytest_runtest_protocol(item=item, nextitem=guess)
         self._item = None
-        link.finished(self._reports.outcome, perf_counter() - began - self._fixture_seconds)
+        seconds = perf_counter() - clock.held_seconds - began - self._fixture_seconds
+        link.finished(self._reports.outcome, max(seconds, 0.0))
         return True
 
     def _enter(self, phase: str) -> None:

@@ -14,6 +14,8 @@ from typing import Any, NoReturn
 import pytest
 
 from pytest_warden import _native, compat, coordination, run_folder, wire
+from pytest_warden.debug import plugins as debug_plugins
+from pytest_warden.debug.clock import Clock
 from pytest_warden.private import cache, capture, terminal
 from pytest_warden.private import session as private
 from pytest_warden.worker import evidence, exiting, reports, template
@@ -30,9 +32,13 @@ class Worker:
     def __init__(self, config: pytest.Config, arrival: Arrival) -> None:
         self.config: Any = config
         self.link = arrival.link
+        self.interrupts = arrival.interrupts
         self.input: dict[str, Any] = {}
         self.halt: tuple[Any, ...] | None = None
         self.is_broken = self._is_fork = False
+        self.clock = Clock(self)
+        # The node id of the collector at work.
+        self.collecting = ""
         self._arrival = arrival
         self._collection = Collection(self)
         self._shared_setup = SharedSetup(self)
@@ -143,6 +149,7 @@ class Worker:
         if reporter := terminal.reporter(config):
             terminal.silence(reporter, session)
             config.get_terminal_writer().fullwidth = self.input["width"]
+        debug_plugins.in_worker(self)
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -246,7 +253,7 @@ class Worker:
         self.link.enter("exit")
         self.link.done()
         # Worker 0 shuts down in full, so that what the imports made is finalised once.
-        if self._arrival.hosted or self.is_broken or (self._is_fork and self.link.number):
-            exiting.exit_without_freeing(finalise=not self._arrival.hosted)
+        if self._arrival.embedded or self.is_broken or (self._is_fork and self.link.number):
+            exiting.exit_without_freeing(finalise=not self._arrival.embedded)
         gc.freeze()
         _native.exit_interpreter()

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use warden_process::Order;
 
 use super::state::{Error, Pool};
+use super::supervise::ANSWER_TIME;
 use super::worker::{Life, Timer};
 use crate::{Cause, Event};
 
@@ -36,9 +37,10 @@ impl RunClock {
 
 impl Pool {
     pub(super) fn next_deadline(&self) -> Option<Duration> {
-        let workers = self.alive().map(|index| &self.workers[index]).flat_map(|worker| {
-            [worker.timer.map(|(at, _)| at), worker.running.and_then(|running| running.name_at)]
-        });
+        let workers = self
+            .alive()
+            .map(|index| &self.workers[index])
+            .flat_map(|worker| [worker.timer.map(|(at, _)| at), worker.name_at()]);
         let reconsider = self.dispatch.as_ref().and_then(|dispatch| dispatch.reconsider_at);
         let next =
             workers.chain([self.session_deadline, self.dumped_at, reconsider]).flatten().min();
@@ -55,8 +57,8 @@ impl Pool {
         }
         for index in self.alive() {
             let worker = &mut self.workers[index];
-            if let Some(running) = &mut worker.running
-                && running.name_at.take_if(|at| *at <= now).is_some()
+            if worker.name_at().is_some_and(|at| at <= now)
+                && let Some(running) = &mut worker.running
             {
                 let age = running.age(now);
                 running.name_at = Some(now + age);
@@ -67,6 +69,10 @@ impl Pool {
                 Some(Timer::Deadline(limit)) => {
                     let epoch = worker.epoch;
                     self.condemn(index, Some(epoch), Cause::Timeout(limit));
+                }
+                Some(Timer::Repeat) => {
+                    worker.order(Order::Interrupt(worker.sweep.clone()));
+                    worker.timer = Some((now + ANSWER_TIME, Timer::Answer));
                 }
                 Some(Timer::Answer | Timer::Grace) => self.kill(index, Cause::Interrupted),
                 Some(Timer::Drain) => {
@@ -93,6 +99,7 @@ impl Pool {
 
     fn end_session(&mut self, limit: Duration) {
         self.events.push(Event::SessionTimeout);
+        self.end_holds(true);
         self.board.stop();
         for index in self.alive() {
             if self.workers[index].running.is_some() {

@@ -79,7 +79,8 @@ impl Pool {
     pub(super) fn mark_unfed(&mut self, slot: Slot, otherwise: IdleCause) {
         let constrained = self.dispatch.as_ref().is_some_and(|d| d.schedule.is_constrained());
         let held_back = constrained && !self.board.stopped();
-        self.mark(slot, if held_back { IdleCause::GroupOrLock } else { otherwise });
+        let cause = if held_back { IdleCause::GroupOrLock } else { otherwise };
+        self.mark(slot, if self.is_held() { IdleCause::DebuggerHold } else { cause });
     }
 
     pub(super) fn open_attempt(&mut self, index: usize, test: TestIndex, start: f64) {

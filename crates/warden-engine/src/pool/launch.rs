@@ -93,7 +93,7 @@ impl Pool {
     }
 
     pub(super) fn configured(&mut self, number: usize) {
-        if let Some(index) = self.alive().find(|&index| self.workers[index].number == number) {
+        if let Some(index) = self.numbered(number) {
             self.workers[index].reply(&Reply::Proceed);
         }
     }
@@ -138,6 +138,7 @@ impl Pool {
             tally: Tally::default(),
             epoch: 0,
             timer: None,
+            hold: None,
             received: Some(0),
             exit: None,
             fault: None,

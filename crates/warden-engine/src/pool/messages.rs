@@ -106,7 +106,7 @@ impl Pool {
             Message::Donate(span) => worker.sweep.spare.push(span),
             Message::Finished { outcome, seconds } => self.finished(index, outcome, seconds)?,
             Message::Answered => {
-                if let Some((_, Timer::Answer)) = worker.timer {
+                if let Some((_, Timer::Repeat | Timer::Answer)) = worker.timer {
                     worker.timer = Some((now.saturating_add(self.settings.grace), Timer::Grace));
                 }
             }
@@ -116,6 +116,7 @@ impl Pool {
                 let now = self.stamp_now();
                 self.workers[index].tally.end(now);
             }
+            Message::Hold(message) => self.hear_of_hold(index, message),
             Message::Done => worker.progress = Progress::Done,
         }
         Ok(())

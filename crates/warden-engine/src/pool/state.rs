@@ -13,6 +13,7 @@ use warden_process::{Nursery, Order};
 
 use super::deadlines::RunClock;
 use super::dispatch::Dispatch;
+use super::holds::Holds;
 use super::launch::Sources;
 use super::worker::{Life, Worker};
 use crate::board::RunBoard;
@@ -61,6 +62,7 @@ pub(crate) struct Pool {
     pub(super) collected: bool,
     pub(super) dispatch: Option<Dispatch>,
     pub(super) history: Keeping,
+    pub(super) holds: Holds,
     pub(super) clock: RunClock,
     pub(super) session_deadline: Option<Duration>,
     pub(super) dumped_at: Option<Duration>,
@@ -87,6 +89,7 @@ impl Pool {
             collected: false,
             dispatch: None,
             history: Keeping::default(),
+            holds: Holds::default(),
             clock: RunClock::new(Instant::now()),
             session_deadline: None,
             dumped_at: None,
@@ -130,6 +133,10 @@ impl Pool {
         (0..self.workers.len()).filter(alive).collect::<Vec<_>>().into_iter()
     }
 
+    pub(super) fn numbered(&self, number: usize) -> Option<usize> {
+        self.alive().find(|&index| self.workers[index].number == number)
+    }
+
     fn obey(&mut self, command: Command) -> Result<(), Error> {
         match command {
             Command::Begin(settings) => self.begin(settings),
@@ -137,6 +144,12 @@ impl Pool {
             Command::Settle { worker, verdict } => self.settle(worker, verdict)?,
             Command::Stop => self.board.stop(),
             Command::Interrupt => self.interrupt(),
+            Command::Abort { reason } => {
+                self.events.push(Event::Aborted { reason });
+                self.end_holds(true);
+                self.interrupt();
+            }
+            Command::Hold(command) => self.obey_hold(command),
             Command::Kill => self.kill_all(),
             Command::Pause(done) => {
                 self.clock.pause(Instant::now());

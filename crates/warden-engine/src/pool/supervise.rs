@@ -16,8 +16,9 @@ use super::state::{Error, Pool};
 use super::worker::{Fault, Life, Progress, Timer};
 use crate::{Cause, Event, Loss, Phase, Verdict};
 
-/// Python answers within a millisecond if it can answer at all. The rest is for a busy machine.
-const ANSWER_TIME: Duration = Duration::from_millis(200);
+/// Python answers within a millisecond if it can answer at all. The rest is for a busy machine,
+/// which gets this twice.
+pub(super) const ANSWER_TIME: Duration = Duration::from_millis(100);
 /// Longer than a keeper tries to kill for.
 const CLEAR_TIME: Duration = Duration::from_secs(10);
 /// For messages that a dead worker counted as sent, but that a test diverted.
@@ -32,6 +33,7 @@ impl Pool {
         }
         let Some(epoch) = worker.board.condemn(epoch) else { return };
         let phase = worker.board.phase();
+        worker.start_clock(now);
         worker.order(Order::Dump);
         worker.timer = Some(match cause {
             // Memory that is still growing cannot be given a grace period.
@@ -39,7 +41,7 @@ impl Pool {
             _ if phase == Phase::Collect => (now + DUMP_TIME, Timer::Grace),
             _ => {
                 worker.order(Order::Interrupt(worker.sweep.clone()));
-                (now + ANSWER_TIME, Timer::Answer)
+                (now + ANSWER_TIME, Timer::Repeat)
             }
         });
         worker.fault = Some(Fault { cause, phase, awaited_epoch: Some(epoch) });
@@ -57,6 +59,7 @@ impl Pool {
 
     pub(super) fn interrupt(&mut self) {
         self.board.stop();
+        self.end_holds(false);
         let now = self.clock.now();
         for index in self.alive() {
             let worker = &mut self.workers[index];
@@ -67,7 +70,7 @@ impl Pool {
             worker.timer = Some(match worker.board.phase() {
                 Phase::Collect | Phase::Setup | Phase::Call => {
                     worker.order(Order::Interrupt(worker.sweep.clone()));
-                    (now + ANSWER_TIME, Timer::Answer)
+                    (now + ANSWER_TIME, Timer::Repeat)
                 }
                 // It is already doing what an interrupt would make it do.
                 _ => (now.saturating_add(self.settings.grace), Timer::Grace),
@@ -91,6 +94,7 @@ impl Pool {
         let awaited_epoch = worker.board.condemn(None);
         worker.fault.get_or_insert(Fault { cause, phase: worker.board.phase(), awaited_epoch });
         worker.life = Life::Killing;
+        worker.start_clock(self.clock.now());
         worker.timer = Some((self.clock.now() + CLEAR_TIME, Timer::Drain));
         worker.order(Order::Kill(worker.sweep.clone()));
     }
@@ -100,6 +104,7 @@ impl Pool {
         if worker.life == Life::Template {
             self.sources.template = None;
         } else if worker.life == Life::Alive && worker.exit.is_none() {
+            worker.start_clock(self.clock.now());
             worker.timer = Some((self.clock.now() + DRAIN_TIME, Timer::Drain));
         }
         worker.exit.get_or_insert(exit);
@@ -181,6 +186,7 @@ impl Pool {
 
     /// Takes back the worker's unstarted tests, and returns how many its slot has.
     fn vacate(&mut self, index: usize, running: bool) -> usize {
+        self.pass_terminal_on(index);
         let now = self.stamp_now();
         let worker = &mut self.workers[index];
         worker.tally.end(now);

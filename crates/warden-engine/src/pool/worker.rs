@@ -7,6 +7,7 @@ use warden_core::matching::Matching;
 use warden_core::{Slot, TestIndex};
 use warden_process::{Birth, ChannelWriter, Exit, Order, Process, Sweep, Tree};
 
+use super::holds::Hold;
 use super::journal::Tally;
 use super::launch::Source;
 use crate::board::WorkerBoard;
@@ -44,6 +45,8 @@ pub(super) enum Waiting {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Timer {
     Deadline(Duration),
+    /// The interrupt is sent again: one that comes just as Python resumes a wait does not end it.
+    Repeat,
     /// The worker is killed when this runs out, unless it answers the interrupt.
     Answer,
     /// The worker is killed when this runs out.
@@ -94,6 +97,7 @@ pub(super) struct Worker {
 
     pub epoch: u64,
     pub timer: Option<(Duration, Timer)>,
+    pub hold: Option<Hold>,
     /// `None` once the channel has closed.
     pub received: Option<u64>,
     pub exit: Option<Exit>,
@@ -117,9 +121,18 @@ impl Worker {
     /// A worker that is already being ended keeps its timer.
     pub fn set_clock(&mut self, epoch: u64, limit: Option<Duration>, now: Duration) {
         self.epoch = epoch;
-        if matches!(self.timer, None | Some((_, Timer::Deadline(_)))) {
-            self.timer = limit.map(|limit| (now.saturating_add(limit), Timer::Deadline(limit)));
+        let (timer, now) = match &mut self.hold {
+            Some(hold) => (&mut hold.rest, Duration::ZERO),
+            None => (&mut self.timer, now),
+        };
+        if matches!(timer, None | Some((_, Timer::Deadline(_)))) {
+            *timer = limit.map(|limit| (now.saturating_add(limit), Timer::Deadline(limit)));
         }
+    }
+
+    /// When to say that its test is still running.
+    pub fn name_at(&self) -> Option<Duration> {
+        self.running.filter(|_| self.hold.is_none())?.name_at
     }
 
     /// Whether the messages being read now were sent after its fault.

@@ -1,0 +1,43 @@
+use std::sync::mpsc;
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use warden_host::Child;
+use warden_process::{Channel, Exit, Nursery};
+
+use crate::arguments::ProgramArgument;
+
+/// pytest's exit code for an internal error, which stands for any end without a code.
+const NO_CODE: i32 = 3;
+const SIGNAL_CHECK: Duration = Duration::from_millis(100);
+
+pub fn exit_code(exit: &Exit) -> i32 {
+    if let Exit::Code(code) = exit { *code } else { NO_CODE }
+}
+
+#[pyfunction]
+pub fn heed_host(address: &str) -> PyResult<()> {
+    std::mem::forget(Channel::open(address)?);
+    Ok(())
+}
+
+#[pyfunction]
+pub fn run_hosted(
+    py: Python,
+    root_keeper: ProgramArgument,
+    program: ProgramArgument,
+) -> PyResult<(i32, String)> {
+    let nursery = Nursery::spawn(&root_keeper.into())?;
+    let ((output, outputs), (exit, exits)) = (mpsc::channel(), mpsc::channel());
+    let keep = move |bytes: &[u8]| drop(output.send(bytes.to_vec()));
+    let started = nursery.start(Some(&program.into()))?;
+    let child = Child::watch(started, keep, move |how| drop(exit.send(how)))?;
+    while !child.exits_within(SIGNAL_CHECK) {
+        if py.check_signals().is_err() {
+            child.interrupt();
+        }
+    }
+    let output: Vec<u8> = outputs.try_iter().flatten().collect();
+    let code = exits.recv().as_ref().map_or(NO_CODE, exit_code);
+    Ok((code, String::from_utf8_lossy(&output).into_owned()))
+}

@@ -1,0 +1,1 @@
+"""Debugging in a worker: pdb, editors, snapshots and coding agents."""

@@ -1,0 +1,128 @@
+"""The worker's side of the MCP server: it calls in at each stop, and answers until told to go."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import sys
+import threading
+from collections.abc import Generator
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_warden.controller.losses import read_evidence
+from pytest_warden.debug import album, frames, inspection, snapshot
+from pytest_warden.debug.stepping import Stepper
+from pytest_warden.door import Line
+from pytest_warden.private import capture
+
+if TYPE_CHECKING:
+    from pytest_warden.worker.session import Worker
+
+
+class Agent:
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self._hold = worker, worker.input["debug"]["hold"]
+        self._wishes = wishes = json.loads(worker.input["debug"]["agent"])
+        self._lens = frames.Lens(str(worker.config.rootpath), wishes["include_libraries"])
+        self._stepper = Stepper(self._lens, wishes["breakpoints"], self._stop_live)
+        self._one_at_a_time = threading.RLock()
+        self._item: pytest.Item | None = None
+        self._phase = "collect"
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, Any, Any]:
+        if self._wishes["breakpoints"] or self._wishes["stop_on"] == "raises":
+            self._stepper.install()
+        return (yield)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        self._item, self._phase = item, "setup"
+        self._stepper.forget_step()
+        self._stepper.stops_at_raises = self._wishes["stop_on"] == "raises"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self) -> None:
+        self._phase = "call"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self) -> None:
+        self._phase = "teardown"
+
+    def pytest_sessionfinish(self) -> None:
+        sys.settrace(None)
+
+    def pytest_exception_interact(self, node: Any, call: pytest.CallInfo[None]) -> None:
+        wanted = self._wishes["stop_on"] != "never" and isinstance(node, pytest.Item)
+        if wanted and call.excinfo and not self._worker.link.condemned():
+            self._stop("failure", call.excinfo.value, frames.of_traceback(call.excinfo.tb))
+
+    def pytest_warden_hung(self, frame: FrameType | None) -> None:
+        if self._wishes["stop_on"] != "never":
+            self._stop("timeout", None, frames.of_stack(frame))
+
+    def _stop_live(self, kind: str, frame: FrameType, error: BaseException | None) -> str:
+        return self._stop(kind, error, frames.of_stack(frame))
+
+    def _stop(self, kind: str, error: BaseException | None, places: list[frames.Place]) -> str:
+        if self._worker.link.interrupted() or not self._worker.link.is_owner():
+            return "resume"
+        # What the agent evaluates must not run into its breakpoints.
+        tracer = sys.gettrace()
+        sys.settrace(None)
+        limit = self._hold + inspection.SECONDS * 3
+        try:
+            with (
+                self._one_at_a_time,
+                self._worker.clock.stopped(limit),
+                contextlib.closing(Line(self._wishes["key"])) as line,
+            ):
+                line.send(self._snapshot(kind, error, places))
+                shown = snapshot.ends(self._lens.focus(places))[::-1]
+                while question := line.receive(self._hold):
+                    if question["do"] not in ("evaluate", "expand", "output"):
+                        return str(question["do"])
+                    self._worker.link.stop_clock(limit)
+                    line.send(self._answer(question, shown))
+                return "resume"
+        finally:
+            sys.settrace(tracer)
+
+    def _answer(self, question: dict[str, Any], shown: list[frames.Place]) -> dict[str, Any]:
+        if question["do"] == "output":
+            taken: dict[str, Any] = {"exceptions": [], "frames": [], "secrets": []}
+            return dict(album.complete(taken, self._output())["output"])
+        if question["frame"] >= len(shown):
+            return {"error": f"The frames are numbered from 0 to {len(shown) - 1}."}
+        frame, _ = shown[question["frame"]]
+        return inspection.answer(question["do"], question["expression"], frame)
+
+    def _snapshot(
+        self, kind: str, error: BaseException | None, places: list[frames.Place]
+    ) -> dict[str, Any]:
+        test = self._item.nodeid if self._item else self._worker.collecting
+        return album.complete(
+            snapshot.Camera(self._lens).take(error, places),
+            self._output(),
+            test=test,
+            kind=kind,
+            phase=self._phase,
+            worker=self._worker.link.number,
+            rerun=album.rerun_command(self._worker.config, test),
+        )
+
+    def _output(self) -> dict[str, str]:
+        link = self._worker.link
+        ended = capture.sections_so_far(self._item) if self._item else []
+        output = {}
+        for kind in ("stdout", "stderr", "log"):
+            before = "".join(text for name, text in ended if name == kind)
+            now = read_evidence(link.folder, link.number, kind)
+            # The log's file keeps a phase's records until the next phase begins.
+            output[kind] = (
+                before if kind == "log" and before.endswith(now.strip()) else before + now
+            )
+        return output

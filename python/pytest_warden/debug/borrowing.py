@@ -1,0 +1,106 @@
+"""pdb in a worker: it borrows the controller's own terminal, so that line editing works."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_warden import run_folder, wire
+from pytest_warden.private import capture, debugging
+from pytest_warden.worker.evidence import redirect
+
+if TYPE_CHECKING:
+    from pytest_warden.worker.session import Worker
+
+
+class Borrower:
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self._config = worker, worker.config
+        self._loan: contextlib.ExitStack | None = None
+        self._returns = _Returns(self)
+        self._quit = False
+        self._post_mortem = debugging.take_over_post_mortem(self._config)
+        debugging.before_each_prompt(self._config, self._insist)
+
+    def _insist(self) -> None:
+        if not self._borrow():
+            pytest.exit("Quitting debugger")
+
+    def _borrow(self) -> bool:
+        from pytest_warden import descriptors
+
+        link, clock = self._worker.link, self._worker.clock
+        if self._loan or not link.is_owner():
+            return True
+        with contextlib.ExitStack() as loan:
+            loan.enter_context(clock.stopped())
+            if not link.borrow_terminal():
+                return False
+            loan.callback(lambda: link.return_terminal(self._quit))
+            key = run_folder.worker_file(link.folder, link.number, "terminal").read_bytes()
+            lent = descriptors.take(wire.unpack(key))
+            if not os.isatty(lent[0]):
+                # Nobody may be there to answer, and what is there may be meant for other prompts.
+                loan.enter_context(clock.stopped(self._worker.input["debug"]["hold"]))
+                sys.__stdin__._CHUNK_SIZE = 1  # type: ignore[union-attr]
+            for standard, fd in enumerate(lent):
+                loan.callback(self._swap, standard, self._swap(standard, fd), close=True)
+            self._worker.interrupts.is_at_prompt = True
+            loan.callback(setattr, self._worker.interrupts, "is_at_prompt", False)
+            self._loan = loan.pop_all()
+        if not self._config.pluginmanager.is_registered(self._returns):
+            self._config.pluginmanager.register(self._returns)
+        return True
+
+    def _swap(self, standard: int, fd: int, close: bool = False) -> int:
+        """Puts ``fd`` where uncaptured data goes, and returns a copy of what was there."""
+        for stream in filter(None, (sys.__stdout__, sys.__stderr__)):
+            with contextlib.suppress(OSError, ValueError):
+                stream.flush()
+        outer = capture.uncaptured(self._config, standard)
+        former = os.dup(outer)
+        redirect(fd, [outer, standard] if os.path.sameopenfile(outer, standard) else [outer])
+        os.close(fd)
+        if close:
+            os.close(former)
+        return former
+
+    def give_back(self, error: BaseException | None = None) -> None:
+        loan, self._loan = self._loan, None
+        self._quit |= isinstance(error, pytest.exit.Exception)
+        if loan:
+            loan.close()
+
+    def pytest_exception_interact(self, node: Any, call: Any, report: Any) -> None:
+        if self._post_mortem and self._borrow():
+            try:
+                self._post_mortem(node, call, report)
+            finally:
+                self.give_back(sys.exc_info()[1])
+
+
+class _Returns:
+    """Registered at the first prompt, so that a run without one pays for no hook."""
+
+    def __init__(self, borrower: Borrower) -> None:
+        self._give_back = borrower.give_back
+
+    def pytest_leave_pdb(self) -> None:
+        self._give_back()
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self) -> Generator[None, Any, Any]:
+        """The user may have stepped past the end of the test."""
+        self._give_back()
+        return (yield)
+
+    def pytest_collection_finish(self) -> None:
+        self._give_back()
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._give_back(excinfo.value)

@@ -1,0 +1,130 @@
+"""Holding a worker for an editor. debugpy is loaded only once it is this worker's turn."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Generator, Iterator
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_warden.debug import frames
+from pytest_warden.door import Line
+from pytest_warden.worker.interrupts import Timeout
+
+if TYPE_CHECKING:
+    from pytest_warden.worker.session import Worker
+
+
+@contextlib.contextmanager
+def _tracing_set_aside() -> Iterator[None]:
+    """debugpy's tracer would stay in the place of coverage's, and slow every later test."""
+    set_trace, tracer, for_threads = sys.settrace, sys.gettrace(), threading.gettrace()
+    set_trace(None)
+    threading.settrace(None)
+    try:
+        yield
+    finally:
+        sys.settrace = set_trace
+        set_trace(tracer)
+        threading.settrace(for_threads)
+
+
+class Holder:
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self._given = worker, worker.input["debug"]
+        self._lens = frames.Lens(str(worker.config.rootpath))
+        self._debugpy: Any = None
+        self._port = 0
+        self._lasting: Line | None = None
+
+    def _listen(self) -> int:
+        if self._debugpy is None:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setitem(os.environ, "PYDEVD_DISABLE_FILE_VALIDATION", "1")
+                import debugpy
+
+                since = self._worker.link.now()
+                debugpy.configure(subProcess=False)
+                _, self._port = debugpy.listen(("127.0.0.1", 0))
+            # Its adapter is a daemon, and no test's leak.
+            self._worker.link.donate(since)
+            self._debugpy = debugpy
+        return self._port
+
+    def _queue(self, title: str, from_start: bool = False) -> Line:
+        self._worker.tell("held", title)
+        line = Line(self._given["relay"])
+        line.send({"worker": self._worker.link.number, "title": title, "from_start": from_start})
+        return line
+
+    def _attach(self, line: Line) -> bool:
+        try:
+            line.send(self._listen())
+        except Exception as error:
+            self._worker.tell("debugpy failed", repr(error))
+            return False
+        return bool(line.receive() == "attached")
+
+    def _hold(self, title: str, error: BaseException, places: list[frames.Place]) -> None:
+        link = self._worker.link
+        if link.interrupted():
+            return
+        # Left on, a library's frames would be the ones that the editor opens.
+        last = self._lens.focus(places)[-1:]
+        places = places[: max(i for i, p in enumerate(places) if [p] == last) + 1] if last else []
+        shown = (type(error), error, frames.as_traceback(places))
+        with self._worker.clock.stopped():
+            if self._lasting and self._debugpy.is_client_connected():
+                self._debugpy.trigger_exception_handler(shown, as_uncaught=False)
+                return
+            with contextlib.closing(self._queue(title)) as line:
+                if line.receive() == "listen":
+                    with _tracing_set_aside():
+                        if self._attach(line):
+                            self._debugpy.trigger_exception_handler(shown, as_uncaught=False)
+                        line.send("done")
+                        line.receive()
+
+    def pytest_exception_interact(self, node: Any, call: pytest.CallInfo[None]) -> None:
+        if isinstance(node, pytest.Item) and call.excinfo and not self._worker.link.condemned():
+            self._worker.loop.send_unlogged()
+            what = "failed" if call.when == "call" else f"had an error in {call.when}"
+            places = frames.of_traceback(call.excinfo.tb)
+            self._hold(f"{node.nodeid} {what}", call.excinfo.value, places)
+
+    def pytest_warden_hung(self, item: pytest.Item, frame: FrameType | None) -> None:
+        error = Timeout("the test has passed its deadline")
+        self._hold(f"{item.nodeid} timed out", error, frames.of_stack(frame))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection(self) -> Generator[None, Any, Any]:
+        if self._given["from_start"]:
+            with self._worker.clock.stopped():
+                line = self._queue("the tests are about to start", from_start=True)
+                if line.receive() == "listen" and self._attach(line):
+                    self._lasting = line
+                else:
+                    line.close()
+        return (yield)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
+        """With this option, pytest puts unittest's ``tearDown`` off until after the stop."""
+        __tracebackhide__ = True
+        option = item.config.option
+        former, option.usepdb = getattr(option, "usepdb", False), True
+        try:
+            return (yield)
+        finally:
+            option.usepdb = former
+
+    def pytest_unconfigure(self) -> None:
+        if self._lasting:
+            self._lasting.send("done")
+            self._lasting.receive()
+            self._lasting.close()

@@ -1,0 +1,82 @@
+"""The debugging flags, read and checked, and whether a debugger is already in charge."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from pytest_warden.values import PORT, SECONDS, SWITCH, Sources, first
+
+# Set by the MCP server, to JSON that says where to stop and whom to call.
+AGENT = "PYTEST_WARDEN_AGENT"
+_PORT = 5678
+_HOLD = 300.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Wishes:
+    editor: bool
+    from_start: bool
+    port: int
+    hold: float
+    snapshots: Path | None
+    agent: str | None
+
+
+def read(given: Sources) -> Wishes:
+    from_start = bool(first(SWITCH, *given.own("debug-from-start")))
+    editor = from_start or bool(first(SWITCH, *given.own("debug")))
+    if editor:
+        _need_debugpy("--warden-debug-from-start" if from_start else "--warden-debug")
+    port = first(PORT, *given.own("debug-port"))
+    hold = first(("a number of seconds above 0", _above_zero), *given.own("debug-hold"))
+    return Wishes(
+        editor=editor,
+        from_start=from_start,
+        port=_PORT if port is None else port,
+        hold=hold or _HOLD,
+        snapshots=given.own_path("snapshots"),
+        agent=os.environ.get(AGENT),
+    )
+
+
+def _above_zero(text: str) -> float:
+    if not (seconds := SECONDS[1](text)):
+        raise ValueError(text)
+    return min(seconds, 1e6)
+
+
+def _need_debugpy(flag: str) -> None:
+    # It is not imported, so that the workers can still be forked and run at full speed.
+    spec = importlib.util.find_spec("debugpy")
+    api = Path(spec.origin).with_name("public_api.py") if spec and spec.origin else None
+    if not (api and api.exists() and b"trigger_exception_handler" in api.read_bytes()):
+        raise pytest.UsageError(f"{flag} needs debugpy: pip install 'debugpy>=1.8.22'")
+
+
+def is_under_debugger(given: Sources) -> bool:
+    """As when an editor's "debug test" started pytest. Its breakpoints work in this process."""
+    if first(SWITCH, given.ini("timeout_disable_debugger_detection")):
+        return False
+    if given.flag("--timeout-disable-debugger-detection")[1]:
+        return False
+    pydevd, bdb = sys.modules.get("pydevd"), sys.modules.get("bdb")
+    tracer = getattr(sys.gettrace(), "__self__", None)
+    monitoring = getattr(sys, "monitoring", None)
+    return bool(
+        (pydevd and pydevd.get_global_debugger())
+        or (bdb and isinstance(tracer, bdb.Bdb))
+        or (monitoring and monitoring.get_tool(monitoring.DEBUGGER_ID))
+    )
+
+
+def make_room_for_tracer(options: argparse.Namespace) -> None:
+    """Before Python 3.12, coverage and a debugger's breakpoints need the one trace function."""
+    if sys.version_info < (3, 12):
+        options.cov_source = []

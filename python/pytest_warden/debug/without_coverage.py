@@ -1,0 +1,17 @@
+"""A plugin for runs of one test, in which ``--cov-fail-under`` would fail a test that passes.
+
+PYTEST_DONT_REWRITE
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+
+import pytest
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None]:
+    """pytest would refuse ``--no-cov`` on the command line if pytest-cov were not loaded."""
+    early_config.known_args_namespace.cov_source = []
+    return (yield)

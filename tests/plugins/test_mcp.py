@@ -1,0 +1,128 @@
+"""The official client drives the server."""
+
+import sys
+
+import anyio
+from harness import is_alive, wait_until
+from mcp import Client, StdioServerParameters
+
+SUITE = """
+    import json
+    @pytest.fixture
+    def server():
+        yield sleeper()
+        note("down")
+    def total(order):
+        amount = sum(order["prices"])
+        return amount * 2
+    def test_total(server):
+        order = {"prices": [1, 2], "api_key": "not-" + "for-you"}
+        print("ordered")
+        result = total(order)
+        assert result == 3
+    def test_caught():
+        try: json.loads("{")
+        except ValueError: pass
+    def test_hangs(server): waiting = True; note("in"); hang()
+    def test_crashes(): os.abort()
+"""
+
+
+def drive(project, script):
+    async def main():
+        server = StdioServerParameters(
+            command=sys.executable,
+            args=["-m", "pytest_warden", "mcp"],
+            env=project.env,
+            cwd=project.path,
+        )
+        async with Client(server) as client:
+
+            async def call(tool, **arguments):
+                return (await client.call_tool(tool, arguments)).structured_content
+
+            call.tools = (await client.list_tools()).tools
+            await script(call)
+
+    project.tests(SUITE)
+    anyio.run(main)
+    wait_until(lambda: project.survivors() == [])
+
+
+def where(answer):
+    shot = answer["snapshot"]
+    return answer["state"], shot["kind"], shot["frames"][0]["function"], shot["frames"][0]["line"]
+
+
+def test_a_whole_session(project):
+    async def script(call):
+        assert {tool.name for tool in call.tools if tool.description} == {
+            *("start", "wait", "evaluate", "expand", "step", "resume", "output", "abort")
+        }
+        assert "No test" in (await call("wait"))["error"]
+        assert "no such file" in (await call("start", test="test_gone.py"))["error"]
+        points = [
+            {"file": "test_it.py", "line": 13},
+            {"file": "test_it.py", "line": 12, "condition": "not order"},
+        ]
+        first = await call("start", test="test_it.py::test_total", breakpoints=points)
+        assert where(first) == ("stopped", "breakpoint", "test_total", 13)
+        assert (await call("output"))["captured"]["stdout"] == "ordered\n"
+        members = (await call("expand", expression="order"))["members"]
+        assert [(m["expression"], m["value"]) for m in members] == [
+            ("order['prices']", "[1, 2]"),
+            ("order['api_key']", "***"),
+        ]
+        assert where(await call("step", direction="into"))[2:] == ("total", 8)
+        assert where(await call("step"))[2:] == ("total", 9)
+        assert (await call("evaluate", expression="[amount + n for n in (1,)]"))["value"] == "[4]"
+        assert (await call("evaluate", expression="server.poll()", frame=1))["value"] == "None"
+        assert "NameError" in (await call("evaluate", expression="nothing"))["error"]
+        assert where(await call("step", direction="out"))[2:] == ("test_total", 14)
+        failure = await call("resume")
+        assert where(failure) == ("stopped", "failure", "test_total", 14)
+        assert failure["snapshot"]["frames"][0]["locals"]["result"] == "6"
+        end = await call("resume")
+        assert (end["state"], end["exit_code"], "1 failed" in end["report"]) == (
+            "finished",
+            1,
+            True,
+        )
+
+    drive(project, script)
+
+
+def test_where_it_stops_is_a_choice(project):
+    async def script(call):
+        caught = {"test": "test_it.py::test_caught"}
+        assert (await call("start", **caught))["exit_code"] == 0
+        assert where(await call("start", **caught, stop_on="raises"))[1:3] == (
+            "raise",
+            "test_caught",
+        )
+        inside = await call("start", **caught, stop_on="raises", include_libraries=True)
+        assert where(inside)[2] == "raw_decode"
+        assert (await call("start", test="test_it.py::test_total", stop_on="never"))[
+            "exit_code"
+        ] == 1
+        hung = await call("start", test="test_it.py::test_hangs", args=["--timeout=1"])
+        assert where(hung)[:3] == ("stopped", "timeout", "hang")
+        assert (await call("evaluate", expression="waiting", frame=1))["value"] == "True"
+        assert where(await call("start", test="test_it.py::test_crashes"))[:2] == (
+            "finished",
+            "crash",
+        )
+
+    drive(project, script)
+
+
+def test_abort_tears_down_and_closing_leaves_no_process(project):
+    async def script(call):
+        await call("start", test="test_it.py::test_total")
+        assert (await call("abort"))["exit_code"] == 2
+        assert (project.notes("down"), is_alive(project.notes("pids")[0])) == ([True], False)
+        answer = await call("start", test="test_it.py::test_hangs", wait_seconds=0)
+        assert answer == {"state": "running"}
+        project.wait_for("in")
+
+    drive(project, script)

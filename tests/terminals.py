@@ -1,0 +1,59 @@
+"""A run on a real pseudo-terminal, which is its controlling one, so that Ctrl-C is a key."""
+
+import contextlib
+import fcntl
+import os
+import pty
+import re
+import select
+import termios
+
+from harness import PATIENCE
+
+
+class Terminal:
+    def __init__(self, project, *args, **options):
+        self._screen, device = pty.openpty()
+        project.env["TERM"] = "xterm"
+        self.run = project.start(
+            *args,
+            stdin=device,
+            stdout=device,
+            stderr=device,
+            preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+            **options,
+        )
+        os.close(device)
+        self._raw = b""
+        self._seen = 0
+
+    @property
+    def text(self):
+        text = self._raw.decode(errors="replace").replace("\r", "")
+        return re.sub(r"\x1b(\[[0-9;?]*[a-zA-Z]|[=>])", "", text)
+
+    def _read(self):
+        assert select.select([self._screen], [], [], PATIENCE)[0], self.text
+        with contextlib.suppress(OSError):
+            self._raw += (more := os.read(self._screen, 65536))
+            return bool(more)
+        return False
+
+    def expect(self, text):
+        """Returns all that was shown from the last expected text to the end of this one."""
+        while text not in self.text[self._seen :]:
+            assert self._read(), self.text
+        start, self._seen = self._seen, self.text.index(text, self._seen) + len(text)
+        return self.text[start : self._seen]
+
+    def type(self, keys):
+        os.write(self._screen, keys.encode())
+
+    def wait(self):
+        while self._read():
+            pass
+        result = self.run.wait()
+        os.close(self._screen)
+        result.out = self.text
+        print(result.out)
+        return result
