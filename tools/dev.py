@@ -68,6 +68,7 @@ def lint(_args: list[str]) -> None:
     module("ruff", "format", "--check", "-q")
     module("ruff", "check", "-q")
     module("mypy")
+    run(shutil.which("npx") or "npx", "--yes", "--package=typescript@5", "tsc", "-p", "crates")
 
 
 if __name__ == "__main__":

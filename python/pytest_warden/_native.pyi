@@ -25,9 +25,12 @@ def exit_interpreter() -> NoReturn:
 def exit_process() -> NoReturn:
     """Exits with 0 through the C library, so that its files are flushed too."""
 
-# These four exist on Unix only.
+# These five exist on Unix only.
 def fork_origin() -> Origin | Link:
     """Forks the root keeper. Returns in the controller, and again in each worker forked from it."""
+
+def serve_as_zygote(address: str) -> None:
+    """Returns in each run that the host forks from this process."""
 
 def keep_root() -> NoReturn: ...
 def nudge_signals() -> tuple[int, int]:
@@ -102,6 +105,22 @@ class Relay:
     key: str
     def __new__(cls, engine: Engine, port: int, hold: float, from_start: bool) -> Relay: ...
     def close(self) -> None: ...
+
+@final
+class Host:
+    def __new__(cls, given: dict[str, Any]) -> Host: ...
+    def interrupt(self, for_good: bool) -> None: ...
+    def wait(self, seconds: float) -> int | None:
+        """The last run's exit code, once the host has ended."""
+
+@final
+class Feed:
+    """Passes the engine's events to the host, and the host's wishes to the engine."""
+
+    def __new__(cls, engine: Engine, key: str, run: int) -> Feed: ...
+    def send(self, json: bytes) -> None: ...
+    def close(self) -> None:
+        """Waits until the host has read everything."""
 
 @final
 class Link:

@@ -40,6 +40,16 @@ def pytest_warden_snapshot(report: pytest.TestReport, snapshot: dict[str, Any]) 
 
 
 @pytest.hookspec
+def pytest_warden_held(text: str) -> None:
+    """In the controller, with the line that says where to attach a debugger."""
+
+
+@pytest.hookspec
+def pytest_warden_inspected(node: Node, processes: list[Any], stacks: bool) -> None:
+    """In the controller, when the dashboard looks at a running test."""
+
+
+@pytest.hookspec
 def pytest_warden_between_tests() -> None:
     """In a worker, before each test: what is not on disk after this is lost if that is killed."""
 

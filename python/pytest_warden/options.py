@@ -27,9 +27,18 @@ OWN: dict[str, tuple[str | None, str]] = {
     "debug-port": ("PORT", "The loopback port for the editor. Default: 5678."),
     "debug-hold": ("SECONDS", "How long a hold waits for a debugger. Default: 300."),
     "snapshots": ("DIR", "Write a JSON file for each failure, with frames and locals."),
+    "ui": (None, "Serve a live dashboard on loopback."),
+    "ui-port": ("PORT", "The dashboard's port. Default: any free one."),
+    "watch": (None, "Run again whenever a file is saved."),
 }
 # Each of these flags is --warden too.
-IMPLYING = ["warden_debug", "warden_debug_from_start", "warden_snapshots"]
+IMPLYING = [
+    "warden_debug",
+    "warden_debug_from_start",
+    "warden_snapshots",
+    "warden_ui",
+    "warden_watch",
+]
 
 # Each is the flag --NAME and the ini key NAME, added unless pytest-poolwatch has them.
 POOLWATCH: dict[str, tuple[str | None, str]] = {

@@ -7,13 +7,16 @@ import dataclasses
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from pytest_warden import _native
 from pytest_warden.debug import wishes as debug_wishes
 from pytest_warden.poolwatch import wishes
+from pytest_warden.ui import order
 from pytest_warden.values import (
+    PORT,
     POSITIVE,
     SECONDS,
     SWITCH,
@@ -62,6 +65,10 @@ class Settings:
     disabled_plugins: list[str]
     record: bool
     debug: debug_wishes.Wishes
+    watch: bool
+    page_port: int | None
+    # What the host asks of this run, if one started it.
+    order: dict[str, Any] | None
     slow_after: float = SLOW_AFTER
 
     @property
@@ -72,11 +79,16 @@ class Settings:
     @property
     def needs_supervision(self) -> bool:
         limits = self.timeout or self.session_timeout or self.max_memory
-        return bool(limits or self.quarantine or self.debug.editor or self.takes_snapshots)
+        watched = self.debug.editor or self.takes_snapshots or self.order
+        return bool(limits or self.quarantine or watched)
 
     @property
     def takes_snapshots(self) -> bool:
-        return self.debug.snapshots is not None
+        return self.debug.snapshots is not None or self.page_port is not None
+
+    @property
+    def needs_host(self) -> bool:
+        return (self.watch or self.page_port is not None) and not self.order
 
 
 def _workers(text: str) -> int:
@@ -122,6 +134,9 @@ def read(config: pytest.Config, options: argparse.Namespace) -> Settings:
     dist = first(one_of(*_DISTS), own_flag, ("--dist", _XDIST_DISTS[xdist]), own_ini)
     disabled = str(given.ini("warden_disable_worker_plugin")[1] or "").replace(",", " ").split()
     debug, workers, start = debug_wishes.read(given), _worker_count(config, given), _start(given)
+    watch, port = bool(first(SWITCH, *given.own("watch"))), first(PORT, *given.own("ui-port"))
+    page_port = (port or 0) if first(SWITCH, *given.own("ui")) else None
+    ordered = order.current() if watch or page_port is not None else None
     return Settings(
         # The editor has one worker at a time, and debugpy's threads would not survive a fork.
         workers=1 if debug.from_start else workers,
@@ -144,8 +159,11 @@ def read(config: pytest.Config, options: argparse.Namespace) -> Settings:
         ),
         max_failures=max(0, options.maxfail or 0),
         disabled_plugins=[*(options.warden_disable_worker_plugin or ()), *disabled],
-        record=wishes.read(config, options).need_recording,
+        record=wishes.read(config, options).need_recording or bool(ordered),
         debug=debug,
+        watch=watch,
+        page_port=page_port,
+        order=ordered,
     )
 
 

@@ -44,8 +44,13 @@ def loading_conftests(
         from pytest_warden.controller.launch import Launch
 
         early = settings.read(config, known)
+        has_workers = not (debugged or runs_no_test(known))
+        if has_workers and early.needs_host:
+            from pytest_warden.ui import host
+
+            host.serve(config, early)
         launch = Launch(config, dataclasses.replace(early, workers=max(early.workers, 1)))
-        if not (debugged or runs_no_test(known)) and (early.workers or early.needs_supervision):
+        if has_workers and (early.workers or early.needs_supervision):
             arrival = launch.start(may_fork=True)
     if arrival is None:
         from pytest_warden.controller.mode import ModeChoice

@@ -12,7 +12,7 @@ use warden_process::{Bell, Nursery};
 
 use crate::outbox::Outbox;
 use crate::pool::{Input, Pool};
-use crate::{Event, Launch, Settings};
+use crate::{Event, Launch, Settings, ViewCommand};
 
 #[derive(Debug)]
 pub enum Command {
@@ -35,6 +35,7 @@ pub enum Command {
         reason: String,
     },
     Hold(HoldCommand),
+    View(ViewCommand),
     /// Ends every worker now.
     Kill,
     /// Stops the workers and their clocks, then answers.
@@ -115,6 +116,11 @@ impl Engine {
 
     pub fn remote(&self) -> Remote {
         Remote(self.inputs.clone())
+    }
+
+    /// From here on `reader` sees each event as it happens. It must not block.
+    pub fn tap(&self, reader: impl Fn(&Event) + Send + Sync + 'static) {
+        self.outbox.tap.get_or_init(|| Box::new(reader));
     }
 
     pub fn take_events(&self) -> Vec<Event> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use warden_core::TestIndex;
 use warden_core::entry::Entry;
-use warden_process::{Exit, Process};
+use warden_process::{Exit, Gauge, Process};
 
 use crate::Phase;
 
@@ -79,6 +79,12 @@ pub enum Event {
     },
     /// The answer to [`crate::Command::Dump`], once the workers have had time to write.
     Dumped,
+    /// With `stacks`, the worker has written those for the view that asked.
+    Inspected {
+        worker: usize,
+        processes: Vec<Gauge>,
+        stacks: bool,
+    },
     /// The worker is to have the terminal, and waits for [`crate::Command::Configured`].
     Lend {
         worker: usize,
@@ -134,6 +140,8 @@ pub enum Cause {
     Died(Exit),
     /// A test wrote into a message on the worker's channel.
     Damaged,
+    /// The user asked for it in a live view.
+    Killed,
     /// It did not stop within the grace period after the run was interrupted.
     Interrupted,
 }
@@ -151,6 +159,7 @@ impl Cause {
             ),
             Self::Died(exit) => ("crash", exit.to_string()),
             Self::Damaged => ("crash", "had its channel to the controller overwritten".to_owned()),
+            Self::Killed => ("killed", String::new()),
             Self::Interrupted => ("interrupted", String::new()),
         }
     }

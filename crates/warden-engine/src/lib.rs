@@ -11,6 +11,7 @@ mod pool;
 mod protocol;
 mod readers;
 mod settings;
+mod view;
 
 pub use board::{Phase, Ticket};
 pub use engine::{Command, Engine, HoldCommand, Remote, Verdict};
@@ -18,3 +19,4 @@ pub use event::{Cause, Event, Leak, Loss, Stream};
 pub use link::{Claim, Link};
 pub use protocol::{HoldMessage, Message, Role};
 pub use settings::{Launch, Leaks, Settings, Start};
+pub use view::{Active, Status, ViewCommand};

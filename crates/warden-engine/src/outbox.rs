@@ -1,6 +1,6 @@
 //! Events on their way to the controller. The engine never waits for it to take them.
 
-use std::sync::{Condvar, Mutex, MutexGuard};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock};
 
 use warden_core::concurrency::Recording;
 use warden_process::Bell;
@@ -18,7 +18,10 @@ struct Queue {
     closing: bool,
 }
 
+type Tap = Box<dyn Fn(&Event) + Send + Sync>;
+
 pub(crate) struct Outbox {
+    pub tap: OnceLock<Tap>,
     queue: Mutex<Queue>,
     room: Condvar,
     bell: Bell,
@@ -26,7 +29,7 @@ pub(crate) struct Outbox {
 
 impl Outbox {
     pub fn new(bell: Bell) -> Self {
-        Self { queue: Mutex::default(), room: Condvar::new(), bell }
+        Self { tap: OnceLock::new(), queue: Mutex::default(), room: Condvar::new(), bell }
     }
 
     fn lock(&self) -> MutexGuard<'_, Queue> {
@@ -34,6 +37,7 @@ impl Outbox {
     }
 
     pub fn post(&self, events: &mut Vec<Event>) {
+        self.tap.get().inspect(|tap| events.iter().for_each(tap));
         let mut queue = self.lock();
         let was_empty = queue.events.is_empty();
         for event in events.drain(..) {

@@ -62,13 +62,13 @@ impl Child {
         Ok(())
     }
 
-    pub fn order(&self, order: Order) {
-        self.tree.order(order);
+    pub fn kill(&self) {
+        self.tree.order(Order::Kill(Sweep::default()));
     }
 
     /// The same as Ctrl-C: the first lets fixtures be torn down, and the second does not.
     pub fn interrupt(&self) {
-        self.order(Order::Interrupt(Sweep::default()));
+        self.tree.order(Order::Interrupt(Sweep::default()));
     }
 
     pub fn exits_within(&self, limit: Duration) -> bool {

@@ -15,7 +15,7 @@ mod windows;
 pub use bell::Bell;
 pub use cpus::{logical_cpus, physical_cpus};
 pub use shared_memory::SharedWords;
-pub use types::{Birth, Exit, Notice, Order, Process, Program, Reading, Started, Sweep};
+pub use types::{Birth, Exit, Gauge, Notice, Order, Process, Program, Reading, Started, Sweep};
 #[cfg(unix)]
 pub use unix::*;
 #[cfg(windows)]

@@ -2,13 +2,19 @@
 
 use std::collections::HashMap;
 
-use crate::{Birth, Process, Sweep};
+use crate::{Birth, Gauge, Process, Sweep};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Member {
     pub pid: u32,
     pub parent: u32,
     pub birth: Birth,
+}
+
+impl Member {
+    pub fn gauge(self, command: String, (cpu_seconds, resident_bytes): (f64, u64)) -> Gauge {
+        Gauge { pid: self.pid, parent: self.parent, command, cpu_seconds, resident_bytes }
+    }
 }
 
 impl Sweep {

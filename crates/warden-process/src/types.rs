@@ -71,6 +71,16 @@ pub struct Reading {
     pub peak_bytes: u64,
 }
 
+/// One living process of a tree, the worker included.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Gauge {
+    pub pid: u32,
+    pub parent: u32,
+    pub command: String,
+    pub cpu_seconds: f64,
+    pub resident_bytes: u64,
+}
+
 /// Which of a tree's processes an order is about.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Sweep {
@@ -93,6 +103,8 @@ pub enum Order {
     Kill(Sweep),
     /// Lists what outlives the worker, spared ones aside. Answered by [`Notice::Cleared`].
     Survey(Sweep),
+    /// Answered by [`Notice::Measured`].
+    Measure,
     /// Ends the worker alone, and lets its processes outlive the run.
     Release,
 }
@@ -105,6 +117,7 @@ pub enum Notice {
     /// By the whole tree, once it has been killed.
     Used(Reading),
     Cleared(Vec<Process>),
+    Measured(Vec<Gauge>),
 }
 
 /// The controller's side of a new worker.

@@ -23,7 +23,7 @@ pub struct Engine {
 }
 
 impl Engine {
-    fn with<T: Default>(&self, act: impl FnOnce(&mut Option<warden_engine::Engine>) -> T) -> T {
+    pub fn with<T: Default>(&self, act: impl FnOnce(&mut Option<warden_engine::Engine>) -> T) -> T {
         if self.owner != std::process::id() {
             return T::default();
         }

@@ -46,6 +46,12 @@ pub fn to_python(py: Python<'_>, event: Event) -> PyResult<Bound<'_, PyTuple>> {
         Event::Abandoned { worker, tests } => named!("abandoned", worker, tests),
         Event::Estimate { seconds_left } => named!("estimate", seconds_left),
         Event::Dumped => named!("dumped"),
+        Event::Inspected { worker, processes, stacks } => {
+            let row = |p: warden_process::Gauge| {
+                (p.pid, p.parent, p.command, p.cpu_seconds, p.resident_bytes)
+            };
+            named!("inspected", worker, processes.into_iter().map(row).collect::<Vec<_>>(), stacks)
+        }
         Event::Lend { worker } => named!("lend", worker),
         Event::Returned => named!("returned"),
         Event::Aborted { reason } => named!("aborted", reason),

@@ -10,6 +10,7 @@ mod interpreter;
 mod link;
 mod lock;
 mod report;
+mod ui;
 
 #[pyo3::pymodule]
 mod _native {
@@ -23,11 +24,15 @@ mod _native {
     use super::interpreter::{exit_interpreter, exit_process, logical_cpus, physical_cpus};
     #[cfg(unix)]
     #[pymodule_export]
-    use super::interpreter::{fork_origin, keep_root, nudge_signals, out_of_the_way};
+    use super::interpreter::{
+        fork_origin, keep_root, nudge_signals, out_of_the_way, serve_as_zygote,
+    };
     #[pymodule_export]
     use super::link::Link;
     #[pymodule_export]
     use super::lock::FileLock;
     #[pymodule_export]
     use super::report::{Diary, Recording};
+    #[pymodule_export]
+    use super::ui::{Feed, Host};
 }

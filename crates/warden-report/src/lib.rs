@@ -9,4 +9,5 @@ mod terminal;
 mod trace;
 
 pub use files::write_whole;
+pub use html::{VIEWS, attempt_row};
 pub use report::{Form, Report, Request, Target};

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+from typing import Any
 
 import pytest
 
@@ -42,7 +43,8 @@ _SHAPING = (
 )
 
 
-def is_chosen(config: pytest.Config, start: str, in_time: bool) -> bool:
+def is_chosen(config: pytest.Config, start: str, in_time: bool, vetted: Any) -> bool:
+    """``vetted`` lists more plugins, if an earlier run has watched them load."""
     possible = in_time and start != "spawn" and _is_alone()
     objects = [p for p in config.invocation_params.plugins or () if not isinstance(p, str)]
     if needed := [plugin for plugin in objects if _shapes_tests(plugin)]:
@@ -53,7 +55,7 @@ def is_chosen(config: pytest.Config, start: str, in_time: bool) -> bool:
             )
         return True
     plugins = [plugin for _, plugin in config.pluginmanager.list_name_plugin() if plugin]
-    known = all(hooks.package_of(plugin) in _KNOWN for plugin in plugins)
+    known = set(map(hooks.package_of, plugins)) <= _KNOWN.union(vetted or ())
     return possible and known and watchdog.pytest_is_the_program(config) and not _is_traced()
 
 

@@ -169,6 +169,11 @@ class Events:
                 )
                 self.display.say("\n".join([title, *stacks.lines()]), always=True)
 
+    def on_inspected(self, worker: int, processes: list[Any], stacks: bool) -> None:
+        self._hook.pytest_warden_inspected(
+            node=self.nodes[worker], processes=processes, stacks=stacks
+        )
+
     def on_lend(self, worker: int) -> None:
         from pytest_warden import descriptors
 

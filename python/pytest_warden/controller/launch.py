@@ -52,15 +52,15 @@ class Launch:
         )
         self._config, self._early = config, early
         self._environ = dict(os.environ)
-        self._path = _path_before_pytest(config)
+        self._path = path_before_pytest(config)
         self._loaded_environ = self._environ
 
     def start(self, may_fork: bool) -> boot.Arrival | None:
         """Returns an arrival in each worker that is forked from here, and ``None`` here."""
         config, start = self._config, self._early.start
         invocation = self._invocation()
-        origin = None
-        if early_fork.is_chosen(config, start, may_fork):
+        origin, order = None, self._early.order
+        if early_fork.is_chosen(config, start, may_fork, order and order["run"]["vetted"]):
             sys.stdout.flush()
             sys.stderr.flush()
             forked = _native.fork_origin()
@@ -71,7 +71,9 @@ class Launch:
                 return boot.arrive(forked, invocation, embedded)
             origin = forked
 
-        self.folder = Path(tempfile.mkdtemp(prefix="pytest-warden-"))
+        self.folder = Path(
+            tempfile.mkdtemp(prefix="pytest-warden-", dir=(order or {}).get("folder"))
+        )
         self.bell, self.bell_push = socket.socketpair()
         self.bell_push.setblocking(False)
         (self.folder / run_folder.INVOCATION).write_bytes(wire.pack(invocation))
@@ -135,7 +137,7 @@ class Launch:
         }
 
 
-def _path_before_pytest(config: pytest.Config) -> list[str]:
+def path_before_pytest(config: pytest.Config) -> list[str]:
     added = [str(folder) for folder in config.getini("pythonpath")]
     path = [os.fspath(entry) for entry in sys.path]
     return path[len(added) :] if path[: len(added)] == added else path

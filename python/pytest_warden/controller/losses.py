@@ -68,6 +68,8 @@ class Loss:
             return (
                 f"Memory limit: worker {self.worker} and its processes used {self.detail}{suffix}"
             )
+        if self.kind == "killed":
+            return f"Killed: the test was killed from the dashboard{suffix}"
         if self.kind == "interrupted":
             return f"Interrupted: worker {self.worker} did not stop in time{suffix}, and was killed"
         return f"Crash: worker {self.worker} {self.detail}{suffix}"

@@ -138,7 +138,8 @@ class Replay:
             self._hook.pytest_warden_lost(
                 node=node, report=failure, reported="teardown" in unlogged, loss=loss
             )
-            again = loss.kind != "session timeout" and self._is_rescheduled(attempt, failure)
+            is_final = loss.kind in ("session timeout", "killed")
+            again = not is_final and self._is_rescheduled(attempt, failure)
         failed = any(report.failed for report in [*logged.values(), *missing])
         for report in missing:
             if failure and hasattr(failure, "rerun"):

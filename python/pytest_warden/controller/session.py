@@ -59,6 +59,10 @@ class Controller:
         self._undo.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(_GC_THRESHOLD)
         self._signals.install()
+        if self._settings.order:
+            from pytest_warden.ui.feed import Feed
+
+            self._config.pluginmanager.register(Feed(self._launch, self._settings, events))
         self._launch.engine.begin(self._settings)
         self._config.hook.pytest_xdist_setupnodes(config=self._config, specs=[])
 

@@ -17,7 +17,7 @@ _SOFT = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 class Summary:
     def __init__(self, session: pytest.Session, leak_policy: str) -> None:
         self._session, self._leak_policy = session, leak_policy
-        self._errors: list[str] = []
+        self.errors: list[str] = []
         self._is_finishing = self._is_shown = False
         self.warnings: list[str] = []
         self.leaks: dict[str, list[tuple[int, str]]] = {}
@@ -30,12 +30,12 @@ class Summary:
         reporter = terminal.reporter(self._session.config)
         if self._is_shown and reporter:
             reporter.write_line(f"warden: {text}", red=True)
-        self._errors.append(text)
+        self.errors.append(text)
         if self._is_finishing:
             self._fail_for_faults()
 
     def _fail_for_faults(self) -> None:
-        reasons = [error.partition("\n")[0] for error in self._errors]
+        reasons = [error.partition("\n")[0] for error in self.errors]
         if self.leaks and self._leak_policy == "fail":
             reasons.append("tests left processes running (--warden-leaks=fail)")
         if reasons:
@@ -63,9 +63,9 @@ class Summary:
     def pytest_terminal_summary(self, terminalreporter: terminal.Reporter) -> None:
         self._is_shown = True
         line = terminalreporter.write_line
-        if self._errors:
+        if self.errors:
             terminalreporter.write_sep("=", "errors outside tests", red=True)
-            line("\n\n".join(self._errors))
+            line("\n\n".join(self.errors))
         if self.quarantined:
             terminalreporter.write_sep("=", "quarantined flaky tests", yellow=True)
         for nodeid, record in self.quarantined:

@@ -29,12 +29,12 @@ class Relay:
 
     def pytest_warden_note(self, node: Node, name: str, data: Any) -> None:
         if name == "held":
-            self._say(
-                f"warden: {printable(data)}; worker {node.number} waits {self._hold:g}s "
-                f"for a debugger at 127.0.0.1:{self._relay.port}",
-                always=True,
-                yellow=True,
+            text = (
+                f"{printable(data)}; worker {node.number} waits {self._hold:g}s "
+                f"for a debugger at 127.0.0.1:{self._relay.port}"
             )
+            self._say(f"warden: {text}", always=True, yellow=True)
+            node.config.hook.pytest_warden_held(text=text)
         elif name == "debugpy failed":
             self._say(f"warden: cannot start debugpy: {printable(data)}", always=True, red=True)
 

@@ -71,7 +71,7 @@ class Leftovers:
             yield f"memory is mapped as shared ({mapping[1]})", self.opened.get(mapping[1])
         if _numpy_drew_unseeded():
             yield "numpy.random makes values before the tests run", None
-        for name in _threads_that_outlive_a_fork():
+        for name in threads_that_outlive_a_fork():
             yield f"the native thread {name!r} is running", None
 
     def _descriptors(self, config: pytest.Config) -> Iterator[Leftover]:
@@ -108,7 +108,7 @@ def _numpy_drew_unseeded() -> bool:
     )
 
 
-def _threads_that_outlive_a_fork() -> list[str]:
+def threads_that_outlive_a_fork() -> list[str]:
     """A pool that is safe to fork, as OpenBLAS's is, stops its threads when the process forks."""
 
     def names() -> list[str]:

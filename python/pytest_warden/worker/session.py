@@ -18,6 +18,7 @@ from pytest_warden.debug import plugins as debug_plugins
 from pytest_warden.debug.clock import Clock
 from pytest_warden.private import cache, capture, terminal
 from pytest_warden.private import session as private
+from pytest_warden.ui import order
 from pytest_warden.worker import evidence, exiting, reports, template
 from pytest_warden.worker.boot import LOADING_THRESHOLD, Arrival
 from pytest_warden.worker.collection import Collection
@@ -73,6 +74,7 @@ class Worker:
     def loading_conftests(self) -> Iterator[None]:
         compat.prepare_worker(self.config)
         coordination.run_owner = self._shared_setup
+        self._follow_order()
         turn = self._arrival.turn
         if self.link.number:
             turn.wait()
@@ -89,6 +91,15 @@ class Worker:
             os.environ.pop(name, None) if value is None else os.environ.update({name: value})
         self.config.pluginmanager.register(self, "warden-worker")
         self.config.pluginmanager.register(self._collection, "warden-collection")
+
+    def _follow_order(self) -> None:
+        if given := order.current():
+            from pytest_warden.ui import imports, selection
+
+            # A pytest run inside a test is not the host's.
+            del os.environ[order.VARIABLE]
+            self.config.pluginmanager.register(selection.Selection(self.config, given["run"]))
+            self.config.pluginmanager.register(imports.Imports(self))
 
     def _take_identity(self) -> None:
         config, link, watch = self.config, self.link, self._arrival.watch

@@ -5,13 +5,16 @@ from __future__ import annotations
 import dataclasses
 import enum
 import zlib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import pytest
 
 from pytest_warden.private import cache, hooks, session
 from pytest_warden.worker import marks
+
+# Which tests were moved to the front, by their ids.
+PUT_FIRST = pytest.StashKey[Callable[[str], bool]]()
 
 _SIMPLE = (type(None), bool, int, float, complex, str, bytes)
 # Of a parameter, this much tells it from its neighbours.
@@ -39,7 +42,7 @@ class Suite:
         self._shapes: dict[object, list[tuple[pytest.FixtureDef[Any], object]]] = {}
         self._spans_files = False
         files, groups, locks = _Numbering(), _Numbering(), _Numbering()
-        first = cache.put_first(config)
+        first = config.stash.get(PUT_FIRST, None) or cache.put_first(config)
 
         self.tests = []
         path, file = None, 0

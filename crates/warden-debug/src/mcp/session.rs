@@ -163,7 +163,7 @@ impl Session {
     pub fn abort(&self) -> Value {
         self.child.interrupt();
         if !self.child.exits_within(ABORT_TIME) {
-            self.child.order(warden_process::Order::Kill(warden_process::Sweep::default()));
+            self.child.kill();
         }
         drop(self.shared.until(ABORT_TIME, |state| state.exit.is_some()));
         self.wait(Duration::ZERO)

@@ -122,6 +122,13 @@ impl Store {
         Ok(History { tests: tests?, fixtures: fixtures? })
     }
 
+    /// One test's samples, newest first, without loading the others.
+    pub fn test(&self, id: &[u8]) -> Result<Vec<Sample>, Error> {
+        let mut row = self.0.prepare("SELECT id, samples FROM tests WHERE id = ?1")?;
+        let rows = row.query_map([key(id)], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(samples(&rows.collect::<rusqlite::Result<_>>()?, id))
+    }
+
     /// Adds to what the file holds now, which another run may have changed since it was loaded.
     pub fn save(&mut self, results: Results) -> Result<(), Error> {
         let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;

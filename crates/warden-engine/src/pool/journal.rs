@@ -18,6 +18,10 @@ pub(super) struct Tally {
 }
 
 impl Tally {
+    pub fn start(&self) -> Option<f64> {
+        self.attempt.as_ref().map(|attempt| attempt.start)
+    }
+
     pub fn phase(&mut self, phase: usize, result: PhaseResult) {
         if let Some(slot) = self.attempt.as_mut().and_then(|a| a.phases.get_mut(phase)) {
             *slot = Some(result);

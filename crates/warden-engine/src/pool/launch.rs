@@ -139,6 +139,7 @@ impl Pool {
             epoch: 0,
             timer: None,
             hold: None,
+            has_dumped: false,
             received: Some(0),
             exit: None,
             fault: None,

@@ -45,6 +45,10 @@ impl Pool {
             }
             News::Notice(Notice::Used(reading)) => worker.tally.read(reading),
             News::Notice(Notice::Cleared(killed)) => worker.survivors = Some(killed),
+            News::Notice(Notice::Measured(processes)) => {
+                let stacks = std::mem::take(&mut worker.has_dumped) && worker.fault.is_none();
+                self.events.push(Event::Inspected { worker: worker.number, processes, stacks });
+            }
             News::KeeperGone => {
                 worker.tree = None;
                 self.exited(index, Exit::KeeperLost);

@@ -9,6 +9,7 @@ mod launch;
 mod messages;
 mod state;
 mod supervise;
+mod viewing;
 mod worker;
 
 pub(crate) use state::{Input, Pool};

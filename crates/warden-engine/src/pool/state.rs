@@ -150,6 +150,7 @@ impl Pool {
                 self.interrupt();
             }
             Command::Hold(command) => self.obey_hold(command),
+            Command::View(command) => self.obey_view(command),
             Command::Kill => self.kill_all(),
             Command::Pause(done) => {
                 self.clock.pause(Instant::now());

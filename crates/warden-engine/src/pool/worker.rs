@@ -98,6 +98,8 @@ pub(super) struct Worker {
     pub epoch: u64,
     pub timer: Option<(Duration, Timer)>,
     pub hold: Option<Hold>,
+    /// For a live view, which has not had those stacks yet.
+    pub has_dumped: bool,
     /// `None` once the channel has closed.
     pub received: Option<u64>,
     pub exit: Option<Exit>,

@@ -19,6 +19,7 @@ use nix::unistd::{self, ForkResult, Pid, fork};
 use super::control::{self, ACKNOWLEDGE_START, Request};
 use super::system::{self, Watch};
 use super::{Channel, nudge_signals, usage};
+use crate::lineage::Member;
 use crate::types::{KILL_LIMIT, LINGER, MEMORY_INTERVAL};
 use crate::{Exit, Notice, Order, Process, Program, Sweep};
 
@@ -205,6 +206,12 @@ impl Keeper {
                     self.wait(Some(until.saturating_duration_since(Instant::now())), false);
                     self.reap();
                 }
+            }
+            Order::Measure => {
+                let gauge =
+                    |m: Member| Some(m.gauge(system::command(m.pid)?, system::used(m.pid)?));
+                let gauges = self.watch.members().into_iter().filter_map(gauge).collect();
+                self.notify(&Notice::Measured(gauges));
             }
             Order::Release => {
                 self.worker.map(|worker| kill(worker, Signal::SIGKILL));

@@ -200,6 +200,13 @@ pub(super) fn signal(listed: Member, signal: Signal) {
     }
 }
 
+/// CPU seconds, and resident bytes.
+pub(super) fn used(pid: u32) -> Option<(f64, u64)> {
+    let stat = Process::new(pid as i32).ok()?.stat().ok()?;
+    let seconds = (stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64;
+    Some((seconds, stat.rss * procfs::page_size()))
+}
+
 /// The tree's memory, if it is over the limit. Shared pages are divided among their users.
 pub(super) fn memory_over(members: &[Member], limit: u64) -> Option<u64> {
     let processes = || members.iter().flat_map(|member| Process::new(member.pid as i32));

@@ -179,6 +179,20 @@ pub(super) fn signal(listed: Member, signal: Signal) {
     }
 }
 
+/// CPU seconds, and resident bytes.
+pub(super) fn used(pid: u32) -> Option<(f64, u64)> {
+    unsafe extern "C" {
+        /// Nanoseconds to a tick, as a numerator and a denominator.
+        safe fn mach_timebase_info(ratio: &mut [u32; 2]) -> i32;
+    }
+    let mut ratio = [1, 1];
+    mach_timebase_info(&mut ratio);
+    // SAFETY: the structure belongs to the flavor.
+    let task = unsafe { info::<libc::proc_taskinfo>(pid, libc::PROC_PIDTASKINFO) }?;
+    let ticks = (task.pti_total_user + task.pti_total_system) as f64;
+    Some((ticks * f64::from(ratio[0]) / f64::from(ratio[1]) / 1e9, task.pti_resident_size))
+}
+
 /// The tree's resident memory, if it is over the limit.
 pub(super) fn memory_over(members: &[Member], limit: u64) -> Option<u64> {
     // SAFETY: the structure belongs to the flavor.

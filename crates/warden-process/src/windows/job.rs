@@ -111,7 +111,8 @@ impl Job {
             NtQueryInformationProcess(raw, ProcessBasicInformation, to, size, null_mut());
             let parent = basic.InheritedFromUniqueProcessId as u32;
             let member = Member { pid, parent, birth: Birth(ticks(times[0]), pid) };
-            Some(Held { member, handle }).filter(|held| !held.ends_within(0))
+            let cpu_seconds = (ticks(times[2]) + ticks(times[3])) as f64 / 1e7;
+            Some(Held { member, cpu_seconds, handle }).filter(|held| !held.ends_within(0))
         }
     }
 }
@@ -119,6 +120,7 @@ impl Job {
 /// A process of the job, pinned by a handle.
 pub(super) struct Held {
     pub member: Member,
+    pub cpu_seconds: f64,
     handle: OwnedHandle,
 }
 

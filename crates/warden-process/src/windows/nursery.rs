@@ -124,6 +124,12 @@ impl Keeper {
                     self.notify_cleared();
                 }
                 Ok(Order::Survey(sweep)) => self.survey(&sweep),
+                Ok(Order::Measure) => {
+                    let gauge =
+                        |p: &Held| Some(p.member.gauge(p.command()?, (p.cpu_seconds, p.memory())));
+                    let gauges = self.job.processes().iter().filter_map(gauge).collect();
+                    let _ = self.notify.send(Notice::Measured(gauges));
+                }
                 Ok(Order::Release) => {
                     let _ = self.job.kill_on_close(false);
                     return;

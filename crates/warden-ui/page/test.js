@@ -1,0 +1,182 @@
+// The page of one test, or of a file or class.
+
+import { fill, h, panel, table } from "./dom.js";
+import { count, duration, size } from "./format.js";
+import { act, get } from "./link.js";
+import { nameStart } from "./model.js";
+import { Deadline } from "./overview.js";
+import { Running } from "./running.js";
+import { mark } from "./tree.js";
+
+/**
+ * Frames and exceptions are as in a snapshot.
+ * @typedef {{file: string, line: number, function: string, locals: Record<string, string> | null,
+ *   source: {first_line: number, lines: string[]}}} Frame
+ * @typedef {{type: string, message: string, relation: string | null, frames?: Frame[]}} Raised
+ * @typedef {{phase: string, outcome: string, text: string, sections: [string, string][],
+ *   snapshot: {frames: Frame[], exceptions: Raised[]} | null}} Detail
+ * @typedef {{start: number, end: number, worker: string, phases: ({seconds: number} | null)[],
+ *   usage: {cpu_seconds: number, peak_bytes: number} | null}} Attempt
+ * @typedef {{attempts: Attempt[], details: Detail[], leaks: [number, string][],
+ *   history: [outcome: string, seconds: number][], seen: import("./running.js").Seen | null}} Page
+ */
+
+/** @type {Record<string, string>} */
+const RELATIONS = { cause: "Caused by", context: "While handling", member: "In the group:" };
+const LOOK_EVERY = 500;
+const COLOUR_CODES = /\x1b\[[0-9;]*m/g;
+
+/** @param {string} text */
+const plain = (text) => text.replace(COLOUR_CODES, "").trimEnd();
+
+/** @type {(frame: Frame, at: number) => HTMLElement} */
+function frameView({ file, line, function: name, source, locals }, at) {
+  const lines = source.lines.map((text, offset) => {
+    const number = source.first_line + offset;
+    return h("div", { className: number === line ? "here" : "" }, h("span", { className: "muted" }, number), text);
+  });
+  const values = Object.entries(locals ?? {}).flatMap(([key, value]) => [h("dt", {}, key), h("dd", {}, value)]);
+  const place = `${file.split(/[\\/]/).slice(-2).join("/")}:${line}`;
+  return h(
+    "details",
+    { className: "frame", open: at < 2 },
+    h("summary", { title: file }, h("code", {}, name), h("span", { className: "muted" }, ` ${place}`)),
+    lines.length > 0 && h("pre", { className: "source" }, lines),
+    values.length > 0 && h("dl", {}, values),
+  );
+}
+
+/** @param {Detail} detail */
+function resultView({ phase, outcome, text, snapshot }) {
+  const title = { failed: phase === "call" ? "Failure" : `Error in ${phase}`, skipped: "Skipped" }[outcome] ?? "Run again";
+  if (!snapshot) return text && panel(title, h("pre", {}, plain(text)));
+  const raised = snapshot.exceptions.flatMap(({ type, message, relation, frames }) => {
+    const said = message.startsWith(`${type}:`) ? message : `${type}: ${message}`;
+    // A timeout's own text repeats the stack that is shown below it.
+    const brief = !relation && message.startsWith(`${type}:`) && snapshot.frames.length ? said.split("\n")[0] : said;
+    const heading = h("pre", { className: "error" }, relation && `${RELATIONS[relation]} `, plain(brief));
+    return [heading, ...(frames ?? snapshot.frames).map(frameView)];
+  });
+  const whole = h("details", { className: "frame" }, h("summary", {}, "As pytest prints it"), h("pre", {}, plain(text)));
+  return panel(title, raised, whole);
+}
+
+/** @param {Attempt[]} attempts */
+function attemptsView(attempts) {
+  const rows = attempts.map(({ worker, start, end, phases, usage }) => [
+    worker,
+    ...phases.map((phase) => (phase ? duration(phase.seconds) : "–")),
+    duration(end - start),
+    usage ? duration(usage.cpu_seconds) : "–",
+    usage?.peak_bytes ? size(usage.peak_bytes) : "–",
+  ]);
+  return rows.length > 0 && panel("Durations", table(["Worker", "Set-up", "Call", "Teardown", "Total", "CPU", "Peak memory"], rows));
+}
+
+/** @param {Page["history"]} history */
+function historyView(history) {
+  const longest = Math.max(...history.map(([, seconds]) => seconds));
+  const bars = history.map(([outcome, seconds]) => {
+    const bar = h("i", { className: outcome.toLowerCase(), title: `${outcome}, ${duration(seconds)}` });
+    bar.style.height = `${Math.max(10, (100 * seconds) / longest || 0)}%`;
+    return bar;
+  });
+  const failures = history.filter(([outcome]) => outcome === "Failed").length;
+  const words = `${failures} of the last ${history.length} failed. The longest took ${duration(longest)}.`;
+  return bars.length > 0 && panel("History", h("div", { className: "history" }, bars), h("p", { className: "muted" }, words));
+}
+
+/** @param {Page} page */
+function pageView({ attempts, details, leaks, history }) {
+  const sections = details.flatMap((detail) => detail.sections);
+  return [
+    ...details.filter((detail) => detail.outcome !== "passed").map(resultView),
+    ...sections.map(([name, text]) => panel(name, h("pre", { className: "output" }, plain(text)))),
+    leaks.length > 0 && panel("Leaked processes", table(["Command", "Process"], leaks.map(([pid, command]) => [h("code", {}, command), pid]))),
+    attemptsView(attempts),
+    historyView(history),
+  ];
+}
+
+export class TestPane {
+  #model;
+  #path = h("p", { className: "muted" });
+  #title = h("h2");
+  #deadline = new Deadline();
+  #body = h("div", { className: "stack" });
+  #running = new Running();
+  #buttons;
+  /** @type {import("./model.js").Group | number} */
+  #item = 0;
+  #shown = { title: "", asked: "", page: "" };
+  #askedAt = 0;
+
+  /**
+   * @param {import("./model.js").Model} model
+   * @param {() => void} onBack
+   */
+  constructor(model, onBack) {
+    this.#model = model;
+    /** @type {(text: string, verb: import("./link.js").Verb) => HTMLButtonElement} */
+    const button = (text, verb) =>
+      h("button", { onclick: () => act(verb, model.epoch, typeof this.#item === "number" ? this.#item : this.#item.first) }, text);
+    this.#buttons = {
+      stacks: button("Show stack now", "stacks"),
+      kill: button("Kill", "kill"),
+      rerun: button("Rerun", "rerun_test"),
+      file: button("Rerun file", "rerun_file"),
+      debug: button("Debug", "debug"),
+    };
+    this.#buttons.kill.className = "danger";
+    const back = h("button", { className: "link back", onclick: onBack }, "← Overview");
+    const actions = h("div", { className: "actions" }, Object.values(this.#buttons));
+    const heading = h("div", { className: "heading" }, h("div", {}, this.#path, this.#title), actions);
+    this.element = h("div", { className: "stack" }, back, heading, this.#deadline.element, this.#body);
+  }
+
+  /** @param {import("./model.js").Group | number} item */
+  draw(item) {
+    const [model, shown] = [this.#model, this.#shown];
+    const [key, kind] = [model.keyOf(item), model.kindOf(item)];
+    const isTest = typeof item === "number";
+    const active = isTest ? model.running.get(item) : undefined;
+    this.#item = item;
+    if (shown.title !== (shown.title = `${kind} ${key}`)) {
+      this.#path.textContent = key.slice(0, Math.max(0, nameStart(key) - 2));
+      fill(this.#title, mark(kind), h("span", {}, key.slice(nameStart(key)).slice(0, 2000)));
+      this.#running = new Running();
+      fill(this.#body);
+      shown.page = shown.asked = "";
+    }
+    const { stacks, kill, rerun, file, debug } = this.#buttons;
+    stacks.hidden = kill.hidden = this.#deadline.element.hidden = !active;
+    file.hidden = !!active || !model.head?.takes_reruns;
+    rerun.hidden = debug.hidden = file.hidden || !isTest;
+    this.#deadline.show(active, model.head?.status.now ?? 0);
+    if (!isTest) {
+      const rows = Object.entries(item.counts).map(([name, total]) => [name === "waiting" ? "not run" : name, count(total)]);
+      return fill(this.#body, panel("Tests", table(["Result", "Tests"], rows)));
+    }
+    const isDue = active && performance.now() > this.#askedAt + LOOK_EVERY;
+    if (shown.asked !== (shown.asked = `${model.epoch} ${model.head?.details}`) || isDue) this.#ask(item, !!active);
+  }
+
+  /**
+   * @param {number} test
+   * @param {boolean} isRunning
+   */
+  async #ask(test, isRunning) {
+    const [shown, title] = [this.#shown, this.#shown.title];
+    this.#askedAt = performance.now();
+    /** @type {Page | null} */
+    const page = await get("test", { epoch: this.#model.epoch, test }).catch(() => null);
+    if (!page || shown.title !== title) return;
+    if (isRunning) {
+      this.#running.show(page.seen);
+      if (!this.#running.element.isConnected) fill(this.#body, this.#running.element);
+    } else if (shown.page !== (shown.page = JSON.stringify(page))) {
+      const none = !page.attempts.length && h("p", { className: "muted" }, "This test has no result yet.");
+      fill(this.#body, none, pageView(page));
+    }
+  }
+}

@@ -1,0 +1,67 @@
+"""Turning the pytest that the user started into the host, before it loads any of the project."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from typing import NoReturn
+
+import pytest
+
+from pytest_warden import _native, descriptors, hosted
+from pytest_warden.controller.launch import path_before_pytest
+from pytest_warden.settings import Settings
+
+# How soon a signal is seen.
+_TURN = 0.05
+
+
+def serve(config: pytest.Config, settings: Settings) -> NoReturn:
+    given, port = config.invocation_params, settings.page_port
+
+    def program(function: str) -> hosted.Program:
+        flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+        path = f"import sys; sys.path[:] = {path_before_pytest(config)!a}"
+        code = f"{path}; from pytest_warden.ui.run import {function}; {function}()"
+        return [sys.executable, *flags, "-c", code], list(os.environ.items()), given.dir
+
+    plugins = [f"-p{plugin}" for plugin in given.plugins or () if isinstance(plugin, str)]
+    address, secret = descriptors.offer([0, 1, 2])
+    order = {
+        # As bytes, because an argument need not be valid Unicode.
+        "args": [os.fsencode(arg).hex() for arg in (*plugins, *given.args)],
+        "terminal": (address, secret.hex()),
+    }
+    try:
+        host = _native.Host(
+            {
+                "root_keeper": hosted.root_keeper(given.dir),
+                "run": program("run_cold"),
+                "zygote": program("run_warm") if settings.start != "spawn" else None,
+                "order": json.dumps(order),
+                "rootdir": config.rootpath,
+                "watch": settings.watch,
+                "stay": settings.watch or sys.stdout.isatty(),
+                "page_port": port,
+                "grace": settings.grace,
+            }
+        )
+    except OSError as error:
+        raise pytest.UsageError(
+            f"cannot listen on 127.0.0.1:{port} ({error}): "
+            "choose another port with --warden-ui-port"
+        ) from None
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
+        number = getattr(signal, name, None)
+        # Under nohup a hang-up is meant to be ignored.
+        if number and not (name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN):
+            signal.signal(number, lambda number, _: host.interrupt(number != signal.SIGINT))
+    try:
+        while (code := host.wait(_TURN)) is None:
+            pass
+    except OSError as error:
+        raise pytest.UsageError(f"cannot watch and rerun the tests: {error}") from None
+    sys.exit(code)

@@ -1,0 +1,64 @@
+"""Learning, in the first worker, which installed packages the project imports as it loads."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any
+
+from pytest_warden.private import hooks, rewriting
+from pytest_warden.worker import audit
+from pytest_warden.worker.culprits import Culprits, package
+
+if TYPE_CHECKING:
+    from pytest_warden.worker.session import Worker
+
+_NOT_THE_PROJECTS = ("PYTEST_", "COV_CORE_", "COVERAGE_")
+
+
+class Imports:
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self._config = worker, worker.config
+        self._kind = Culprits(str(worker.config.rootpath)).kind
+        self._changes: list[str] = []
+        # A package may read the environment as it is imported, so later ones are left cold.
+        self._before_changes: list[str] | None = None
+        self._stop_listening = audit.listen(self._audit)
+
+    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
+        if event not in ("os.putenv", "os.unsetenv"):
+            return
+        frame: Any = sys._getframe()
+        while frame and frame.f_code.co_name != "<module>" and package(frame) != "pluggy":
+            frame = frame.f_back
+        is_import = frame and frame.f_code.co_name == "<module>"
+        by_library = is_import and self._kind(frame.f_code.co_filename) != "project"
+        if not by_library and not os.fsdecode(args[0]).startswith(_NOT_THE_PROJECTS):
+            self._changes.append(ascii(args[0]))
+            self._before_changes = self._before_changes or list(sys.modules)
+
+    def pytest_collection_finish(self) -> None:
+        self._stop_listening()
+        config, files = self._config, {}
+        for name, module in list(sys.modules.items()):
+            spec = getattr(module, "__dict__", {}).get("__spec__")
+            if getattr(spec, "name", None) == name and getattr(spec, "has_location", False):
+                files[name] = str(spec.origin)  # type: ignore[union-attr]
+        installed = {name for name, file in files.items() if self._kind(file) == "library"}
+        plugins = {hooks.package_of(plugin) for plugin in config.pluginmanager.get_plugins()}
+        # pytest rewrites these as it imports them, and coverage must see its sources imported.
+        watched = [*rewriting.marked(config), *plugins, *config.getoption("cov_source", ())]
+        barred = {str(name).partition(".")[0] for name in watched} & installed
+        own = {
+            os.path.dirname(file)
+            for name, file in files.items()
+            if "." not in name and self._kind(file) == "project" and name != "pytest_warden"
+        }
+        learnt = {
+            "modules": [name for name in self._before_changes or files if name in installed],
+            "barred": sorted(barred - {"_pytest", "pytest", "pluggy", "pytest_warden"}),
+            "environment": self._changes,
+            "vetted": sorted(plugins & installed),
+            "folders": sorted(folder for folder in own if not folder.endswith("-packages")),
+        }
+        self._worker.tell("imports", learnt)

@@ -1,0 +1,182 @@
+import os
+import re
+import signal
+
+import pytest
+from harness import wait_until
+
+IDLE = "(Ctrl-C to quit)\n"
+
+
+class Watching:
+    def __init__(self, project, *args):
+        self.project, self.run = project, project.start("--warden-watch", *args)
+        self._runs = 0
+
+    def next_run(self):
+        """The output since the host was last idle."""
+        self._runs += 1
+        while self.run.so_far.count(IDLE) < self._runs:
+            self.run.read_more()
+        return self.run.so_far.split(IDLE)[self._runs - 1]
+
+    def save(self, name, text):
+        self.project.write(name, text)
+        return self.next_run()
+
+    def until_warm(self, probe="test_it.py"):
+        """Saves until a run says that its package was imported by another process."""
+        while True:
+            self.project.forget_notes()
+            (self.project.path / probe).write_bytes(
+                (self.project.path / probe).read_bytes() + b"\n"
+            )
+            self.next_run()
+            if not self.project.notes("imported"):
+                return
+
+    def quit(self, code):
+        self.run.process.send_signal(signal.SIGINT)
+        assert self.run.wait().code == code
+
+
+@pytest.fixture
+def project(project):
+    return project.write(".gitignore", "*.notes\nignored.py\n")
+
+
+@pytest.fixture
+def installed(project, tmp_path):
+    """A package in a folder of installed ones. It notes each time that it is imported."""
+    folder = tmp_path / "site-packages"
+    folder.mkdir()
+    project.env["PYTHONPATH"] += os.pathsep + str(folder)
+
+    def install(text, name="heavy"):
+        write = f"with open({str(project.path / 'imported.notes')!r}, 'a') as f: f.write('1\\n')\n"
+        (folder / f"{name}.py").write_text(f"import os\n{write}{text}\n")
+
+    return install
+
+
+def started(output):
+    return re.findall(r"-> (\S+) STARTED", output)
+
+
+def test_failures_and_saved_files_come_first(project):
+    for name in "abc":
+        project.write(
+            f"test_{name}.py", f"def test_1(): pass\ndef test_2(): assert {name!r} != 'c'"
+        )
+    watching = Watching(project)
+    assert "1 failed, 5 passed" in watching.next_run()
+    output = watching.save("test_b.py", "def test_1(): pass")
+    assert "warden: test_b.py changed" in output
+    assert started(output)[:3] == ["test_c.py::test_2", "test_b.py::test_1", "test_a.py::test_1"]
+    assert "1 failed, 4 passed" in output
+    watching.quit(code=1)
+
+
+def test_every_kind_of_edit_takes_effect(both):
+    both.write("app.py", "VALUE = 1").tests("import app\ndef test_a(): assert app.VALUE == 1")
+    watching = Watching(both)
+    assert "1 passed" in watching.next_run()
+    stamp = os.stat(both.path / "app.py")
+    # To Python's bytecode cache, a file of the same size and second is the same file.
+    (both.path / ".app.py.new").write_text("VALUE = 2")
+    os.utime(both.path / ".app.py.new", ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    os.replace(both.path / ".app.py.new", both.path / "app.py")
+    assert "assert 2 == 1" in watching.next_run()
+    assert "SyntaxError" in watching.save("app.py", "VALUE = = 1")
+    assert "1 passed" in watching.save("app.py", "VALUE = 1")
+    assert "2 passed" in watching.save("deep/er/test_new.py", "def test_b(): pass")
+    assert "while loading conftest" in watching.save("conftest.py", "def broken(")
+    assert "2 skipped" in watching.save("conftest.py", "def pytest_runtest_setup(): pytest.skip()")
+    assert "1 deselected" in watching.save("pytest.ini", "[pytest]\naddopts = -k test_b")
+    (both.path / "deep/er/test_new.py").unlink()
+    assert "collected 1 item / 1 deselected" in watching.next_run()
+    watching.quit(code=5)
+
+
+def test_a_save_cancels_the_run_and_its_fixtures_are_torn_down(project):
+    project.tests("""
+        @pytest.fixture
+        def server():
+            yield sleeper()
+            note("down")
+        def test_a(server): note("in"); hang()
+    """)
+    watching = Watching(project, "-Wignore")
+    project.wait_for("in")
+    output = watching.save("test_it.py", "def test_a(): pass")
+    assert "Interrupted: test_it.py changed" in output
+    assert ("1 passed" in output, project.notes("down")) == (True, [True])
+    watching.quit(code=0)
+
+
+def test_what_tests_and_editors_write_starts_no_run(project):
+    project.write("data.txt", "1").tests("""
+        def test_a():
+            note("runs", open("data.txt").read())
+            open("out.log", "w").write(str(time.time()))
+            open("scratch.py", "w").close(); time.sleep(0.2); os.remove("scratch.py")
+    """)
+    watching = Watching(project, "--junitxml=junit.xml")
+    watching.next_run()
+    for name in ("ignored.py", ".test_it.py.swp", "test_it.py~", ".git/index"):
+        project.write(name, "")
+    # Only a wait can show that nothing happens.
+    with pytest.raises(AssertionError):
+        wait_until(lambda: len(project.notes("runs")) > 1, patience=1.5)
+    assert "data.txt changed" in watching.save("data.txt", "2")
+    assert project.notes("runs") == ["1", "2"]
+    watching.quit(code=0)
+
+
+def test_installed_packages_stay_imported_until_they_change(project, installed):
+    installed("VALUE = 1")
+    project.tests("import heavy\ndef test_a(): assert heavy.VALUE == 1")
+    watching = Watching(project)
+    watching.next_run()
+    watching.until_warm()
+    installed("VALUE = 22")
+    assert "assert 22 == 1" in watching.save("other.py", "")
+    watching.until_warm()
+    assert "assert 3 == 1" in watching.save("heavy.py", "VALUE = 3")
+    watching.quit(code=1)
+
+
+def test_a_package_is_imported_afresh_once_the_project_prepares_for_it(project, installed):
+    installed("MODE = os.environ.get('MODE')")
+    project.tests("import heavy\ndef test_a(): pass")
+    watching = Watching(project)
+    watching.next_run()
+    watching.until_warm()
+    for mode in ("one", "two"):
+        test = f"os.environ['MODE'] = {mode!r}; import heavy\ndef test_a(): assert heavy.MODE == {mode!r}"
+        assert "1 passed" in watching.save("test_it.py", test).rpartition("session starts")[2]
+    watching.quit(code=0)
+
+
+def test_a_package_that_warns_as_it_is_imported_is_left_cold(project, installed):
+    installed("")
+    (project.path.parent / "site-packages/noisy.py").write_text(
+        "import warnings; warnings.warn('old')"
+    )
+    watching = Watching(project.tests("import noisy, heavy\ndef test_a(): pass"))
+    watching.next_run()
+    watching.until_warm()
+    assert "1 passed, 1 warning" in watching.save("other.py", "")
+    watching.quit(code=0)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_no_process_outlives_the_host(project, number):
+    watching = Watching(
+        project.tests("def test_a(): sleeper(start_new_session=True); hang()"), "-Wignore"
+    )
+    project.wait_for("pids")
+    watching.run.process.send_signal(number)
+    code = watching.run.wait(survivors=number == signal.SIGKILL).code
+    assert code == (-number if number == signal.SIGKILL else 2)
+    wait_until(lambda: project.survivors() == [])
