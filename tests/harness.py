@@ -28,7 +28,7 @@ PRELUDE = "import os, signal, subprocess, sys, threading, time, pytest; from hel
 HELPERS = '''
 import contextlib, ctypes, json, os, pathlib, subprocess, sys, time
 
-_HERE = pathlib.Path(__file__).parent
+_HERE = pathlib.Path(os.environ.get("NOTES") or pathlib.Path(__file__).parent)
 
 def _appending():
     """Windows appends by seeking and then writing, so two processes can overwrite each other."""
@@ -171,7 +171,11 @@ class Run:
             self.read_more()
 
     def wait(self, survivors=False):
-        rest, _ = self.process.communicate(timeout=PATIENCE)
+        try:
+            rest, _ = self.process.communicate(timeout=PATIENCE)
+        except subprocess.TimeoutExpired as overdue:
+            print(self.so_far, (overdue.output or b"").decode(errors="replace"))
+            raise
         out = (self._early + (rest or b"")).decode(errors="replace").replace("\r\n", "\n")
         print(out[:20_000])
         if not survivors:

@@ -31,6 +31,9 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
+      # The cluster's tests make a network of their own.
+      - if: runner.os == 'Linux'
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       # The tests outside tests/portable fork, read /proc or send POSIX signals.
       - run: python tools/dev.py test ${{ runner.os == 'Linux' && 'tests' || 'tests/portable' }}
 

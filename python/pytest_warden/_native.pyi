@@ -17,6 +17,19 @@ def run_hosted(root_keeper: _Program, program: _Program) -> tuple[int, str]:
 def heed_host(address: str) -> None:
     """In a process that a host started: on Windows, lets that host raise SIGINT here."""
 
+def shards(suite: object, timings: dict[bytes, float], count: int) -> list[list[int]]: ...
+def shard_faults(accounts: list[Any]) -> list[str]:
+    """Why these shards' results are not those of one whole run."""
+
+def start_hub(launch: dict[str, Any], patience: float, bell: int) -> tuple[Engine, Mailbox]: ...
+def serve_as_node(
+    launch: dict[str, Any], workers: int, patience: float, paths: list[tuple[str, str]]
+) -> None:
+    """Speaks with the hub through standard input and output, until it ends or is cut off."""
+
+def project_files(root: Path, most_bytes: int) -> tuple[list[Path], bool]:
+    """With them comes whether they fit. If not, the last is the one that passed the limit."""
+
 def logical_cpus() -> int: ...
 def physical_cpus() -> int: ...
 def exit_interpreter() -> NoReturn:
@@ -123,6 +136,18 @@ class Feed:
         """Waits until the host has read everything."""
 
 @final
+class Mailbox:
+    """Between the hub and whatever carries its frames. Nodes are numbered as they are found."""
+
+    def found(self, node: int, name: str) -> None: ...
+    def refused(self, node: int, reason: str) -> None: ...
+    def frame(self, node: int, frame: bytes) -> None: ...
+    def gone(self, node: int, reason: str) -> None: ...
+    def abort(self, reason: str) -> None: ...
+    def next_letter(self) -> tuple[int, bytes | bool] | None:
+        """A frame, or the node's dismissal and whether it may return. ``None`` after the run."""
+
+@final
 class Link:
     """A worker's handle. Any call ends the process if the engine is gone, or in a test's fork."""
 
@@ -144,7 +169,7 @@ class Link:
     def claim(self, wait: bool) -> _Ticket | Literal["later", "finish"]: ...
     def start(self, limit: float | None, payload: bytes) -> bool: ...
     def set_clock(self, limit: float | None) -> None: ...
-    def stop_clock(self, limit: float | None) -> None:
+    def stop_clock(self, limit: float | None, for_debugger: bool) -> None:
         """The worker times out unless it starts the clock, or stops it anew, within ``limit``."""
     def start_clock(self) -> None: ...
     def borrow_terminal(self) -> bool:

@@ -50,6 +50,11 @@ def pytest_warden_inspected(node: Node, processes: list[Any], stacks: bool) -> N
 
 
 @pytest.hookspec
+def pytest_warden_on_cluster() -> None:
+    """In the controller, before any worker starts, if the workers' files will not be here."""
+
+
+@pytest.hookspec
 def pytest_warden_between_tests() -> None:
     """In a worker, before each test: what is not on disk after this is lost if that is killed."""
 

@@ -30,14 +30,17 @@ OWN: dict[str, tuple[str | None, str]] = {
     "ui": (None, "Serve a live dashboard on loopback."),
     "ui-port": ("PORT", "The dashboard's port. Default: any free one."),
     "watch": (None, "Run again whenever a file is saved."),
+    "shard": ("K/N", "Run the Kth of N parts of the suite."),
+    "timings": ("FILE", "Seconds for each test, by which the parts are balanced."),
+    "shard-results": ("FILE", "For pytest-warden merge. Default: warden-shard-K-of-N.jsonl."),
+    "cluster": ("ADDRESS", "Run on the workers of this Dask scheduler, such as tls://host:8786."),
+    "cluster-allow-tcp": (None, "Allow plain TCP to a scheduler that is not on loopback."),
+    "cluster-timeout": ("SECONDS", "How long to wait for a silent node, or for any. Default: 30."),
 }
 # Each of these flags is --warden too.
 IMPLYING = [
-    "warden_debug",
-    "warden_debug_from_start",
-    "warden_snapshots",
-    "warden_ui",
-    "warden_watch",
+    *("warden_debug", "warden_debug_from_start", "warden_snapshots"),
+    *("warden_ui", "warden_watch", "warden_shard", "warden_cluster"),
 ]
 
 # Each is the flag --NAME and the ini key NAME, added unless pytest-poolwatch has them.

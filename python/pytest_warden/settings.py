@@ -12,8 +12,10 @@ from typing import Any
 import pytest
 
 from pytest_warden import _native
+from pytest_warden.cluster import wishes as cluster_wishes
 from pytest_warden.debug import wishes as debug_wishes
 from pytest_warden.poolwatch import wishes
+from pytest_warden.shards import wishes as shard_wishes
 from pytest_warden.ui import order
 from pytest_warden.values import (
     PORT,
@@ -65,6 +67,8 @@ class Settings:
     disabled_plugins: list[str]
     record: bool
     debug: debug_wishes.Wishes
+    shard: shard_wishes.Shard | None
+    cluster: cluster_wishes.Cluster | None
     watch: bool
     page_port: int | None
     # What the host asks of this run, if one started it.
@@ -79,8 +83,8 @@ class Settings:
     @property
     def needs_supervision(self) -> bool:
         limits = self.timeout or self.session_timeout or self.max_memory
-        watched = self.debug.editor or self.takes_snapshots or self.order
-        return bool(limits or self.quarantine or watched)
+        watched = self.debug.editor or self.takes_snapshots or self.order or self.shard
+        return bool(limits or self.quarantine or watched or self.cluster)
 
     @property
     def takes_snapshots(self) -> bool:
@@ -91,7 +95,7 @@ class Settings:
         return (self.watch or self.page_port is not None) and not self.order
 
 
-def _workers(text: str) -> int:
+def count_workers(text: str) -> int:
     if text in ("auto", "logical"):
         return _native.physical_cpus() if text == "auto" else _native.logical_cpus()
     if text.endswith("%") and seconds(text[:-1]) > 0:
@@ -113,7 +117,7 @@ def _size(text: str) -> int:
 
 _WORKERS = (
     f"a number from 0 to {MAX_WORKERS}, a percentage such as 50%, auto or logical",
-    _workers,
+    count_workers,
 )
 _SIZE = ("a size of at least 1M, such as 512M or 2G", _size)
 
@@ -161,6 +165,8 @@ def read(config: pytest.Config, options: argparse.Namespace) -> Settings:
         disabled_plugins=[*(options.warden_disable_worker_plugin or ()), *disabled],
         record=wishes.read(config, options).need_recording or bool(ordered),
         debug=debug,
+        shard=shard_wishes.read(config, given),
+        cluster=cluster_wishes.read(given),
         watch=watch,
         page_port=page_port,
         order=ordered,
@@ -173,7 +179,7 @@ def _refuse(options: argparse.Namespace) -> None:
         flags.append("--dist=each")
     if flags:
         raise pytest.UsageError(
-            f"{flags[0]} has no meaning under --warden, which runs each test once, on this machine"
+            f"{flags[0]} has no meaning under --warden, which runs each test once, by itself"
         )
 
 

@@ -18,6 +18,16 @@ unpack = marshal.loads
 _fstat, _lseek, _read = os.fstat, os.lseek, os.read
 
 
+# On a node: each of its folders, with the controller's by which reports must call it.
+paths: list[tuple[str, str]] = []
+
+
+def relocated(text: str) -> str:
+    for own, theirs in paths:
+        text = text.replace(own, theirs)
+    return text
+
+
 def describe(value: object, how: Any = repr) -> str:
     try:
         return str.__str__(how(value))
@@ -32,10 +42,10 @@ def _cut(head: str, length: int, tail: str, unit: str) -> str:
 def plain(value: Any, limit: int = MAX_TEXT, depth: int = 0) -> Any:
     """The value in built-in types only, with long texts cut and all else as its ``repr``."""
     kind = type(value)
-    if kind in _SCALARS or (kind is str and len(value) <= limit):
+    if kind in _SCALARS or (kind is str and len(value) <= limit and not paths):
         return value
     if issubclass(kind, str):
-        text = str.__str__(value)
+        text = relocated(str.__str__(value))
         if len(text) <= limit + 100:
             return text
         return _cut(text[: limit // 2], len(text) - limit, text[-(limit // 2) :], "characters")

@@ -87,6 +87,16 @@ impl Costs {
             .unwrap_or(UNKNOWN_SECONDS)
     }
 
+    /// The time of an average test, once there has been one.
+    pub fn mean(&self) -> Option<f64> {
+        self.overall.get()
+    }
+
+    /// Whether [`Self::test`] has more to go on than other files' tests.
+    pub fn is_known(&self, suite: &Collection, test: TestIndex) -> bool {
+        self.tests[test].is_some() || self.files[suite.tests[test].file].count > 0
+    }
+
     pub fn fixture(&self, suite: &Collection, fixture: usize) -> f64 {
         let definition = suite.fixtures[fixture].definition;
         self.definitions[definition]

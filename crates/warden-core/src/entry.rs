@@ -10,6 +10,11 @@ use crate::{Slot, TestIndex};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Entry {
     Planned(Box<Planned>),
+    /// A node has joined, and the run now has this many of each.
+    Grown {
+        slots: usize,
+        cores: usize,
+    },
     Idle(Mark),
     Attempt(Attempt),
     SetUp(SetUp),
@@ -45,7 +50,7 @@ pub enum IdleCause {
     DispatchDelay,
     DebuggerHold,
     Drain,
-    /// The user's target is higher than the number of slots.
+    /// The user's target is higher than the number of slots, or the slot's node is lost.
     NoWorker,
 }
 

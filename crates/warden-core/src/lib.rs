@@ -5,11 +5,13 @@ pub mod concurrency;
 pub mod costs;
 pub mod entry;
 pub mod frame;
+pub mod leasing;
 pub mod ledger;
 pub mod matching;
 pub mod plan;
 pub mod record;
 pub mod schedule;
+pub mod shard;
 mod takeover;
 
 /// A test's position in the run's collection. Node ids cannot serve: they repeat.

@@ -50,10 +50,7 @@ pub fn plan(suite: &Collection, costs: &Costs, workers: usize, strategy: Strateg
         let queues = vec![(0..suite.tests.len()).collect()];
         return Plan { queues, ..Plan::default() };
     }
-    let (constrained, free): (Vec<_>, Vec<_>) = units(suite)
-        .into_iter()
-        .partition(|unit| is_serial(suite, unit) || !locks(suite, unit).is_empty());
-    let lanes = lanes(suite, constrained);
+    let (free, lanes) = divide(suite, 0..suite.tests.len());
     // A lane of locks keeps at most one worker busy, and the serial ones need none of their own.
     let useful = free.len() + lanes.iter().filter(|lane| !lane.serial).count();
     let workers = workers.min(useful).max(1);
@@ -81,11 +78,21 @@ pub fn plan(suite: &Collection, costs: &Costs, workers: usize, strategy: Strateg
     Plan { queues: queues.into_iter().map(VecDeque::from).collect(), shared, lanes }
 }
 
-/// Every unit, each at the position of its first test.
-fn units(suite: &Collection) -> Vec<Unit> {
+/// These tests as units that may start at any time, and lanes for the others.
+pub(crate) fn divide(
+    suite: &Collection,
+    tests: impl Iterator<Item = TestIndex>,
+) -> (Vec<Unit>, VecDeque<Lane>) {
+    let is_free = |unit: &Unit| !is_serial(suite, unit) && locks(suite, unit).is_empty();
+    let (free, constrained) = units(suite, tests).into_iter().partition(is_free);
+    (free, lanes(suite, constrained))
+}
+
+/// Each unit is at the position of its first test.
+fn units(suite: &Collection, tests: impl Iterator<Item = TestIndex>) -> Vec<Unit> {
     let mut units: Vec<Unit> = Vec::new();
     let mut groups = HashMap::new();
-    for (index, test) in suite.tests.iter().enumerate() {
+    for (index, test) in tests.map(|index| (index, &suite.tests[index])) {
         let next = units.len();
         let at = test.group.map_or(next, |group| *groups.entry(group).or_insert(next));
         match units.get_mut(at) {
@@ -135,7 +142,11 @@ fn batches(units: Vec<Unit>, fits: impl Fn(&[TestIndex], &Unit) -> bool) -> Vec<
 }
 
 /// Cuts the units, in order, into at most `parts` parts of about equal weight.
-fn split(units: Vec<Unit>, parts: usize, weight: impl Fn(&Unit) -> f64) -> Vec<Vec<TestIndex>> {
+pub(crate) fn split(
+    units: Vec<Unit>,
+    parts: usize,
+    weight: impl Fn(&Unit) -> f64,
+) -> Vec<Vec<TestIndex>> {
     let mut left: f64 = units.iter().map(&weight).sum();
     let mut cut: Vec<Vec<TestIndex>> = Vec::new();
     let mut room = 0.0;

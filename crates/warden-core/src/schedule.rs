@@ -10,6 +10,8 @@ use crate::{Slot, TestIndex};
 
 /// A busy worker never reaches its queue at once, so a test that costs nothing to move does move.
 const LEAST_DELAY: f64 = 0.001;
+/// A worker that will be done in less time than this is not helped by way of another machine.
+const WORTH_SENDING: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {
@@ -59,6 +61,8 @@ pub struct Schedule {
     lanes: VecDeque<Lane>,
     /// For each test from a lane, the locks of its whole unit.
     locks: Vec<Option<Box<[usize]>>>,
+    /// More tests may yet come through [`Self::feed`].
+    is_fed: bool,
 }
 
 impl Schedule {
@@ -66,7 +70,35 @@ impl Schedule {
         let Plan { queues, shared, lanes } = plan(&suite, &costs, workers, strategy);
         let places = queues.into_iter().map(|queue| Place { queue, ..Place::default() }).collect();
         let locks = vec![None; suite.tests.len()];
-        Self { suite, costs, places, shared, lanes, locks }
+        Self { suite, costs, places, shared, lanes, locks, is_fed: false }
+    }
+
+    /// For a node, which has no tests until its hub sends some.
+    pub fn fed(suite: Collection, costs: Costs, workers: usize) -> Self {
+        let places = (0..workers.min(suite.tests.len())).map(|_| Place::default()).collect();
+        let (locks, shared, lanes) =
+            (vec![None; suite.tests.len()], VecDeque::new(), VecDeque::new());
+        Self { suite, costs, places, shared, lanes, locks, is_fed: true }
+    }
+
+    pub fn feed(&mut self, batch: Vec<TestIndex>, urgent: bool) {
+        self.shared.insert(if urgent { 0 } else { self.shared.len() }, batch);
+    }
+
+    /// Gives up what another node's idle workers would finish sooner. Leases must be recalled first.
+    pub fn unfeed(&mut self, now: f64) -> Vec<TestIndex> {
+        let mut tests: Vec<_> = self.shared.drain(..).flatten().collect();
+        for slot in 0..self.places.len() {
+            let offer = offer(&self.suite, &self.costs, self.busy(slot, now), HashSet::new());
+            if let Some(offer) = offer.filter(|offer| offer.finish > WORTH_SENDING) {
+                tests.extend(self.places[slot].queue.split_off(offer.cut));
+            }
+        }
+        tests
+    }
+
+    pub fn stop_feeding(&mut self) {
+        self.is_fed = false;
     }
 
     pub fn suite(&self) -> &Collection {
@@ -319,14 +351,18 @@ impl Schedule {
         LEAST_DELAY + place.handed.iter().chain(&place.bound).map(seconds).sum::<f64>()
     }
 
+    fn busy(&self, slot: Slot, now: f64) -> Busy<'_> {
+        Busy {
+            queue: &self.places[slot].queue,
+            kept: self.kept(slot),
+            delay: self.delay(slot, now),
+            fixtures: self.fixtures_up(slot),
+        }
+    }
+
     fn take_over(&mut self, slot: Slot, now: f64) {
-        let offers = self.others(slot).filter_map(|(other, place)| {
-            let busy = Busy {
-                queue: &place.queue,
-                kept: self.kept(other),
-                delay: self.delay(other, now),
-                fixtures: self.fixtures_up(other),
-            };
+        let offers = self.others(slot).filter_map(|(other, _)| {
+            let busy = self.busy(other, now);
             Some((other, offer(&self.suite, &self.costs, busy, self.fixtures_up(slot))?))
         });
         if let Some((other, offer)) = offers.max_by(|a, b| a.1.finish.total_cmp(&b.1.finish)) {
@@ -338,7 +374,8 @@ impl Schedule {
         // Serial tests fall to the last worker left, so the others need not wait for them.
         let last = self.others(slot).all(|(_, place)| place.state == State::Closed);
         let awaited = |lane: &Lane| lane.only.map_or(last || !lane.serial, |only| only == slot);
-        self.lanes.iter().any(awaited)
+        self.is_fed
+            || self.lanes.iter().any(awaited)
             || self.others(slot).any(|(other, place)| place.queue.len() > self.kept(other))
     }
 }

@@ -3,16 +3,19 @@
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use warden_core::concurrency::Recording;
 use warden_core::record::Outcome;
 use warden_process::{Bell, Nursery};
 
+use crate::cluster::Hub;
 use crate::outbox::Outbox;
 use crate::pool::{Input, Pool};
-use crate::{Event, Launch, Settings, ViewCommand};
+use crate::{Event, Launch, Letter, NodeCommand, NodeNews, Settings, ViewCommand};
 
 #[derive(Debug)]
 pub enum Command {
@@ -36,6 +39,10 @@ pub enum Command {
     },
     Hold(HoldCommand),
     View(ViewCommand),
+    /// For a node's engine.
+    FromHub(NodeCommand),
+    /// For a hub's engine, about the node of this number.
+    FromNode(usize, NodeNews),
     /// Ends every worker now.
     Kill,
     /// Stops the workers and their clocks, then answers.
@@ -61,7 +68,7 @@ pub enum HoldCommand {
     NoMore,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Verdict {
     /// `counts` says whether it is a new failure for `--maxfail`.
     Result {
@@ -97,17 +104,38 @@ impl Engine {
     /// `origin` is a root keeper forked from the controller, from which workers can be forked
     /// before their conftests load. Without one, workers are executed.
     pub fn start(launch: Launch, origin: Option<Nursery>, bell: Bell) -> io::Result<Self> {
+        Self::spawn(Some(bell), |inputs, outbox| {
+            let mut pool = Pool::new(launch, origin, inputs, outbox)?;
+            Ok(move |inputs: &Receiver<Input>| pool.run(inputs).map_err(|error| error.to_string()))
+        })
+    }
+
+    /// An engine whose workers are on nodes. `letters` gets what is to be sent to those.
+    pub fn start_hub(
+        launch: Launch,
+        patience: Duration,
+        letters: Sender<(usize, Letter)>,
+        bell: Bell,
+    ) -> io::Result<Self> {
+        Self::spawn(Some(bell), |_, outbox| {
+            let mut hub = Hub::new(launch, patience, letters, outbox)?;
+            Ok(move |inputs: &Receiver<Input>| hub.run(inputs))
+        })
+    }
+
+    pub(crate) fn spawn<Run: FnOnce(&Receiver<Input>) -> Result<(), String> + Send + 'static>(
+        bell: Option<Bell>,
+        prepare: impl FnOnce(Sender<Input>, Arc<Outbox>) -> io::Result<Run>,
+    ) -> io::Result<Self> {
         let (inputs, receiver) = mpsc::channel();
         let outbox = Arc::new(Outbox::new(bell));
-        let mut pool = Pool::new(launch, origin, inputs.clone(), Arc::clone(&outbox))?;
-        let failures = Arc::clone(&outbox);
+        let (run, failures) = (prepare(inputs.clone(), Arc::clone(&outbox))?, Arc::clone(&outbox));
         let run = move || {
-            let text = match catch_unwind(AssertUnwindSafe(|| pool.run(&receiver))) {
+            let text = match catch_unwind(AssertUnwindSafe(|| run(&receiver))) {
                 Ok(Ok(())) => return,
-                Ok(Err(error)) => error.to_string(),
+                Ok(Err(text)) => text,
                 Err(_) => "the engine panicked".to_owned(),
             };
-            drop(pool);
             failures.post(&mut vec![Event::Failed { text }]);
         };
         let thread = Some(thread::Builder::new().name("warden-engine".into()).spawn(run)?);

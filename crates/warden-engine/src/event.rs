@@ -4,13 +4,15 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use warden_core::TestIndex;
 use warden_core::entry::Entry;
+use warden_core::record::Outcome;
 use warden_process::{Exit, Gauge, Process};
 
 use crate::Phase;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Event {
     /// Only if [`crate::Settings::record`] is set. The controller gets these as one recording.
     Entry(Entry),
@@ -22,10 +24,12 @@ pub enum Event {
         items: usize,
     },
     Hazard {
+        #[serde(with = "serde_bytes")]
         payload: Vec<u8>,
     },
     /// The first complete collection, which is the run's.
     Collected {
+        #[serde(with = "serde_bytes")]
         payload: Vec<u8>,
     },
     /// `quarantined` holds each flaky test with its outcomes, oldest first.
@@ -40,14 +44,18 @@ pub enum Event {
     Started {
         worker: usize,
         test: TestIndex,
+        #[serde(with = "serde_bytes")]
         payload: Vec<u8>,
     },
     Note {
         worker: usize,
+        #[serde(with = "serde_bytes")]
         payload: Vec<u8>,
     },
     Finished {
         worker: usize,
+        outcome: Outcome,
+        seconds: f64,
     },
     /// Whole lines that a worker wrote past pytest's capture.
     Output {
@@ -94,6 +102,22 @@ pub enum Event {
     Aborted {
         reason: String,
     },
+    /// From a node to its hub: a worker waits for [`NodeCommand::Number`](crate::NodeCommand).
+    Unnumbered,
+    /// From a node to its hub: these tests will not run there.
+    GaveBack {
+        tests: Vec<TestIndex>,
+    },
+    /// A node has joined, or is lost or refused. A `fault` fails the run.
+    Node {
+        text: String,
+        is_warning: bool,
+        is_fault: bool,
+    },
+    /// The worker's node is lost. Its test, if it had one, has no reports and will start again.
+    Withdrawn {
+        worker: usize,
+    },
     SessionTimeout,
     Warning {
         text: String,
@@ -109,13 +133,13 @@ pub enum Event {
     },
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Stream {
     Stdout,
     Stderr,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Loss {
     pub worker: usize,
     pub test: Option<TestIndex>,
@@ -129,7 +153,7 @@ pub struct Loss {
     pub replaced: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Cause {
     Timeout(Duration),
     SessionTimeout(Duration),
@@ -172,7 +196,7 @@ impl Cause {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Leak {
     pub process: Process,
     /// `None` if it is older than the worker's first test.

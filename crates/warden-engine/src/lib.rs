@@ -2,6 +2,7 @@
 //! is a worker's.
 
 mod board;
+mod cluster;
 mod engine;
 mod event;
 pub mod history;
@@ -14,6 +15,7 @@ mod settings;
 mod view;
 
 pub use board::{Phase, Ticket};
+pub use cluster::{Letter, NodeCommand, NodeNews, project_files, serve_as_node};
 pub use engine::{Command, Engine, HoldCommand, Remote, Verdict};
 pub use event::{Cause, Event, Leak, Loss, Stream};
 pub use link::{Claim, Link};

@@ -24,11 +24,11 @@ pub(crate) struct Outbox {
     pub tap: OnceLock<Tap>,
     queue: Mutex<Queue>,
     room: Condvar,
-    bell: Bell,
+    bell: Option<Bell>,
 }
 
 impl Outbox {
-    pub fn new(bell: Bell) -> Self {
+    pub fn new(bell: Option<Bell>) -> Self {
         Self { tap: OnceLock::new(), queue: Mutex::default(), room: Condvar::new(), bell }
     }
 
@@ -49,7 +49,7 @@ impl Outbox {
         let ring = was_empty && !queue.events.is_empty();
         drop(queue);
         if ring {
-            self.bell.ring();
+            self.bell.as_ref().map(Bell::ring);
         }
     }
 

@@ -87,6 +87,8 @@ pub enum HoldMessage {
     /// The worker times out if it is still stopped after `limit`. Said again, it renews that.
     StopClock {
         limit: Option<Duration>,
+        /// Otherwise it is only taking a snapshot.
+        for_debugger: bool,
     },
     StartClock,
     /// Answered when it is this worker's turn, or when that will never come.

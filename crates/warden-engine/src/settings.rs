@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use warden_core::plan::Strategy;
 use warden_process::Program;
 
@@ -24,12 +25,16 @@ pub struct Launch {
     pub root_keeper: Program,
     /// The run's private folder.
     pub folder: PathBuf,
+    /// What is removed at the end: that folder, or one that holds it.
+    pub home: PathBuf,
+    /// Its tests, and its workers' numbers, come from a hub.
+    pub is_node: bool,
     pub collect_timeout: Option<Duration>,
     /// When the controller began, on [`warden_process::monotonic`].
     pub origin: Duration,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Leaks {
     #[default]
     Kill,
@@ -37,7 +42,7 @@ pub enum Leaks {
 }
 
 /// Known once the controller is configured.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Settings {
     pub workers: usize,
     pub strategy: Strategy,

@@ -117,6 +117,7 @@ pub enum Notice {
     /// By the whole tree, once it has been killed.
     Used(Reading),
     Cleared(Vec<Process>),
+    /// Oldest first.
     Measured(Vec<Gauge>),
 }
 

@@ -45,6 +45,7 @@ pub struct LaunchArgument {
     worker: ProgramArgument,
     root_keeper: ProgramArgument,
     folder: PathBuf,
+    home: PathBuf,
     collect_timeout: Option<f64>,
     age: f64,
 }
@@ -60,6 +61,8 @@ impl TryFrom<LaunchArgument> for Launch {
             worker: given.worker.into(),
             root_keeper: given.root_keeper.into(),
             folder: given.folder,
+            home: given.home,
+            is_node: false,
             collect_timeout: given.collect_timeout.map(duration),
             origin: warden_process::monotonic().saturating_sub(duration(given.age)),
         })

@@ -23,6 +23,11 @@ pub struct Engine {
 }
 
 impl Engine {
+    pub fn over(engine: warden_engine::Engine, began: Duration) -> Self {
+        let remote = engine.remote();
+        Self { running: Mutex::new(Some(engine)), remote, began, owner: std::process::id() }
+    }
+
     pub fn with<T: Default>(&self, act: impl FnOnce(&mut Option<warden_engine::Engine>) -> T) -> T {
         if self.owner != std::process::id() {
             return T::default();
@@ -50,9 +55,7 @@ impl Engine {
         let launch = Launch::try_from(launch)?;
         let began = launch.origin;
         let origin = origin.and_then(|origin| origin.0.lock().expect("no holder panics").take());
-        let engine = warden_engine::Engine::start(launch, origin, Bell::adopt(bell))?;
-        let remote = engine.remote();
-        Ok(Self { running: Mutex::new(Some(engine)), remote, began, owner: std::process::id() })
+        Ok(Self::over(warden_engine::Engine::start(launch, origin, Bell::adopt(bell))?, began))
     }
 
     fn events<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyTuple>>> {

@@ -12,6 +12,9 @@ pub fn to_python(py: Python<'_>, event: Event) -> PyResult<Bound<'_, PyTuple>> {
     let bytes = |bytes: Vec<u8>| PyBytes::new(py, &bytes);
     match event {
         Event::Entry(_) => unreachable!("the outbox keeps entries for the recording"),
+        Event::Unnumbered | Event::GaveBack { .. } => unreachable!("only a hub gets these"),
+        Event::Node { text, is_warning, is_fault } => named!("node", text, is_warning, is_fault),
+        Event::Withdrawn { worker } => named!("withdrawn", worker),
         Event::Wanted { worker } => named!("wanted", worker),
         Event::Collecting { items } => named!("collecting", items),
         Event::Hazard { payload } => named!("hazard", bytes(payload)),
@@ -20,7 +23,7 @@ pub fn to_python(py: Python<'_>, event: Event) -> PyResult<Bound<'_, PyTuple>> {
         Event::Ready { worker } => named!("ready", worker),
         Event::Started { worker, test, payload } => named!("started", worker, test, bytes(payload)),
         Event::Note { worker, payload } => named!("note", worker, bytes(payload)),
-        Event::Finished { worker } => named!("finished", worker),
+        Event::Finished { worker, .. } => named!("finished", worker),
         Event::Output { stream, text } => {
             named!("output", matches!(stream, Stream::Stderr), bytes(text))
         }

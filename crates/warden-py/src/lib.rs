@@ -2,6 +2,7 @@
 #![allow(clippy::needless_pass_by_value, reason = "PyO3 extracts arguments by value")]
 
 mod arguments;
+mod cluster;
 mod debug;
 mod engine;
 mod events;
@@ -10,10 +11,13 @@ mod interpreter;
 mod link;
 mod lock;
 mod report;
+mod shard;
 mod ui;
 
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    use super::cluster::{project_files, serve_as_node, start_hub};
     #[pymodule_export]
     use super::debug::{Relay, serve_mcp};
     #[pymodule_export]
@@ -33,6 +37,8 @@ mod _native {
     use super::lock::FileLock;
     #[pymodule_export]
     use super::report::{Diary, Recording};
+    #[pymodule_export]
+    use super::shard::{shard_faults, shards};
     #[pymodule_export]
     use super::ui::{Feed, Host};
 }

@@ -134,8 +134,11 @@ impl Link {
         self.with(|link| link.set_clock(limit.map(duration)));
     }
 
-    fn stop_clock(&self, limit: Option<f64>) {
-        self.send(&Message::Hold(HoldMessage::StopClock { limit: limit.map(duration) }));
+    fn stop_clock(&self, limit: Option<f64>, for_debugger: bool) {
+        self.send(&Message::Hold(HoldMessage::StopClock {
+            limit: limit.map(duration),
+            for_debugger,
+        }));
     }
 
     fn start_clock(&self) {

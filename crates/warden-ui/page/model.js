@@ -19,9 +19,9 @@ import { attemptBlock } from "./timeline.js";
  * @typedef {{project: string, is_watching: boolean, takes_reruns: boolean, exit_code: number | null,
  *   stage: "collecting" | "running" | "stopping" | "finished", notice: string | null,
  *   status: {now: number, seconds_left: number, running: Active[]},
- *   problems: [title: string, text: string][], planned: number, details: number}} Head
+ *   problems: [title: string, text: string][], planned: number, slots: number, details: number}} Head
  * @typedef {{version: number, epoch: number, has_more: boolean, head: Head,
- *   suite: {ids: string[], letters: string, slots: number} | null,
+ *   suite: {ids: string[], letters: string} | null,
  *   attempts: import("./timeline.js").AttemptRow[]}} Update
  */
 
@@ -70,9 +70,10 @@ export class Model {
 
   /** @param {Update} update */
   apply({ version, epoch, has_more, head, suite, attempts }) {
-    if (suite) this.#begin(suite.ids, suite.letters, suite.slots);
+    if (suite) this.#begin(suite.ids, suite.letters);
+    while (this.lanes.length < head.slots) this.lanes.push({ name: "", attempts: [], idle: [] });
     for (const attempt of attempts) {
-      const [test, lane, start, end, outcome] = attempt;
+      const [test, lane, start, end, outcome, worker] = attempt;
       const kind = KINDS[outcome] ?? "waiting";
       this.done += Number(kind !== "waiting") - Number(this.kinds[test] !== "waiting");
       this.#count(test, -1);
@@ -80,12 +81,13 @@ export class Model {
       this.#count(test, 1);
       this.seconds[test] = end - start;
       this.lanes[lane].attempts.push(attemptBlock(attempt));
+      this.lanes[lane].name = worker;
     }
     this.running = new Map(head.status.running.map((active) => [active.test, active]));
     for (const lane of this.lanes) lane.running = null;
     for (const { test, slot, start, worker } of head.status.running) {
       const row = attemptBlock([test, slot, start, head.status.now, "running", `gw${worker}`, null, null, null]);
-      this.lanes[slot].running = row;
+      Object.assign(this.lanes[slot], { running: row, name: `gw${worker}` });
     }
     Object.assign(this, { version: has_more ? 0 : version, epoch, head, cursor: this.cursor + attempts.length });
   }
@@ -93,13 +95,12 @@ export class Model {
   /**
    * @param {string[]} ids
    * @param {string} letters
-   * @param {number} slots
    */
-  #begin(ids, letters, slots) {
+  #begin(ids, letters) {
     Object.assign(this, { ids, cursor: 0, done: 0, root: newGroup("", "", null, 0), groups: new Map() });
     this.kinds = ids.map((_, test) => KINDS[letters[test]] ?? "waiting");
     this.seconds = new Float32Array(ids.length).fill(NaN);
-    this.lanes = Array.from({ length: slots }, (_, slot) => ({ name: `slot ${slot}`, attempts: [], idle: [] }));
+    this.lanes = [];
     this.parents = ids.map((id, test) => {
       const parent = this.#group(id.slice(0, Math.max(0, nameStart(id) - 2)), test);
       parent.children.push(test);
@@ -138,7 +139,8 @@ export class Model {
   kindOf(item) {
     if (typeof item === "number") return this.running.has(item) ? "running" : this.kinds[item];
     const { failed, waiting, passed } = item.counts;
-    return failed ? "failed" : waiting ? "waiting" : passed ? "passed" : "skipped";
+    const isRunning = waiting > 0 && [...this.running.keys()].some((test) => this.ids[test].startsWith(`${item.key}::`));
+    return failed ? "failed" : isRunning ? "running" : waiting ? "waiting" : passed ? "passed" : "skipped";
   }
 
   /** @param {Group | number} item */

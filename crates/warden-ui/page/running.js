@@ -41,7 +41,7 @@ export class Running {
     const rows = ([pid, , command, cpu, bytes], depth) => {
       const before = last?.processes.find(([other]) => other === pid);
       const share = last && before ? `${Math.round((100 * (cpu - before[3])) / (at - last.at))}%` : "";
-      const name = h("code", { title: command.slice(0, 2000) }, depth ? "└ " : "", command.slice(0, 160));
+      const name = h("code", { title: command.slice(0, 2000) }, depth ? "└ " : "", pid === processes[0][0] ? "the worker" : command.slice(0, 160));
       name.style.marginLeft = `${Math.max(0, depth - 1) * 16}px`;
       const children = processes.filter(([other, parent]) => parent === pid && other !== pid);
       return [[name, pid, share, size(bytes)], ...children.flatMap((child) => rows(child, depth + 1))];

@@ -121,7 +121,8 @@ export class Tree {
     this.#rows = [];
     add(root);
     FILTERS.forEach(([kind, word], at) => {
-      const [chip, label] = [this.#filters[at], `${count(root.counts[kind])} ${word}`];
+      const isPending = kind === "waiting" && this.#model.head?.stage === "running";
+      const [chip, label] = [this.#filters[at], `${count(root.counts[kind])} ${isPending ? "to go" : word}`];
       if (chip.textContent !== label) fill(chip, h("i", { className: `mark ${kind}`, ariaHidden: "true" }), label);
     });
     this.#space.style.height = `${Math.max(2, this.#rows.length) * ROW}px`;

@@ -63,6 +63,7 @@ pub struct Head {
     pub problems: Vec<(String, String)>,
     /// How many tests this run has.
     planned: usize,
+    slots: usize,
     /// Grows when a test's page may have changed.
     details: usize,
 }
@@ -78,7 +79,6 @@ pub struct Board {
     is_whole_suite: bool,
     /// For each test of the run, its number here.
     numbers: Vec<usize>,
-    slots: usize,
     /// Each attempt of the run, as a test's number and a place among that test's attempts.
     attempts: Vec<(usize, usize)>,
     detail_bytes: usize,
@@ -111,6 +111,7 @@ impl Board {
     pub fn hear(&mut self, news: News) {
         match news {
             News::Planned { ids, slots } => self.plan(ids, slots),
+            News::Slots(slots) => self.head.slots = slots,
             News::Attempt(attempt) => self.add_attempt(*attempt),
             News::Abandoned(tests) => {
                 let (start, end) = (self.head.status.now, self.head.status.now);
@@ -172,7 +173,7 @@ impl Board {
         }
         self.detail_bytes = self.tests.iter().map(|test| test.detail_bytes).sum();
         self.attempts.clear();
-        (self.slots, self.epoch) = (slots, self.epoch + 1);
+        (self.head.slots, self.epoch) = (slots, self.epoch + 1);
         (self.head.planned, self.head.status) = (self.numbers.len(), Status::default());
         if self.head.stage == Stage::Collecting {
             self.head.stage = Stage::Running;
@@ -216,7 +217,6 @@ impl Board {
             json!({
                 "ids": self.tests.iter().map(|test| &test.id).collect::<Vec<_>>(),
                 "letters": self.tests.iter().filter_map(|test| test.letter).collect::<String>(),
-                "slots": self.slots,
             })
         });
         let from = if suite.is_some() { 0 } else { cursor.min(self.attempts.len()) };

@@ -63,6 +63,7 @@ fn translate(event: &Event, tell: impl Fn(News)) {
             let ids = plan.suite.tests.iter().map(|t| String::from_utf8_lossy(&t.id).into_owned());
             tell(News::Planned { ids: ids.collect(), slots: plan.slots });
         }
+        Event::Entry(Entry::Grown { slots, .. }) => tell(News::Slots(*slots)),
         Event::Entry(Entry::Attempt(attempt)) => tell(News::Attempt(Box::new(attempt.clone()))),
         Event::Abandoned { tests, .. } => tell(News::Abandoned(tests.clone())),
         Event::Ended { leaks, .. } => {

@@ -13,6 +13,7 @@ use warden_engine::Status;
 #[serde(rename_all = "snake_case")]
 pub enum News {
     Planned { ids: Vec<String>, slots: usize },
+    Slots(usize),
     Attempt(Box<Attempt>),
     Abandoned(Vec<TestIndex>),
     Leak { test: Option<TestIndex>, pid: u32, command: String },

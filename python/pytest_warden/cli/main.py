@@ -4,10 +4,17 @@ from __future__ import annotations
 
 import argparse
 import sys
+from pathlib import Path
 
 import pytest
 
-from pytest_warden.cli import debug
+from pytest_warden.cli import debug, merge
+
+_REPORTS = {
+    "--junitxml": "a JUnit file",
+    "--poolwatch-json": "the concurrency report as JSON",
+    "--poolwatch-html": "the concurrency report as a page",
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -20,6 +27,13 @@ def _parser() -> argparse.ArgumentParser:
     one.add_argument("--dry-run", action="store_true", help="Print the command, and run nothing.")
     text = "Serve a debugger for coding agents, over MCP on standard input and output."
     commands.add_parser("mcp", help=text, description=text)
+    text = "Join the result files of shards into one summary and exit code."
+    usage = "%(prog)s FILE_OR_FOLDER... [options] [-- pytest's options for its summary]"
+    join = commands.add_parser("merge", help=text, description=text, usage=usage)
+    join.add_argument("results", nargs="+", type=Path, metavar="FILE_OR_FOLDER")
+    join.add_argument("--timings", type=Path, metavar="FILE", help="Write new timings.")
+    for flag, form in _REPORTS.items():
+        join.add_argument(flag, metavar="FILE", help=f"Write {form}.")
     return parser
 
 
@@ -30,6 +44,10 @@ def main() -> int:
     try:
         if options.command == "debug":
             return debug.run(options.test, for_pytest, options.dry_run)
+        if options.command == "merge":
+            files = {flag: getattr(options, flag[2:].replace("-", "_")) for flag in _REPORTS}
+            flags = [f"{flag}={file}" for flag, file in files.items() if file]
+            return merge.run(options.results, options.timings, [*flags, *for_pytest])
         return debug.serve_mcp()
     except pytest.UsageError as error:
         print(f"pytest-warden: error: {error}", file=sys.stderr)

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+import os
+import socket
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import pytest
+
+if TYPE_CHECKING:
+    from pytest_warden.worker.session import Worker as WorkerSession
 
 
 def _measurer(config: pytest.Config) -> Any:
@@ -14,7 +20,7 @@ def _measurer(config: pytest.Config) -> Any:
 class Controller:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._has_added = False
+        self._has_added = self._is_on_cluster = False
         # With -n 0 it started as in a plain run, before a timeout marker called for a worker.
         if (measurer := _measurer(config)) and not hasattr(measurer, "configure_node"):
             from pytest_cov.engine import DistMaster
@@ -22,10 +28,18 @@ class Controller:
             measurer.__class__ = DistMaster
             measurer.cov._warn_no_data = measurer.cov._warn_unimported_source = False
 
+    def pytest_warden_on_cluster(self) -> None:
+        if measurer := _measurer(self._config):
+            from pytest_warden.compat.cov_nodes import Receiver
+
+            self._is_on_cluster = True
+            data_file = measurer.combining_cov.config.data_file
+            self._config.pluginmanager.register(Receiver(data_file))
+
     @pytest.hookimpl(trylast=True)
     def pytest_testnodedown(self) -> None:
         measurer = _measurer(self._config)
-        if measurer and measurer.failed_workers:
+        if measurer and (measurer.failed_workers or self._is_on_cluster):
             measurer.failed_workers.clear()
             if not self._has_added:
                 self._add_unimported_files()
@@ -43,14 +57,27 @@ class Worker:
         self._config = config
         # Otherwise it would begin by erasing what the other workers have saved.
         config.known_args_namespace.cov_append = True
+        self._follow: Callable[[Any], None] = lambda _data: None
+
+    def pytest_warden_worker_configure(self, worker: WorkerSession) -> None:
+        if worker.node and _measurer(self._config):
+            from pytest_warden.compat.cov_nodes import Sender
+
+            sender = Sender(worker)
+            self._config.pluginmanager.register(sender)
+            self._follow = sender.follow
+            # Believing itself elsewhere, it would combine and remove the other workers' files.
+            here = {"cov_master_host": socket.gethostname(), "cov_master_topdir": os.getcwd()}
+            worker.config.workerinput.update(here)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
         """It starts a second measurement here, and would never save the conftests' part."""
         if early := _measurer(self._config):
             early.cov.stop()
+            self._follow(early.cov._data)
             early.cov._collector.flush_data()
-            self._config.pluginmanager.register(_Flusher(self._config))
+            self._config.pluginmanager.register(_Flusher(self._config, self._follow))
 
     def pytest_warden_hazard(self) -> str | None:
         measurer = _measurer(self._config)
@@ -60,12 +87,13 @@ class Worker:
 
 
 class _Flusher:
-    def __init__(self, config: pytest.Config) -> None:
-        self._config = config
+    def __init__(self, config: pytest.Config, follow: Callable[[Any], None]) -> None:
+        self._config, self._follow = config, follow
 
     def pytest_warden_between_tests(self) -> None:
         cov = _measurer(self._config).cov
         # One worker's share of the tests may well reach none of the measured code.
         cov._warn_no_data = cov._warn_unimported_source = False
+        self._follow(cov._data)
         # save() takes a hundred times as long: it searches for files that were never imported.
         cov._collector.flush_data()

@@ -126,6 +126,8 @@ class Events:
             node.workeroutput = data
         elif name == "halt":
             self.halt = self.halt or data
+            # Other nodes do not share the board on which that worker has stopped its own.
+            self._engine.stop()
         elif name == "exit status":
             self.summary.worker_status = data
         elif name == "teardown owed":
@@ -168,6 +170,17 @@ class Events:
                     read_evidence(self._launch.folder, node.number, "stacks", clear=True)
                 )
                 self.display.say("\n".join([title, *stacks.lines()]), always=True)
+
+    def on_node(self, text: str, is_warning: bool, is_fault: bool) -> None:
+        self.display.say(f"warden: {printable(text)}", always=is_warning, yellow=is_warning)
+        if is_fault:
+            self.summary.error(printable(text))
+        elif is_warning:
+            self.summary.warnings.append(text)
+
+    def on_withdrawn(self, worker: int) -> None:
+        self._running.discard(self.nodes[worker])
+        self._node_down(self.nodes[worker], "its node has left the run")
 
     def on_inspected(self, worker: int, processes: list[Any], stacks: bool) -> None:
         self._hook.pytest_warden_inspected(

@@ -22,6 +22,7 @@ from pytest_warden import _native, hosted, run_folder, wire
 from pytest_warden.controller import early_fork, watchdog
 from pytest_warden.controller.verdict import Verdict
 from pytest_warden.settings import Settings
+from pytest_warden.shards import wishes as shard_wishes
 from pytest_warden.worker import boot
 
 _DESCRIPTORS = 10_000
@@ -39,6 +40,8 @@ class Launch:
     """Made before the conftests load, while the process is still as the user started it."""
 
     engine: _native.Engine
+    mailbox: _native.Mailbox
+    worker_environ: dict[str, str]
     recording: _native.Recording
     folder: Path
     bell: socket.socket
@@ -54,12 +57,19 @@ class Launch:
         self._environ = dict(os.environ)
         self._path = path_before_pytest(config)
         self._loaded_environ = self._environ
+        # None if the user has set one.
+        self.hash_seed: str | None = None
+        if self._environ.get("PYTHONHASHSEED", "random") in ("", "random"):
+            drawn = str(int.from_bytes(os.urandom(4), "big") or 1)
+            self.hash_seed = shard_wishes.HASH_SEED if early.shard else drawn
 
     def start(self, may_fork: bool) -> boot.Arrival | None:
         """Returns an arrival in each worker that is forked from here, and ``None`` here."""
         config, start = self._config, self._early.start
-        invocation = self._invocation()
+        invocation = self.invocation = self._invocation()
         origin, order = None, self._early.order
+        # A fork would have this process's seed.
+        may_fork &= not (self._early.shard and self.hash_seed) and not self._early.cluster
         if early_fork.is_chosen(config, start, may_fork, order and order["run"]["vetted"]):
             sys.stdout.flush()
             sys.stderr.flush()
@@ -77,22 +87,25 @@ class Launch:
         self.bell, self.bell_push = socket.socketpair()
         self.bell_push.setblocking(False)
         (self.folder / run_folder.INVOCATION).write_bytes(wire.pack(invocation))
-        environ = {**self._environ, **invocation["identity"]}
-        if invocation["seed_is_ours"]:
-            environ["PYTHONHASHSEED"] = str(int.from_bytes(os.urandom(4), "big") or 1)
-        flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-        worker = [sys.executable, *flags, "-c", _WORKER, str(self.folder / run_folder.INVOCATION)]
+        environ = self.worker_environ = {**self._environ, **invocation["identity"]}
+        if self.hash_seed:
+            environ["PYTHONHASHSEED"] = self.hash_seed
         folder = config.invocation_params.dir
         launch = {
             "start": "suspect" if start == "auto" and self.verdict.recall() else start,
-            "worker": (worker, list(environ.items()), folder),
+            "worker": (worker_command(self.folder), list(environ.items()), folder),
             "root_keeper": hosted.root_keeper(folder),
             "folder": self.folder,
+            "home": self.folder,
             "collect_timeout": self._early.collect_timeout,
             # Python's start is all computing, so this is how long ago it was.
             "age": time.process_time() if watchdog.pytest_is_the_program(config) else 0.0,
         }
-        self.engine = _native.Engine(launch, origin, self.bell_push.dup().detach())
+        bell = self.bell_push.dup().detach()
+        if cluster := self._early.cluster:
+            self.engine, self.mailbox = _native.start_hub(launch, cluster.patience, bell)
+        else:
+            self.engine = _native.Engine(launch, origin, bell)
         _allow_more_descriptors(config)
         self.is_started = True
         config.add_cleanup(self.close)
@@ -128,13 +141,18 @@ class Launch:
             "argv": list(sys.argv),
             "path": self._path,
             "rootdir": str(self._config.rootpath),
-            "seed_is_ours": self._environ.get("PYTHONHASHSEED", "random") in ("", "random"),
+            "seed_is_ours": self.hash_seed is not None,
             "identity": {
                 "PYTEST_WARDEN_WORKER": "1",
                 "PYTEST_XDIST_WORKER_COUNT": str(self._early.workers),
                 "PYTEST_XDIST_TESTRUNUID": self.run_id,
             },
         }
+
+
+def worker_command(folder: Path) -> list[str]:
+    flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    return [sys.executable, *flags, "-c", _WORKER, str(folder / run_folder.INVOCATION)]
 
 
 def path_before_pytest(config: pytest.Config) -> list[str]:

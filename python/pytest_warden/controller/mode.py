@@ -44,6 +44,10 @@ class ModeChoice:
         controller = Controller(config, self._launch, chosen)
         compat.take_over(config, chosen)
         config.pluginmanager.register(controller, "warden-controller")
+        if chosen.shard:
+            from pytest_warden.shards.results import Results
+
+            config.pluginmanager.register(Results(config, self._launch, chosen))
         return controller
 
     @pytest.hookimpl(tryfirst=True)

@@ -88,6 +88,7 @@ class Nodes(dict[int, Node]):
         self._shared = {
             **{name: getattr(settings, name) for name in _FOR_WORKERS},
             "debug": debug,
+            "shard": settings.shard and (settings.shard.number, settings.shard.count),
             "environ": launch.environ_changes(),
             "width": writer.fullwidth if writer else 80,
             "log_file": _share_log_file(config),

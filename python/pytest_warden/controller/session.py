@@ -53,17 +53,27 @@ class Controller:
         self._session = session
         self._events = events = Events(session, self._launch, self._settings)
         self._handlers = {n[3:]: getattr(events, n) for n in dir(events) if n.startswith("on_")}
+        carrying = self._undo.enter_context(contextlib.ExitStack())
         self._undo.callback(self._launch.close)
         self._undo.callback(self._signals.uninstall)
         self._undo.callback(events.display.end)
         self._undo.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(_GC_THRESHOLD)
+        if cluster := self._settings.cluster:
+            from pytest_warden.cluster import carrier, parcel
+
+            packed = parcel.pack(self._config, self._launch, self._settings)
+            connected = carrier.Carrier(cluster, self._launch.mailbox, packed)
+            carrying.callback(connected.close)
+            self._config.hook.pytest_warden_on_cluster()
         self._signals.install()
         if self._settings.order:
             from pytest_warden.ui.feed import Feed
 
             self._config.pluginmanager.register(Feed(self._launch, self._settings, events))
         self._launch.engine.begin(self._settings)
+        if cluster:
+            connected.start()
         self._config.hook.pytest_xdist_setupnodes(config=self._config, specs=[])
 
     def collect(self, already_reported: bool) -> None:

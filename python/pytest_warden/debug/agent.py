@@ -85,7 +85,7 @@ class Agent:
                 while question := line.receive(self._hold):
                     if question["do"] not in ("evaluate", "expand", "output"):
                         return str(question["do"])
-                    self._worker.link.stop_clock(limit)
+                    self._worker.link.stop_clock(limit, True)
                     line.send(self._answer(question, shown))
                 return "resume"
         finally:

@@ -14,21 +14,21 @@ if TYPE_CHECKING:
 class Clock:
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
-        self._limits: list[float | None] = []
+        self._holds: list[tuple[float | None, bool]] = []
         self.held_seconds = 0.0
 
     @contextlib.contextmanager
-    def stopped(self, limit: float | None = None) -> Iterator[None]:
+    def stopped(self, limit: float | None = None, for_debugger: bool = True) -> Iterator[None]:
         """Without a ``limit``, something else must end the hold."""
         link, began = self._worker.link, perf_counter()
-        self._limits.append(limit)
-        link.stop_clock(limit)
+        self._holds.append((limit, for_debugger))
+        link.stop_clock(limit, for_debugger)
         try:
             yield
         finally:
-            self._limits.pop()
-            if self._limits:
-                link.stop_clock(self._limits[-1])
+            self._holds.pop()
+            if self._holds:
+                link.stop_clock(*self._holds[-1])
             else:
                 link.start_clock()
                 self.held_seconds += perf_counter() - began

@@ -44,7 +44,8 @@ def in_worker(worker: Worker) -> None:
     from pytest_warden.debug.borrowing import Borrower
 
     given, register = worker.input["debug"], worker.config.pluginmanager.register
-    register(Borrower(worker))
+    if not worker.node:
+        register(Borrower(worker))
     if given["relay"]:
         from pytest_warden.debug.editor import Holder
 

@@ -97,7 +97,7 @@ class Photographer:
 
     def _send(self, when: str, error: BaseException | None, places: list[frames.Place]) -> None:
         # The limit is for a repr that hangs in C, where nothing can break into it.
-        with self._worker.clock.stopped(reprs.ALL_SECONDS * 3):
+        with self._worker.clock.stopped(reprs.ALL_SECONDS * 3, for_debugger=False):
             self._worker.tell("snapshot", (when, Camera(self._lens).take(error, places)))
 
     @pytest.hookimpl(tryfirst=True)

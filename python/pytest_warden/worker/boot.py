@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from pytest_warden import _native
+from pytest_warden import _native, wire
 from pytest_warden.worker.evidence import Stacks
 from pytest_warden.worker.hazards import Watch
 from pytest_warden.worker.interrupts import Interrupts
@@ -33,6 +33,8 @@ class Arrival:
     gc_threshold: tuple[int, int, int]
     # A fork of a program that called pytest.main(), whose clean-up is not the worker's to run.
     embedded: bool
+    # On a cluster: what differs here from the controller's machine.
+    node: dict[str, Any] | None
 
 
 _spawned: list[Arrival] = []
@@ -53,7 +55,9 @@ def arrive(link: _native.Link, invocation: dict[str, Any], embedded: bool = Fals
     seeding = Seeding()
     watch = Watch(link, invocation["rootdir"], seeding) if link.role.startswith("watch") else None
     interrupts = Interrupts(link, stacks)
-    return Arrival(link, stacks, interrupts, Turn(link), seeding, watch, threshold, embedded)
+    if node := invocation.get("node"):
+        wire.paths = node["paths"]
+    return Arrival(link, stacks, interrupts, Turn(link), seeding, watch, threshold, embedded, node)
 
 
 def main(invocation: dict[str, Any], address: str) -> None:

@@ -75,7 +75,7 @@ class Collection:
             config=config, start_path=config.invocation_params.dir, items=items
         )
         summary = {
-            "ids": [str(item.nodeid) for item in items],
+            "ids": [wire.relocated(str(item.nodeid)) for item in items],
             "items": self._items,
             "deselected": self._deselected,
             "reports": self._reports,

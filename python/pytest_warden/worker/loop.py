@@ -108,7 +108,8 @@ class Loop:
         self._set_ups, self._fixture_seconds, self.attempts_before = 0, 0.0, attempts
         self._reports.begin_test(quarantined)
         # Only a guess, except for one worker: the real one is claimed during teardown.
-        is_last = position + 1 == len(items) and (given["workers"] == 1 or position == 0)
+        is_alone = given["workers"] == 1 and not self._worker.node
+        is_last = position + 1 == len(items) and (is_alone or position == 0)
         guess = None if is_last else items[(position + 1) % len(items)]
         clock = self._worker.clock
         began = perf_counter() - clock.held_seconds

@@ -32,7 +32,7 @@ class Worker:
 
     def __init__(self, config: pytest.Config, arrival: Arrival) -> None:
         self.config: Any = config
-        self.link = arrival.link
+        self.link, self.node = arrival.link, arrival.node
         self.interrupts = arrival.interrupts
         self.input: dict[str, Any] = {}
         self.halt: tuple[Any, ...] | None = None
@@ -106,6 +106,10 @@ class Worker:
         path = run_folder.worker_file(link.folder, link.number, "input")
         self.input = wire.unpack(path.read_bytes())
         given = self.input["workerinput"]
+        if self.node:
+            given["workercount"] = self.node["workers"]
+            base_temp = os.path.join(self.node["temp"], f"popen-{given['workerid']}")
+            self.input.update(basetemp=base_temp, log_file=None, workers=self.node["workers"])
         if hasattr(config, "workerinput"):
             config.workerinput.update(given)
         else:
@@ -161,6 +165,10 @@ class Worker:
             terminal.silence(reporter, session)
             config.get_terminal_writer().fullwidth = self.input["width"]
         debug_plugins.in_worker(self)
+        if self.input["shard"]:
+            from pytest_warden.shards.selection import Selection
+
+            config.pluginmanager.register(Selection(self))
         return (yield)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

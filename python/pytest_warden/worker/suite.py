@@ -10,6 +10,7 @@ from typing import Any
 
 import pytest
 
+from pytest_warden import wire
 from pytest_warden.private import cache, hooks, session
 from pytest_warden.worker import marks
 
@@ -51,7 +52,7 @@ class Suite:
             if item.path is not path:
                 path, file = item.path, files[item.path]
             test = (
-                nodeid.encode("utf-8", "surrogatepass"),
+                wire.relocated(nodeid).encode("utf-8", "surrogatepass"),
                 _values(item),
                 file,
                 self._fixture_set(item),

@@ -21,6 +21,7 @@ impl Recording {
     pub fn add(&mut self, entry: Entry) {
         match entry {
             Entry::Planned(plan) => self.plan = *plan,
+            Entry::Grown { slots, cores } => (self.plan.slots, self.plan.cores) = (slots, cores),
             Entry::Idle(mark) => self.marks.push(mark),
             Entry::SetUp(set_up) => self.unattached.entry(set_up.slot).or_default().push(set_up),
             Entry::Attempt(attempt) => {

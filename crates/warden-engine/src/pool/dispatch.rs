@@ -5,17 +5,15 @@ use std::time::Duration;
 
 use warden_core::TestIndex;
 use warden_core::collection::Collection;
-use warden_core::costs::Costs;
 use warden_core::entry::{IdleCause, Planned};
 use warden_core::ledger::Ledger;
 use warden_core::plan::Strategy;
-use warden_core::record::{Outcome, Sample, is_flaky, median_seconds};
 use warden_core::schedule::{Answer, Schedule};
 
 use super::state::Pool;
 use super::worker::{Progress, Waiting, Worker};
 use crate::board::LEASE_SIZE;
-use crate::history::{History, Results};
+use crate::history::{Flaky, History, Results};
 use crate::protocol::Reply;
 use crate::{Event, Settings, Ticket};
 
@@ -26,7 +24,7 @@ pub(super) struct Dispatch {
     pub schedule: Schedule,
     pub ledger: Ledger,
     informed: bool,
-    flaky: HashMap<TestIndex, String>,
+    pub flaky: Flaky,
     definitions: HashMap<String, usize>,
     /// This run's slowest set-up of each definition.
     set_ups: HashMap<usize, f64>,
@@ -35,20 +33,8 @@ pub(super) struct Dispatch {
 }
 
 impl Dispatch {
-    pub fn new(suite: Collection, history: &History, settings: &Settings) -> Self {
-        let mut flaky = HashMap::new();
-        let mut medians = Vec::with_capacity(suite.tests.len());
-        for (index, test) in suite.tests.iter().enumerate() {
-            let samples = history.test(&test.id);
-            medians.push(median_seconds(&samples));
-            if settings.quarantine && is_flaky(&samples) {
-                let letters = samples.iter().rev().map(|sample| sample.outcome.letter());
-                flaky.insert(index, letters.map(char::from).collect());
-            }
-        }
-        let set_up = |definition: &String| median_seconds(&history.fixture(definition));
-        let costs =
-            Costs::new(&suite, medians, &suite.definitions.iter().map(set_up).collect::<Vec<_>>());
+    pub fn new(suite: Collection, history: &History, settings: &Settings, is_node: bool) -> Self {
+        let (costs, flaky) = history.of(&suite, settings.quarantine);
         Self {
             informed: costs.has_history() && settings.strategy == Strategy::LongestFirst,
             flaky,
@@ -56,7 +42,11 @@ impl Dispatch {
             definitions: suite.definitions.iter().cloned().zip(0..).collect(),
             set_ups: HashMap::new(),
             reconsider_at: None,
-            schedule: Schedule::new(suite, costs, settings.workers, settings.strategy),
+            schedule: if is_node {
+                Schedule::fed(suite, costs, settings.workers)
+            } else {
+                Schedule::new(suite, costs, settings.workers, settings.strategy)
+            },
         }
     }
 
@@ -87,19 +77,6 @@ impl Dispatch {
             .iter()
             .copied()
             .find(|&f| suite.fixtures[f].definition == definition)
-    }
-
-    pub fn results(&self) -> Results {
-        let suite = self.schedule.suite();
-        let test = |(test, sample): (usize, _)| (suite.tests[test].id.clone(), sample);
-        let fixture = |(&definition, &seconds): (&usize, &f64)| {
-            let sample = Sample { outcome: Outcome::Passed, seconds: seconds as f32 };
-            (suite.definitions[definition].clone().into_bytes(), sample)
-        };
-        Results {
-            tests: self.ledger.samples().map(test).collect(),
-            fixtures: self.set_ups.iter().map(fixture).collect(),
-        }
     }
 
     fn ticket(&self, worker: &Worker, test: TestIndex) -> Ticket {
@@ -223,7 +200,8 @@ impl Pool {
 
     pub(super) fn save_history(&mut self) {
         if let Some(dispatch) = &self.dispatch {
-            self.history.save(|| dispatch.results());
+            let Dispatch { schedule, ledger, set_ups, .. } = dispatch;
+            self.history.save(|| Results::of(schedule.suite(), ledger, set_ups));
         }
     }
 }

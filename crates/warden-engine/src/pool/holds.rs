@@ -19,6 +19,7 @@ const RESUME_TIME: Duration = Duration::from_secs(10);
 pub(super) struct Hold {
     by_worker: bool,
     by_editor: bool,
+    for_debugger: bool,
     since: Duration,
     /// The timer that was running, with the time that it had left.
     pub rest: Option<(Duration, Timer)>,
@@ -33,6 +34,10 @@ pub(super) struct Holds {
 }
 
 impl Worker {
+    pub(super) fn is_debugged(&self) -> bool {
+        self.hold.as_ref().is_some_and(|hold| hold.for_debugger || hold.by_editor)
+    }
+
     fn stop_clock(&mut self, now: Duration) -> &mut Hold {
         let timer = &mut self.timer;
         self.hold.get_or_insert_with(|| Hold {
@@ -72,8 +77,9 @@ impl Pool {
         let (may_hold, now) = (self.may_hold(index), self.clock.now());
         let worker = &mut self.workers[index];
         match message {
-            HoldMessage::StopClock { limit } if may_hold => {
-                worker.stop_clock(now).by_worker = true;
+            HoldMessage::StopClock { limit, for_debugger } if may_hold => {
+                let hold = worker.stop_clock(now);
+                (hold.by_worker, hold.for_debugger) = (true, for_debugger);
                 worker.limit_hold(limit, now);
             }
             HoldMessage::StopClock { .. } => {}
@@ -154,7 +160,7 @@ impl Pool {
     }
 
     pub(super) fn is_held(&self) -> bool {
-        self.alive().any(|index| self.workers[index].hold.is_some())
+        self.alive().any(|index| self.workers[index].is_debugged())
     }
 
     fn mark_holds(&mut self) {

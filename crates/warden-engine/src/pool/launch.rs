@@ -37,7 +37,7 @@ impl Sources {
     pub fn new(launch: Launch, origin: Option<Nursery>) -> io::Result<Self> {
         let root_is_origin = origin.is_some();
         let root = origin.map_or_else(|| Nursery::spawn(&launch.root_keeper), Ok)?;
-        root.remove_at_end(&launch.folder)?;
+        root.remove_at_end(&launch.home)?;
         let cold = matches!(launch.start, Start::Suspect | Start::Spawn);
         Ok(Self { launch, template: None, root, root_is_origin, cold, numbers: 0 })
     }
@@ -57,7 +57,7 @@ impl Sources {
         }
         self.root = Nursery::spawn(&self.launch.root_keeper)?;
         self.root_is_origin = false;
-        self.root.remove_at_end(&self.launch.folder)?;
+        self.root.remove_at_end(&self.launch.home)?;
         Ok((Source::Exec, self.root.start(Some(&self.launch.worker))?))
     }
 }
@@ -73,8 +73,17 @@ impl Pool {
     }
 
     pub(super) fn start_worker(&mut self, slot: Slot) -> io::Result<()> {
-        let worker = self.sources.numbers;
+        if self.sources.launch.is_node {
+            if !std::mem::replace(&mut self.slots[slot].awaits_number, true) {
+                self.events.push(Event::Unnumbered);
+            }
+            return Ok(());
+        }
         self.sources.numbers += 1;
+        self.start_numbered(slot, self.sources.numbers - 1)
+    }
+
+    pub(super) fn start_numbered(&mut self, slot: Slot, worker: usize) -> io::Result<()> {
         self.events.push(Event::Wanted { worker });
         self.launch(slot, worker)
     }

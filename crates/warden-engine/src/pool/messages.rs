@@ -155,7 +155,7 @@ impl Pool {
 
     fn plan(&mut self, suite: Collection, forked: bool) {
         let history = self.history.loaded(&mut self.events);
-        let dispatch = Dispatch::new(suite, &history, &self.settings);
+        let dispatch = Dispatch::new(suite, &history, &self.settings, self.sources.launch.is_node);
         let workers = dispatch.schedule.slots();
         self.events.push(Event::Planned { workers, quarantined: dispatch.quarantined() });
         if self.settings.record {
@@ -226,7 +226,7 @@ impl Pool {
         if let (Some(running), Some(dispatch)) = (worker.running.take(), &mut self.dispatch) {
             dispatch.schedule.finish(worker.slot, seconds);
             dispatch.ledger.record(running.test, outcome, seconds)?;
-            self.events.push(Event::Finished { worker: worker.number });
+            self.events.push(Event::Finished { worker: worker.number, outcome, seconds });
             self.close_attempt(index, None);
         }
         Ok(())

@@ -3,6 +3,7 @@
 mod closing;
 mod deadlines;
 mod dispatch;
+mod feeding;
 mod holds;
 mod journal;
 mod launch;

@@ -48,6 +48,7 @@ pub(super) struct SlotState {
     pub strikes: u8,
     /// The lost worker whose test awaits the controller's verdict.
     pub unsettled: Option<usize>,
+    pub awaits_number: bool,
     pub cause: IdleCause,
 }
 
@@ -123,7 +124,10 @@ impl Pool {
     }
 
     fn is_over(&self) -> bool {
-        self.alive().next().is_none() && self.slots.iter().all(|slot| slot.unsettled.is_none())
+        let waits = |slot: &SlotState| {
+            slot.unsettled.is_some() || (slot.awaits_number && !self.board.stopped())
+        };
+        self.alive().next().is_none() && !self.slots.iter().any(waits)
     }
 
     /// The indexes of the workers that have neither left nor been cleared away.
@@ -151,6 +155,8 @@ impl Pool {
             }
             Command::Hold(command) => self.obey_hold(command),
             Command::View(command) => self.obey_view(command),
+            Command::FromHub(command) => self.obey_hub(command)?,
+            Command::FromNode(..) => {}
             Command::Kill => self.kill_all(),
             Command::Pause(done) => {
                 self.clock.pause(Instant::now());

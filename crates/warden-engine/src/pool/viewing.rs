@@ -52,7 +52,7 @@ impl Pool {
                 start: worker.tally.start().unwrap_or(now),
                 phase: phase.to_owned(),
                 deadline,
-                is_held: worker.hold.is_some(),
+                is_held: worker.is_debugged(),
             })
         };
         Status {

@@ -210,7 +210,9 @@ impl Keeper {
             Order::Measure => {
                 let gauge =
                     |m: Member| Some(m.gauge(system::command(m.pid)?, system::used(m.pid)?));
-                let gauges = self.watch.members().into_iter().filter_map(gauge).collect();
+                let mut members = self.watch.members();
+                members.sort_by_key(|member| member.birth);
+                let gauges = members.into_iter().filter_map(gauge).collect();
                 self.notify(&Notice::Measured(gauges));
             }
             Order::Release => {

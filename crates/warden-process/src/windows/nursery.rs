@@ -127,7 +127,9 @@ impl Keeper {
                 Ok(Order::Measure) => {
                     let gauge =
                         |p: &Held| Some(p.member.gauge(p.command()?, (p.cpu_seconds, p.memory())));
-                    let gauges = self.job.processes().iter().filter_map(gauge).collect();
+                    let mut processes = self.job.processes();
+                    processes.sort_by_key(|process| process.member.birth);
+                    let gauges = processes.iter().filter_map(gauge).collect();
                     let _ = self.notify.send(Notice::Measured(gauges));
                 }
                 Ok(Order::Release) => {

@@ -1,0 +1,240 @@
+//! Which node runs what, where a run spans machines. A node schedules its batches by itself.
+//!
+//! Batches are sized by time: long enough to be worth a message, and shorter towards the end, so
+//! that all nodes finish together.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet, VecDeque};
+
+use crate::TestIndex;
+use crate::collection::{Collection, Order};
+use crate::costs::{Bill, Costs};
+use crate::plan::{Lane, Unit, divide};
+
+/// A batch is this part of what is left for each worker, within the next two bounds.
+const SHARE: f64 = 1.0 / 6.0;
+const SHORTEST: f64 = 0.02;
+const LONGEST: f64 = 2.0;
+/// While locks are waited for, a worker must come free soon after one does.
+const LONGEST_BESIDE_LOCKS: f64 = 0.1;
+/// The tests of a file that has never been timed may be slow, so a batch has at most this many.
+const UNKNOWN_TESTS: f64 = 16.0;
+const MOST_TESTS: usize = 2000;
+
+pub type Node = usize;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Lease {
+    pub tests: Vec<TestIndex>,
+    /// It holds a lock, so it goes ahead of the node's other batches.
+    pub urgent: bool,
+}
+
+struct Batch {
+    node: Node,
+    tests: Vec<TestIndex>,
+    unfinished: usize,
+    locks: Vec<usize>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Load {
+    workers: usize,
+    open: usize,
+    tests: usize,
+}
+
+pub struct Leasing {
+    suite: Collection,
+    costs: Costs,
+    free: VecDeque<Unit>,
+    free_tests: usize,
+    lanes: VecDeque<Lane>,
+    held_locks: HashSet<usize>,
+    batches: BTreeMap<u64, Batch>,
+    numbered: u64,
+    /// For each test that is leased and unfinished.
+    batch_of: Vec<Option<u64>>,
+    loads: Vec<Load>,
+    workers: usize,
+    unfinished: usize,
+}
+
+impl Leasing {
+    pub fn new(suite: Collection, costs: Costs) -> Self {
+        let (mut free, lanes) = divide(&suite, 0..suite.tests.len());
+        if suite.order == Order::Free {
+            let seconds = |unit: &Unit| unit.iter().map(|&t| costs.test(&suite, t)).sum::<f64>();
+            // The sort is stable, so all but the long ones keep to their files.
+            let long = |unit: &Unit| Some(seconds(unit)).filter(|&s| s > LONGEST).unwrap_or(0.0);
+            free.sort_by(|a, b| long(b).total_cmp(&long(a)));
+        }
+        Self {
+            free_tests: free.iter().map(Vec::len).sum(),
+            free: free.into(),
+            lanes,
+            held_locks: HashSet::new(),
+            batches: BTreeMap::new(),
+            numbered: 0,
+            batch_of: vec![None; suite.tests.len()],
+            loads: Vec::new(),
+            workers: 0,
+            unfinished: suite.tests.len(),
+            suite,
+            costs,
+        }
+    }
+
+    pub fn suite(&self) -> &Collection {
+        &self.suite
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.unfinished == 0
+    }
+
+    pub fn seconds_left(&self) -> f64 {
+        self.unfinished as f64 * self.costs.mean().unwrap_or(0.0) / self.workers.max(1) as f64
+    }
+
+    pub fn saw_fixture(&mut self, definition: usize, seconds: f64) {
+        self.costs.saw_fixture(definition, seconds);
+    }
+
+    pub fn join(&mut self, node: Node, workers: usize) {
+        self.loads.resize(self.loads.len().max(node + 1), Load::default());
+        self.loads[node].workers = workers;
+        self.workers += workers;
+    }
+
+    /// The order in which to serve the nodes, or one that has given tests back would get them again.
+    pub fn idlest_first(&self) -> Vec<Node> {
+        let mut nodes: Vec<_> = (0..self.loads.len()).collect();
+        nodes.sort_by_key(|&node| {
+            self.loads[node].open as isize - self.loads[node].workers as isize
+        });
+        nodes
+    }
+
+    /// The node's next batch, if it has room for one.
+    pub fn lease(&mut self, node: Node) -> Option<Lease> {
+        let Load { workers, open, .. } = *self.loads.get(node)?;
+        // A second batch for each worker hides the round trip. Near the end it would only wait.
+        let room = if self.free.len() > self.workers { 2 * workers } else { workers };
+        let from_lane = if open < room + workers.min(1) { self.take_from_lane() } else { None };
+        let urgent = from_lane.is_some();
+        let (tests, locks) = match from_lane {
+            Some(taken) => taken,
+            None if open < room && !self.free.is_empty() => (self.take_free(), Vec::new()),
+            None => return None,
+        };
+        self.numbered += 1;
+        for &test in &tests {
+            self.batch_of[test] = Some(self.numbered);
+        }
+        self.held_locks.extend(&locks);
+        let load = &mut self.loads[node];
+        (load.open, load.tests) = (open + 1, load.tests + tests.len());
+        let batch = Batch { node, unfinished: tests.len(), tests: tests.clone(), locks };
+        self.batches.insert(self.numbered, batch);
+        Some(Lease { tests, urgent })
+    }
+
+    fn take_from_lane(&mut self) -> Option<(Unit, Vec<usize>)> {
+        let is_quiet = self.free.is_empty() && self.batches.is_empty();
+        let alone = is_quiet && self.lanes.iter().all(|lane| lane.serial);
+        let is_open = |lane: &Lane| {
+            (alone || !lane.serial) && !lane.locks.iter().any(|lock| self.held_locks.contains(lock))
+        };
+        let at = self.lanes.iter().position(is_open)?;
+        let taken = (self.lanes[at].units.pop_front()?, self.lanes[at].locks.clone());
+        if self.lanes[at].units.is_empty() {
+            self.lanes.remove(at);
+        }
+        Some(taken)
+    }
+
+    fn take_free(&mut self) -> Vec<TestIndex> {
+        let has_locks = self.lanes.iter().any(|lane| !lane.serial);
+        let longest = if has_locks { LONGEST_BESIDE_LOCKS } else { LONGEST };
+        let each = |mean| mean * self.free_tests as f64 / self.workers as f64;
+        // Until a test has ended, nothing says that any is short.
+        let target =
+            self.costs.mean().map_or(0.0, |mean| (each(mean) * SHARE).clamp(SHORTEST, longest));
+        let mut bill = Bill::new(&self.suite, &self.costs, HashSet::new());
+        let (mut tests, mut doubt) = (Vec::<TestIndex>::new(), 0.0);
+        while let Some(unit) = self.free.pop_front() {
+            for &test in &unit {
+                bill.add(test);
+                doubt += if self.costs.is_known(&self.suite, test) {
+                    0.0
+                } else {
+                    target / UNKNOWN_TESTS
+                };
+            }
+            tests.extend(unit);
+            let file = |test: &TestIndex| self.suite.tests[*test].file;
+            let stays_in_file =
+                self.free.front().map(|next| file(&next[0])) == tests.last().map(file);
+            // The rest of a file would have to set its fixtures up again.
+            let enough = if stays_in_file { target.max(bill.fixtures) } else { target };
+            if bill.tests + doubt >= enough || tests.len() >= MOST_TESTS {
+                break;
+            }
+        }
+        self.free_tests -= tests.len();
+        tests
+    }
+
+    pub fn finish(&mut self, test: TestIndex, seconds: f64) {
+        if self.release(test) {
+            self.unfinished -= 1;
+            self.costs.saw_test(&self.suite, test, seconds);
+        }
+    }
+
+    /// Returns whether the test was leased.
+    fn release(&mut self, test: TestIndex) -> bool {
+        let Some(number) = self.batch_of[test].take() else { return false };
+        let batch = self.batches.get_mut(&number).expect("a batch outlives its tests");
+        batch.unfinished -= 1;
+        self.loads[batch.node].tests -= 1;
+        if batch.unfinished == 0 {
+            self.loads[batch.node].open -= 1;
+            batch.locks.iter().for_each(|lock| _ = self.held_locks.remove(lock));
+            self.batches.remove(&number);
+        }
+        true
+    }
+
+    /// These tests will not run where they were sent.
+    pub fn take_back(&mut self, mut tests: Vec<TestIndex>) {
+        tests.retain(|&test| self.release(test));
+        let (free, lanes) = divide(&self.suite, tests.into_iter());
+        self.free_tests += free.iter().map(Vec::len).sum::<usize>();
+        free.into_iter().rev().for_each(|unit| self.free.push_front(unit));
+        self.lanes.extend(lanes);
+    }
+
+    /// Its unfinished tests go elsewhere, except those for which a result is on its way.
+    pub fn lose(&mut self, node: Node, is_decided: impl Fn(TestIndex) -> bool) {
+        let Some(load) = self.loads.get_mut(node) else { return };
+        self.workers -= std::mem::take(&mut load.workers);
+        let own = self.batches.iter().filter(|(_, batch)| batch.node == node);
+        let tests =
+            own.flat_map(|(&number, batch)| batch.tests.iter().map(move |&test| (number, test)));
+        let open = tests
+            .filter(|&(number, test)| self.batch_of[test] == Some(number) && !is_decided(test));
+        self.take_back(open.map(|(_, test)| test).collect());
+    }
+
+    /// For each node with an idle worker and nothing to lease, a node in which tests wait.
+    pub fn overloaded(&self) -> Vec<Node> {
+        let is_idle = |load: &&Load| self.free.is_empty() && load.tests < load.workers;
+        let mut nodes: Vec<_> = (0..self.loads.len()).collect();
+        nodes.retain(|&node| (1..self.loads[node].tests).contains(&self.loads[node].workers));
+        nodes.sort_by_key(|&node| Reverse(self.loads[node].tests));
+        nodes.truncate(self.loads.iter().filter(is_idle).count());
+        nodes
+    }
+}

@@ -1,0 +1,136 @@
+//! Splitting a suite among CI jobs that never talk, and checking afterwards that they agreed.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::TestIndex;
+use crate::collection::{Collection, Test};
+use crate::plan::{Unit, split};
+
+/// Files are cut into pieces of at most this part of a shard, which bounds the imbalance.
+const PIECES: f64 = 25.0;
+/// Even a test that was timed at nothing costs this much to run.
+const LEAST_SECONDS: f64 = 0.0005;
+const NAMED: usize = 5;
+
+pub type Timings = HashMap<Vec<u8>, f64>;
+
+/// The tests of each shard. The order of the collection plays no part: a plugin may shuffle it.
+pub fn shards(suite: &Collection, timings: &Timings, count: usize) -> Vec<Vec<TestIndex>> {
+    let units = units_by_id(&suite.tests);
+    let known: Vec<_> =
+        units.iter().flatten().filter_map(|&t| timings.get(&suite.tests[t].id)).collect();
+    if known.is_empty() {
+        let mut parts = split(units, count, |unit| unit.len() as f64);
+        parts.resize(count, Vec::new());
+        return parts;
+    }
+    let mean = known.iter().copied().sum::<f64>() / known.len() as f64;
+    let seconds =
+        |&t: &TestIndex| timings.get(&suite.tests[t].id).unwrap_or(&mean).max(LEAST_SECONDS);
+    let longest = units.iter().flatten().map(seconds).sum::<f64>() / count as f64 / PIECES;
+
+    let mut pieces: Vec<(f64, Unit)> = Vec::new();
+    for unit in units {
+        let own: f64 = unit.iter().map(seconds).sum();
+        let is_beside = |piece: &Unit| suite.tests[piece[0]].file == suite.tests[unit[0]].file;
+        match pieces.last_mut() {
+            Some((sum, piece)) if *sum + own <= longest && is_beside(piece) => {
+                *sum += own;
+                piece.extend(unit);
+            }
+            _ => pieces.push((own, unit)),
+        }
+    }
+    pieces.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let mut dealt = vec![(0.0, Vec::new()); count];
+    for (own, piece) in pieces {
+        let (load, tests) =
+            dealt.iter_mut().min_by(|a, b| f64::total_cmp(&a.0, &b.0)).expect("there is a shard");
+        *load += own;
+        tests.extend(piece);
+    }
+    dealt.into_iter().map(|(_, tests)| tests).collect()
+}
+
+/// Tests of one group are a unit. So are tests of one id, which no other job could tell apart.
+fn units_by_id(tests: &[Test]) -> Vec<Unit> {
+    let mut sorted: Vec<_> = (0..tests.len()).collect();
+    sorted.sort_by_key(|&test| &tests[test].id);
+    let (mut units, mut groups) = (Vec::<Unit>::new(), HashMap::new());
+    for namesakes in sorted.chunk_by(|&a, &b| tests[a].id == tests[b].id) {
+        let next = units.len();
+        let group = namesakes.iter().find_map(|&test| tests[test].group);
+        let at = group.map_or(next, |group| *groups.entry(group).or_insert(next));
+        units.resize_with(units.len().max(at + 1), Vec::new);
+        units[at].extend(namesakes);
+    }
+    units
+}
+
+/// What a shard's result file says about its part in the whole.
+#[derive(Clone, Debug, Default)]
+pub struct Account {
+    pub file: String,
+    pub shard: usize,
+    pub of: usize,
+    pub hash_seed: String,
+    pub timings: String,
+    /// Every test that it collected, each with the digest of its parameters.
+    pub collected: Vec<(String, u32)>,
+    pub ran: Vec<String>,
+    pub is_complete: bool,
+}
+
+/// Why these results are not those of one whole run. There must be at least one account.
+pub fn faults(accounts: &[Account]) -> Vec<String> {
+    let (first, mut faults) = (&accounts[0], Vec::new());
+    let all = tally(first.collected.iter().map(|(id, _)| id));
+    for other in &accounts[1..] {
+        let (a, b) = (&first.file, &other.file);
+        if other.of != first.of {
+            faults
+                .push(format!("{a} is one of {} shards, and {b} is one of {}", first.of, other.of));
+        }
+        if other.hash_seed != first.hash_seed {
+            let (seed, theirs) = (&first.hash_seed, &other.hash_seed);
+            faults.push(format!("the hash seeds differ: {seed} in {a}, and {theirs} in {b}"));
+        }
+        if other.timings != first.timings {
+            faults.push(format!("{a} and {b} were split by different timings"));
+        }
+        let (ours, theirs) = (tally(&first.collected), tally(&other.collected));
+        let differing = ours.keys().chain(theirs.keys()).filter(|k| ours.get(*k) != theirs.get(*k));
+        let ids = tally(differing.map(|(id, _)| id));
+        faults.extend(name(&format!("the collections of {a} and {b} differ in"), ids.into_keys()));
+    }
+    let shards = tally(accounts.iter().map(|account| account.shard));
+    for shard in 1..=first.of {
+        match shards.get(&shard) {
+            None => faults.push(format!("shard {shard}/{} is missing", first.of)),
+            Some(1) => {}
+            Some(_) => faults.push(format!("shard {shard}/{} is repeated", first.of)),
+        }
+    }
+    let cut_short = accounts.iter().filter(|account| !account.is_complete);
+    faults.extend(cut_short.map(|a| format!("{} is cut short: its run did not end", a.file)));
+    let ran = tally(accounts.iter().flat_map(|account| &account.ran));
+    let runs = |id| ran.get(id).copied().unwrap_or(0);
+    let twice = all.iter().filter(|(id, count)| runs(*id) > **count);
+    faults.extend(name("more than one run of", twice.map(|(id, _)| *id)));
+    let never = all.iter().filter(|(id, count)| runs(*id) < **count);
+    faults.extend(name("no run of", never.map(|(id, _)| *id)));
+    faults
+}
+
+fn tally<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
+    let mut counts = BTreeMap::new();
+    items.into_iter().for_each(|item| *counts.entry(item).or_default() += 1);
+    counts
+}
+
+fn name<'a>(fault: &str, ids: impl Iterator<Item = &'a String>) -> Option<String> {
+    let ids: Vec<_> = ids.map(String::as_str).collect();
+    let more = if ids.len() > NAMED { ", ..." } else { "" };
+    let named = ids[..ids.len().min(NAMED)].join(", ");
+    (!ids.is_empty()).then(|| format!("{fault} {} test(s): {named}{more}", ids.len()))
+}

@@ -1,0 +1,22 @@
+//! Which of a project's files its nodes get.
+
+use std::path::{Path, PathBuf};
+
+use ignore::{DirEntry, WalkBuilder};
+
+const LEFT_OUT: [&str; 5] = [".git", ".hg", "__pycache__", ".pytest_cache", ".pytest_warden"];
+
+/// All that git would not ignore, hidden files and empty folders too, but no virtual environment.
+pub fn project_files(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    // Above a repository, or without one, an ignore file is about something else.
+    let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
+    let is_wanted = |entry: &DirEntry| {
+        let is_environment =
+            ["pyvenv.cfg", "conda-meta"].iter().any(|n| entry.path().join(n).exists());
+        !is_environment && !LEFT_OUT.iter().any(|name| entry.file_name() == *name)
+    };
+    let mut walk = WalkBuilder::new(root);
+    walk.hidden(false).ignore(false).follow_links(true).filter_entry(is_wanted);
+    walk.parents(in_repository).require_git(in_repository).git_global(false);
+    walk.build().skip(1).flatten().map(DirEntry::into_path)
+}

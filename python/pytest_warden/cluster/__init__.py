@@ -1,0 +1,1 @@
+"""One run across a Dask cluster. Dask finds the machines, and carries the messages."""

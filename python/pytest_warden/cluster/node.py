@@ -1,0 +1,76 @@
+"""A node's process: it unpacks the project, and runs a pool in that copy."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from pytest_warden import _native, hosted, run_folder, settings, wire
+from pytest_warden.cluster import parcel
+from pytest_warden.controller.launch import worker_command
+
+
+def _read(size: int) -> bytes:
+    """Unbuffered, because what follows is for the engine."""
+    data = bytearray()
+    while len(data) < size and (more := os.read(0, size - len(data))):
+        data += more
+    return bytes(data)
+
+
+def _serve(home: Path, threads: int, patience: float) -> None:
+    project, folder = home / "project", home / "run"
+    given = parcel.unpack(_read(int.from_bytes(_read(4), "little")), project)
+    root: str = given["root"]
+
+    def moved(text: str) -> str:
+        return text.replace(root, str(project))
+
+    def own(paths: list[str]) -> list[str]:
+        """An editable install, say, leads to the node's copy. Other entries are not the node's."""
+        inside = [moved(path) for path in paths if not path or Path(path).is_relative_to(root)]
+        return [path for path in inside if not path or os.path.exists(path)]
+
+    workers = max(1, settings.count_workers(given["workers"] or str(threads)))
+    workers = min(workers, int(given["most_workers"] or workers))
+    paths = [(str(project), root), (str(folder), given["run_folder"])]
+    invocation: dict[str, Any] = given["invocation"]
+    invocation["identity"]["PYTEST_XDIST_WORKER_COUNT"] = str(workers)
+    invocation |= {
+        "args": [f"--rootdir={project}", *map(moved, invocation["args"])],
+        "path": [*own(invocation["path"]), *sys.path[1:]],
+        "rootdir": str(project),
+        "node": {"paths": paths, "temp": str(home / "temp"), "workers": workers},
+    }
+    theirs = own(given["environ"].pop("PYTHONPATH", os.devnull).split(os.pathsep))
+    environ = {**os.environ, **{n: moved(v) for n, v in given["environ"].items()}}
+    if theirs:
+        environ["PYTHONPATH"] = os.pathsep.join([*theirs, *filter(None, [os.getenv("PYTHONPATH")])])
+    folder.mkdir()
+    (home / "temp").mkdir()
+    (folder / run_folder.INVOCATION).write_bytes(wire.pack(invocation))
+    environ |= invocation["identity"]
+    launch = {
+        "start": given["start"] if sys.platform == "linux" else "spawn",
+        "worker": (worker_command(folder), list(environ.items()), project / given["folder"]),
+        "root_keeper": hosted.root_keeper(home),
+        "folder": folder,
+        "home": home,
+        "collect_timeout": given["collect_timeout"],
+        "age": 0.0,
+    }
+    _native.serve_as_node(launch, workers, patience, paths)
+
+
+if __name__ == "__main__":
+    made = Path(tempfile.mkdtemp(prefix="pytest-warden-", dir=sys.argv[1])).resolve()
+    try:
+        _serve(made, int(sys.argv[2]), float(sys.argv[3]))
+    finally:
+        shutil.rmtree(made, ignore_errors=True)
+    # A thread may be stuck in a write to a frozen task.
+    os._exit(0)

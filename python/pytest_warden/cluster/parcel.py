@@ -1,0 +1,76 @@
+"""What a node needs in order to start: the project, and how pytest was invoked in it."""
+
+from __future__ import annotations
+
+import io
+import os
+import tarfile
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from pytest_warden import _native, wire
+from pytest_warden.controller.launch import Launch
+from pytest_warden.settings import Settings
+
+_MOST_BYTES = 512 << 20
+# The rest of the environment is the node's own, so that no secret travels unasked.
+_VARIABLES = (
+    "PYTEST_",
+    "PYTHONHASHSEED",
+    "PYTHONWARNINGS",
+    "PYTHONPATH",
+    "COVERAGE_CORE",
+    "COLUMNS",
+)
+
+
+def pack(config: pytest.Config, launch: Launch, settings: Settings) -> bytes:
+    root, folder = config.rootpath, config.invocation_params.dir
+    if not folder.is_relative_to(root):
+        raise pytest.UsageError(f"--warden-cluster sends the rootdir, so run pytest inside {root}")
+    assert settings.cluster
+    environ = {n: v for n, v in launch.worker_environ.items() if n.startswith(_VARIABLES)}
+    return wire.pack(
+        {
+            "archive": _archive(root),
+            "root": str(root),
+            "folder": folder.relative_to(root).as_posix(),
+            "run_folder": str(launch.folder),
+            "invocation": launch.invocation,
+            "environ": environ,
+            "start": settings.start,
+            "workers": settings.cluster.workers,
+            "most_workers": config.known_args_namespace.maxprocesses,
+            "collect_timeout": settings.collect_timeout,
+        }
+    )
+
+
+def _archive(root: Path) -> bytes:
+    files, fit = _native.project_files(root, _MOST_BYTES)
+    if not fit:
+        raise pytest.UsageError(
+            f"--warden-cluster sends up to {_MOST_BYTES >> 20} MiB, and the project passes that at "
+            f"{files[-1]}. List what the tests do not need in .gitignore"
+        )
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1, dereference=True) as tar:
+        for path in files:
+            try:
+                if path.is_file() or path.is_dir():
+                    tar.add(path, path.relative_to(root).as_posix(), recursive=False)
+            except OSError as error:
+                raise pytest.UsageError(
+                    f"--warden-cluster cannot send {path}: {error.strerror}"
+                ) from None
+    return archive.getvalue()
+
+
+def unpack(parcel: bytes, project: Path) -> dict[str, Any]:
+    given: dict[str, Any] = wire.unpack(parcel)
+    os.makedirs(project)
+    with tarfile.open(fileobj=io.BytesIO(given.pop("archive"))) as tar:
+        tar.extractall(project, filter="data")
+    return given

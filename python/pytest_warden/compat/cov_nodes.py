@@ -1,0 +1,101 @@
+"""pytest-cov on a cluster: a worker sends what it measures, since its files may vanish with it."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import glob
+import os
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import coverage
+import pytest
+
+if TYPE_CHECKING:
+    from pytest_warden.worker.session import Worker
+
+# By the method that adds them and their context, then by file: lines or arcs.
+_Measured = collections.defaultdict[tuple[str, str | None], dict[str, set[Any]]]
+
+
+class Sender:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._sent: _Measured = collections.defaultdict(dict)
+        self._data: Any = None
+
+    def follow(self, data: Any) -> None:
+        """From here on, all that is added to this ``CoverageData`` goes to the controller too."""
+        if data is not self._data:
+            self._data = data
+            for method in ("add_lines", "add_arcs"):
+                setattr(
+                    data, method, functools.partial(self._add, data, method, getattr(data, method))
+                )
+            data.add_file_tracers = functools.partial(self._add_tracers, data.add_file_tracers)
+
+    def _add(self, data: Any, method: str, add: Any, measured: dict[str, Any]) -> None:
+        add(measured)
+        (self._worker.link.folder / os.path.basename(data.data_filename())).touch()
+        self._send(method, data._current_context, measured)
+
+    def _add_tracers(self, add: Any, tracers: dict[str, str]) -> None:
+        add(tracers)
+        self._send(
+            "add_file_tracers", None, {file: [name] for file, name in tracers.items() if name}
+        )
+
+    def _send(self, method: str, context: str | None, measured: dict[str, Any]) -> None:
+        sent = self._sent[method, context]
+        news = {file: set(items) - sent.setdefault(file, set()) for file, items in measured.items()}
+        if news := {file: items for file, items in news.items() if items}:
+            for file, items in news.items():
+                sent[file] |= items
+            self._worker.tell("coverage", (method, context, news))
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self) -> None:
+        """The files that are no worker's are those of the tests' subprocesses."""
+        for path in (
+            glob.glob(f"{glob.escape(self._data.base_filename())}.*")
+            if self._data is not None
+            else ()
+        ):
+            if not (self._worker.link.folder / os.path.basename(path)).exists():
+                with contextlib.suppress(coverage.CoverageException):
+                    self._send_file(coverage.CoverageData(path))
+
+    def _send_file(self, data: Any) -> None:
+        data.read()
+        method, read = ("add_arcs", data.arcs) if data.has_arcs() else ("add_lines", data.lines)
+        for context in data.measured_contexts():
+            data.set_query_context(context)
+            self._send(method, context, {file: read(file) or () for file in data.measured_files()})
+
+
+class Receiver:
+    def __init__(self, data_file: str) -> None:
+        self._data_file = data_file
+        self._measured: _Measured = collections.defaultdict(dict)
+
+    def pytest_warden_note(self, name: str, data: Any) -> None:
+        if name == "coverage":
+            method, context, news = data
+            for file, items in news.items():
+                self._measured[method, context].setdefault(file, set()).update(items)
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_runtestloop(self) -> Generator[None, Any, Any]:
+        """Just before pytest-cov combines the files."""
+        try:
+            return (yield)
+        finally:
+            data = coverage.CoverageData(self._data_file, suffix=True)
+            tracers = self._measured.pop(("add_file_tracers", None), {})
+            for (method, context), files in self._measured.items():
+                data.set_context(context)
+                getattr(data, method)(files)
+            data.add_file_tracers({file: min(names) for file, names in tracers.items()})
+            data.write()

@@ -1,0 +1,1 @@
+"""One part of a suite for each CI job, and merging their results."""
