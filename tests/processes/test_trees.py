@@ -1,6 +1,10 @@
+import os
+import signal
 import subprocess
+from pathlib import Path
 
 import pytest
+from harness import children
 
 DAEMON = "os.system('(setsid env -i /bin/sleep 3601 &) &'); time.sleep(0.1)"
 CHILDREN = {
@@ -52,3 +56,22 @@ def test_a_neighbours_children_and_a_bystander_are_untouched(both):
     bystander.kill()
     bystander.wait()
     result.expect("1 failed, 1 passed")
+
+
+def test_a_daemon_is_ended_though_every_keeper_above_it_was_killed(both):
+    both.tests("""
+        def test_a():
+            os.system("(setsid env -i /bin/sleep 999 &)")
+            note("in"); hang()
+        def test_b(): pass
+    """)
+    run = both.start()
+    both.wait_for("in")
+    line = [run.process.pid]
+    while below := [
+        pid for pid in children(line[-1]) if b"sleep" not in Path(f"/proc/{pid}/comm").read_bytes()
+    ]:
+        line += below[:1]
+    for pid in line[1:-1]:
+        os.kill(pid, signal.SIGKILL)
+    run.wait().expect("1 failed, 1 passed", "lost its keeper")

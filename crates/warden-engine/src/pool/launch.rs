@@ -27,6 +27,8 @@ pub(super) struct Sources {
     pub launch: Launch,
     pub template: Option<Nursery>,
     pub root: Nursery,
+    /// Roots that were killed. Dropping one would end the workers that it started.
+    lost_roots: Vec<Nursery>,
     root_is_origin: bool,
     /// Whether workers collect for themselves, and so should start as early as they can.
     pub cold: bool,
@@ -39,7 +41,15 @@ impl Sources {
         let root = origin.map_or_else(|| Nursery::spawn(&launch.root_keeper), Ok)?;
         root.remove_at_end(&launch.home)?;
         let cold = matches!(launch.start, Start::Suspect | Start::Spawn);
-        Ok(Self { launch, template: None, root, root_is_origin, cold, numbers: 0 })
+        Ok(Self {
+            launch,
+            template: None,
+            root,
+            lost_roots: Vec::new(),
+            root_is_origin,
+            cold,
+            numbers: 0,
+        })
     }
 
     fn start(&mut self) -> io::Result<(Source, Started)> {
@@ -55,7 +65,8 @@ impl Sources {
         if let Ok(started) = self.root.start(program) {
             return Ok((source, started));
         }
-        self.root = Nursery::spawn(&self.launch.root_keeper)?;
+        let fresh = Nursery::spawn(&self.launch.root_keeper)?;
+        self.lost_roots.push(std::mem::replace(&mut self.root, fresh));
         self.root_is_origin = false;
         self.root.remove_at_end(&self.launch.home)?;
         Ok((Source::Exec, self.root.start(Some(&self.launch.worker))?))

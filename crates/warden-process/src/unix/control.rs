@@ -23,6 +23,8 @@ pub enum Request {
     /// Without a program the worker is a fork.
     Start(Option<Program>),
     RemoveAtEnd(PathBuf),
+    /// For the root, whose every descendant then carries this number.
+    Brand(u64),
 }
 
 pub fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[RawFd]) -> io::Result<()> {

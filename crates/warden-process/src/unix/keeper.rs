@@ -124,6 +124,7 @@ impl Keeper {
             }
             match control::receive(&self.control) {
                 Ok((Request::Order(order), _)) => self.obey(order),
+                Ok((Request::Brand(brand), _)) => system::brand(brand),
                 Ok((Request::RemoveAtEnd(folder), _)) => {
                     self.folder = Some(folder);
                     self.parent = Some(self.watch.follow_parent());

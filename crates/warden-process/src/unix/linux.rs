@@ -6,12 +6,13 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
 use nix::errno::Errno;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::sys::{prctl, ptrace};
 use nix::unistd::{Pid, getpgid, getpgrp};
-use procfs::process::{Process, all_processes};
+use procfs::process::{LimitValue, Process, all_processes};
 
 use super::channel::high_copy;
 use crate::lineage::Member;
@@ -255,4 +256,25 @@ pub(super) fn unblock(worker: Pid, signal: i32) -> Option<i32> {
         std::thread::sleep(std::time::Duration::from_millis(1));
     }
     None
+}
+
+/// Puts a number on this process that its descendants keep through `exec` and `setsid`, whatever
+/// their environment. It is the limit on file locks, which Linux has long ceased to enforce.
+pub(super) fn brand(brand: u64) {
+    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_LOCKS) {
+        let _ = setrlimit(Resource::RLIMIT_LOCKS, brand, most);
+    }
+}
+
+/// Returns whether it found any process with that brand.
+pub(super) fn kill_branded(brand: u64) -> bool {
+    let has_it = |member: &Member| {
+        let limits = Process::new(member.pid as i32).and_then(|process| process.limits());
+        limits.is_ok_and(
+            |l| matches!(l.max_file_locks.soft_limit, LimitValue::Value(v) if v == brand),
+        )
+    };
+    let all = all_processes().into_iter().flatten().flatten();
+    let branded = all.filter_map(|process| member(process.pid as u32)).filter(has_it);
+    branded.map(|member| signal(member, Signal::SIGKILL)).count() > 0
 }

@@ -211,3 +211,10 @@ pub(super) fn die_with(_keeper: Pid) -> io::Result<()> {
 pub(super) fn unblock(_worker: Pid, _signal: i32) -> Option<i32> {
     None
 }
+
+/// macOS has no place for a brand, so it cannot find what all its keepers have lost.
+pub(super) fn brand(_brand: u64) {}
+
+pub(super) fn kill_branded(_brand: u64) -> bool {
+    false
+}

@@ -1,20 +1,22 @@
 //! The controller's side of the keepers.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::waitpid;
+use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, fork};
 
 use super::control::{self, ACKNOWLEDGE_START, Request};
-use super::{Channel, ChannelWriter, keeper};
+use super::{Channel, ChannelWriter, keeper, system};
+use crate::types::KILL_LIMIT;
 use crate::{Notice, Order, Program, Started};
 
 /// A keeper that has stopped reading must not stop the engine.
@@ -24,6 +26,8 @@ const PATIENCE: Option<Duration> = Some(Duration::from_secs(10));
 pub struct Nursery {
     control: UnixStream,
     root: Option<Pid>,
+    /// By which the root's descendants are found, should it be killed before it has ended them.
+    brand: u64,
 }
 
 pub enum Fork {
@@ -65,7 +69,12 @@ impl Nursery {
 
     fn new(control: UnixStream, root: Option<Pid>) -> io::Result<Self> {
         control.set_write_timeout(PATIENCE)?;
-        Ok(Self { control, root })
+        // Too large to be a limit that anyone has set, or would run into.
+        let brand = RandomState::new().hash_one(root) >> 2 | 1 << 62;
+        if root.is_some() {
+            control::send(&control, &Request::Brand(brand), &[])?;
+        }
+        Ok(Self { control, root, brand })
     }
 
     /// The root removes this folder when it ends, which it does even if the controller is killed.
@@ -112,7 +121,12 @@ impl Drop for Nursery {
             let _ = self.control.shutdown(Shutdown::Write);
             // The root is an unreaped child, so its pid is still its own.
             let _ = kill(root, Signal::SIGCONT);
-            while waitpid(root, None) == Err(Errno::EINTR) {}
+            let status =
+                std::iter::repeat_with(|| waitpid(root, None)).find(|s| *s != Err(Errno::EINTR));
+            if let Some(Ok(WaitStatus::Signaled(..))) = status {
+                let until = Instant::now() + KILL_LIMIT;
+                while system::kill_branded(self.brand) && Instant::now() < until {}
+            }
         }
     }
 }
