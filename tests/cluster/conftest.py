@@ -43,7 +43,7 @@ class Cluster:
         wait_until(lambda: text in (self.project.path.parent / name / "log").read_text())
 
     def start_scheduler(self, *args):
-        self._dask("scheduler", "scheduler", "--port", "18786", *args)
+        self.scheduler = self._dask("scheduler", "scheduler", "--port", "18786", *args)
 
     def add(self, *names, threads=1, **variables):
         for name in names:

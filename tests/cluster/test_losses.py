@@ -53,3 +53,11 @@ def test_a_cluster_without_nodes_ends_the_run(cluster):
     cluster.project.tests("def test_a(): pass")
     result = cluster.run("--warden-cluster-timeout=8")
     assert (result.code, "has no node that can run the tests" in result.out) == (2, True)
+
+
+def test_a_frozen_scheduler_ends_the_run(cluster):
+    project = cluster.add("a").project.tests("def test_a(): sleeper(); hang()")
+    run = cluster.start("--warden-cluster-timeout=4", "-Wignore")
+    (pid,) = project.wait_for("pids")
+    cluster.scheduler.send_signal(signal.SIGSTOP)
+    assert (run.wait(survivors=True).code, is_alive(pid)) == (2, False)

@@ -172,3 +172,42 @@ def test_tls_comes_from_the_configuration_of_dask(network, tmp_path):
 def test_bad_input_is_a_usage_error(network, args, text):
     result = network.run(args)
     assert (result.code, text in result.out) == (4, True)
+
+
+def test_a_node_has_the_project_as_git_and_pytest_see_it(cluster):
+    project = cluster.project.write(".gitignore", "made/\n").write(
+        "made/test_tracked.py", "def test_fails(): assert False"
+    )
+    (project.path / "alias").symlink_to("made")
+    sibling = project.path.with_name("project-data")
+    sibling.mkdir()
+    project.conftest("def pytest_addoption(parser): parser.addoption('--data')").tests("""
+        def test_paths(request): assert os.path.islink("alias") and os.path.isdir(request.config.option.data)
+        @pytest.mark.parametrize("v", [pathlib.Path(k) for k in {"a": "wxyz", "b": "zyxw"}[os.environ["NODE"]]], ids=range(4))
+        def test_values(v):
+            note("values", str(v)); note("nodes", os.environ["NODE"])
+            while len(set(noted("nodes"))) < 2: time.sleep(0.01)
+    """)
+    for command in ("init -q", "add -f made/test_tracked.py"):
+        subprocess.run(["git", *command.split()], cwd=project.path, check=True)
+    args = (f"--data={sibling}", "--ignore=alias")
+    cluster.add("a", "b").run(*args).expect("1 failed, 5 passed")
+    assert sorted(project.notes("values")) == list("wxyz")
+    assert cluster.run(*args, "--lf").cases == [("test_fails", "failure")]
+
+
+def test_a_node_that_collects_early_with_an_error_or_late_with_more_is_named(cluster):
+    project = cluster.add("a", "b").project
+    project.tests("""
+        if os.environ["NODE"] == "b": note("tried"); import no_such_module
+        wait_for("tried"); time.sleep(1)
+        def test_a(): pass
+    """)
+    cluster.run().expect("1 passed", "node b (tcp:", "had an error in collection")
+    project.tests("""
+        def test_a(): wait_for("collecting"); note("ran")
+        if os.environ["NODE"] == "b":
+            note("collecting"); wait_for("ran"); time.sleep(0.5)
+            def test_more(): assert False
+    """)
+    cluster.run().expect("1 passed", "test_more, which this run lacks", code=1)

@@ -134,3 +134,42 @@ def test_timeouts_and_crashes_are_merged(project):
     for number in (1, 2):
         shard(project, number, 2, "--timeout=1")
     merge(project, ".").expect("2 failed, 1 passed", "Timeout: the test exceeded 1s", "exit code 0")
+
+
+def test_subtests_and_suite_properties_are_merged(project):
+    project.tests("""
+        import unittest
+        def test_a(record_testsuite_property): record_testsuite_property("build", "7")
+        class Case(unittest.TestCase):
+            def test_b(self):
+                for n in range(2):
+                    with self.subTest(n=n): assert n
+    """)
+    plain = project.plain("-q")
+    expected = (plain.counts, plain.code, plain.cases)
+    for number in (1, 2):
+        shard(project, number, 2, f"--warden-shard-results=out/{number}.txt")
+    merged = merge(project, "out")
+    assert (merged.counts, merged.code, merged.cases) == expected
+    assert [(p.get("name"), p.get("value")) for p in merged.junit.iter("property")] == [
+        ("build", "7")
+    ]
+
+
+@pytest.mark.parametrize("value", ["pathlib.Path(k)", "{'key': k}", "k"])
+def test_parameters_that_change_places_fail_the_merge_but_fresh_ones_do_not(project, value):
+    project.tests(f"""
+        @pytest.mark.parametrize("v", [{value} for k in os.environ["ORDER"]], ids=range(2))
+        def test_a(v): pass
+    """)
+    for orders, code in [(("ab", "ba"), 1), (("ab", "cd"), 0)]:
+        for number, project.env["ORDER"] in enumerate(orders, 1):
+            shard(project, number, 2)
+        assert merge(project, ".").code == code
+
+
+@pytest.mark.parametrize(
+    ("suite", "code"), [("(", 2), ("def test_a(): pytest.exit('no', 7)", 7), ("", 5)]
+)
+def test_merge_exits_as_the_shards_did(project, suite, code):
+    assert (shard(project.tests(suite), 1, 1).code, merge(project, ".").code) == (code, code)

@@ -16,10 +16,9 @@ pub struct Matching {
 }
 
 /// The id without its parameters. A path may hold a bracket, so the search starts after it.
-fn function(test: &Test) -> &[u8] {
-    let name = memchr::memmem::find(&test.id, b"::").unwrap_or(0);
-    let end = memchr::memchr(b'[', &test.id[name..]).map_or(test.id.len(), |at| name + at);
-    &test.id[..end]
+pub(crate) fn function(id: &[u8]) -> &[u8] {
+    let name = memchr::memmem::find(id, b"::").unwrap_or(0);
+    &id[..memchr::memchr(b'[', &id[name..]).map_or(id.len(), |at| name + at)]
 }
 
 /// `None` when the collections are the same.
@@ -33,11 +32,11 @@ pub fn compare(run: &[Test], worker: &[Test]) -> Option<Matching> {
     let mut positions = vec![None; run.len()];
     pair(run, worker, &mut positions, exact);
     let unmatched = run.iter().zip(&positions).filter(|(_, position)| position.is_none());
-    let functions: HashSet<_> = unmatched.map(|(test, _)| function(test)).collect();
-    let differing = (0..run.len()).filter(|&test| functions.contains(function(&run[test])));
+    let functions: HashSet<_> = unmatched.map(|(test, _)| function(&test.id)).collect();
+    let differing = (0..run.len()).filter(|&test| functions.contains(function(&run[test].id)));
     let differing = differing.collect();
-    pair(run, worker, &mut positions, |test| (function(test), test.values));
-    pair(run, worker, &mut positions, function);
+    pair(run, worker, &mut positions, |test| (function(&test.id), test.values));
+    pair(run, worker, &mut positions, |test| function(&test.id));
     Some(Matching { positions, differing })
 }
 

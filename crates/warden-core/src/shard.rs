@@ -1,9 +1,10 @@
 //! Splitting a suite among CI jobs that never talk, and checking afterwards that they agreed.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::TestIndex;
 use crate::collection::{Collection, Test};
+use crate::matching::function;
 use crate::plan::{Unit, split};
 
 /// Files are cut into pieces of at most this part of a shard, which bounds the imbalance.
@@ -98,10 +99,8 @@ pub fn faults(accounts: &[Account]) -> Vec<String> {
         if other.timings != first.timings {
             faults.push(format!("{a} and {b} were split by different timings"));
         }
-        let (ours, theirs) = (tally(&first.collected), tally(&other.collected));
-        let differing = ours.keys().chain(theirs.keys()).filter(|k| ours.get(*k) != theirs.get(*k));
-        let ids = tally(differing.map(|(id, _)| id));
-        faults.extend(name(&format!("the collections of {a} and {b} differ in"), ids.into_keys()));
+        let ids = differences(&first.collected, &other.collected).into_iter();
+        faults.extend(name(&format!("the collections of {a} and {b} differ in"), ids));
     }
     let shards = tally(accounts.iter().map(|account| account.shard));
     for shard in 1..=first.of {
@@ -120,6 +119,20 @@ pub fn faults(accounts: &[Account]) -> Vec<String> {
     let never = all.iter().filter(|(id, count)| runs(*id) < **count);
     faults.extend(name("no run of", never.map(|(id, _)| *id)));
     faults
+}
+
+/// The ids that one side lacks, and those whose parameters the other side has under another id.
+/// A value that is new on each machine, such as the time, is no difference.
+fn differences<'a>(ours: &'a [(String, u32)], theirs: &'a [(String, u32)]) -> BTreeSet<&'a String> {
+    let [our_ids, their_ids] = [ours, theirs].map(|tests| tally(tests.iter().map(|(id, _)| id)));
+    let all = our_ids.keys().chain(their_ids.keys());
+    let unmatched = all.filter(|id| our_ids.get(*id) != their_ids.get(*id)).copied();
+    let case = |(id, values): &'a (String, u32)| (function(id.as_bytes()), *values);
+    let [our_tests, their_tests] =
+        [ours, theirs].map(|tests| tests.iter().collect::<BTreeSet<_>>());
+    let changed: BTreeSet<_> = their_tests.difference(&our_tests).copied().map(case).collect();
+    let moved = our_tests.difference(&their_tests).filter(|test| changed.contains(&case(test)));
+    unmatched.chain(moved.map(|(id, _)| id)).collect()
 }
 
 fn tally<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {

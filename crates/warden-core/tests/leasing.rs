@@ -56,7 +56,9 @@ proptest! {
                 let leases = std::iter::from_fn(|| leasing.lease(node)).map(|lease| lease.tests);
                 let leases: Vec<_> = leases.collect();
                 prop_assert!(batches.is_some() || leases.is_empty());
-                batches.iter_mut().for_each(|batches| batches.extend(leases.clone()));
+                if let Some(batches) = batches {
+ batches.extend(leases);
+}
             }
             check(&suite, &nodes);
             let busy: Vec<_> = (0..nodes.len()).filter(|&n| nodes[n].as_ref().is_some_and(|b| !b.is_empty())).collect();

@@ -14,17 +14,18 @@ import pytest
 from pytest_warden import _native
 from pytest_warden.controller.replay import Replay
 from pytest_warden.private import reports, terminal
+from pytest_warden.private import session as private
 from pytest_warden.shards import timings
-from pytest_warden.shards.reading import Account
+from pytest_warden.shards.reading import Account, is_result_file
 
 _SPLIT_FAULTS = "pytest-warden merge"
 
 
 def _files(paths: list[Path]) -> Iterator[Path]:
     for path in paths:
-        found = sorted(path.rglob("warden-shard-*.jsonl")) if path.is_dir() else [path]
+        found = sorted(filter(is_result_file, path.rglob("*"))) if path.is_dir() else [path]
         if not found:
-            raise pytest.UsageError(f"there is no warden-shard-*.jsonl in {path}")
+            raise pytest.UsageError(f"there is no result file of a shard in {path}")
         yield from found
 
 
@@ -51,6 +52,7 @@ class _Merger:
     def __init__(self, accounts: list[Account]) -> None:
         self._accounts = accounts
         self._origin = min(account.first_start for account in accounts)
+        self._said: set[str] = set()
         self.faults = _native.shard_faults(accounts)
         self.seconds: dict[str, float] = collections.defaultdict(float)
 
@@ -64,40 +66,47 @@ class _Merger:
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         config, first = session.config, self._accounts[0]
-        replay, faults = Replay(config), list(self.faults)
         if reporter := terminal.reporter(config):
             reporter.write_line(f"warden: merging {len(self._accounts)} shard(s)")
             if deselected := first.ending.get("deselected"):
                 reporter.pytest_deselected([SimpleNamespace()] * deselected)  # type: ignore[list-item]
-        # Every shard collects the whole suite, and so says the same about that.
-        said: set[str] = set()
         for account in self._accounts:
-            for kind, value in account.entries():
-                is_of_a_test = value[4] == "runtest" if kind == "warning" else "start" in value
-                if kind not in ("warning", "report"):
-                    continue
-                if not is_of_a_test:
-                    gist = ascii(
-                        value[:2] if kind == "warning" else (value["nodeid"], value["outcome"])
-                    )
-                    if gist in said and account is not first:
-                        continue
-                    said.add(gist)
-                if kind == "warning":
-                    replay.warning(_with_tuples(value))
-                else:
-                    self._report(config, account, value)
-            code = account.ending.get("exit_code", 0)
-            explained = account.has_failures and code in (1, 2)
-            if code not in (0, pytest.ExitCode.NO_TESTS_COLLECTED) and not explained:
-                faults.append(
-                    f"{account.file} ended with exit code {code}. {account.ending['reason']}"
-                )
+            self._replay(config, account)
+        if writer := private.junit(config):
+            properties = (tuple(p) for a in self._accounts for p in a.ending.get("properties", ()))
+            for name, value in dict.fromkeys(properties):
+                writer.add_global_property(name, value)
+        faults = self.faults + [
+            f"{account.file} ended with exit code {account.exit_code}. {account.ending['reason']}"
+            for account in self._accounts
+            if account.exit_code and not (account.has_failures and account.exit_code <= 2)
+        ]
         if faults:
             # As a report, so that the JUnit file cannot look green either.
             fault = pytest.CollectReport(_SPLIT_FAULTS, "failed", "\n".join(faults), None)
             config.hook.pytest_collectreport(report=fault)
         return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if (worst := max(account.exit_code for account in self._accounts)) > 1:
+            session.exitstatus = worst
+
+    def _replay(self, config: pytest.Config, account: Account) -> None:
+        replay, said_before = Replay(config), set(self._said)
+        for kind, value in account.entries():
+            if kind not in ("warning", "report"):
+                continue
+            # Every shard collects the whole suite, and so says the same about that.
+            if value[4] != "runtest" if kind == "warning" else "start" not in value:
+                gist = str(value[:2] if kind == "warning" else (value["nodeid"], value["outcome"]))
+                self._said.add(gist)
+                if gist in said_before:
+                    continue
+            if kind == "warning":
+                replay.warning(_with_tuples(value))
+            else:
+                self._report(config, account, value)
 
     def _report(self, config: pytest.Config, account: Account, data: dict[str, Any]) -> None:
         if isinstance(data["longrepr"], list):
@@ -107,7 +116,7 @@ class _Merger:
             return
         # On one timeline, as if the jobs had started together.
         for key in ("start", "stop"):
-            data[key] += self._origin - account.first_start
+            data[key] = data[key] and data[key] + self._origin - account.first_start
         data["worker_id"] = f"{account.shard[0]}/{data.get('worker_id', 'main')}"
         report = reports.deserialise(config, data | {"location": tuple(data["location"])})
         is_phase, place = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import logging
@@ -31,6 +32,7 @@ _VERSIONS = """[
 ]"""
 _HOST = "__import__('pytest_warden.cluster.task', fromlist='_').host(**given)"
 _SCOUT_SECONDS = 0.5
+_CLOSE_SECONDS = 2
 _MOST_RETURNS = 3
 # A node waits when the controller is this many frames behind.
 _BACKLOG = 2000
@@ -143,10 +145,14 @@ class Carrier:
     def close(self) -> None:
         """Once the hub has ended."""
         self._closing.set()
-        self._threads[0].join(self._cluster.patience)
-        if self._client.status == "running":
-            self._up.put((0, None), timeout=self._cluster.patience)
-            self._threads[1].join(self._cluster.patience)
-            for queue in (self._up, *(node.queue for node in self._nodes if node.queue)):
-                queue.close()
-        self._client.close()
+        # Dask's timeouts are the scheduler's to keep, and it may be frozen.
+        self._thread(self._tidy_up).join(_CLOSE_SECONDS)
+        with contextlib.suppress(Exception):
+            self._client.close(timeout=_CLOSE_SECONDS)
+
+    def _tidy_up(self) -> None:
+        self._threads[0].join()
+        self._up.put((0, None))
+        self._threads[1].join()
+        for queue in (self._up, *(node.queue for node in self._nodes if node.queue)):
+            queue.close()

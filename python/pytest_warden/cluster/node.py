@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -28,7 +29,9 @@ def _serve(home: Path, threads: int, patience: float) -> None:
     root: str = given["root"]
 
     def moved(text: str) -> str:
-        return text.replace(root, str(project))
+        """Only where the whole rootdir begins a path: /app is not in /app-data or tests/app."""
+        whole = rf"(^-\w|^|[^\w./\\-]){re.escape(root)}(?![\w.-])"
+        return re.sub(whole, lambda found: f"{found[1]}{project}", text)
 
     def own(paths: list[str]) -> list[str]:
         """An editable install, say, leads to the node's copy. Other entries are not the node's."""

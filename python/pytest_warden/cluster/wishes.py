@@ -14,6 +14,7 @@ _LEAST_PATIENCE = 3.0
 _LOCAL_ONLY = {
     "--pdb": "usepdb",
     "--trace": None,
+    "--stepwise": None,
     "--warden-debug": None,
     "--warden-debug-from-start": None,
     "--warden-shard": None,

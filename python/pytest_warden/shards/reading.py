@@ -16,6 +16,13 @@ def _valid(text: str) -> str:
     return text.encode("utf-8", "backslashreplace").decode()
 
 
+def is_result_file(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return FORMAT.encode() in file.read(len(FORMAT) + 16)
+
+
 class Account:
     """What the file says of the shard's part in the whole, as ``shard_faults`` reads it."""
 
@@ -33,6 +40,8 @@ class Account:
         except (ValueError, LookupError, TypeError):
             raise pytest.UsageError(f"{path} is not the result file of a shard") from None
         self.is_complete = bool(self.ending)
+        code: int = self.ending.get("exit_code", 0)
+        self.exit_code = 0 if code == pytest.ExitCode.NO_TESTS_COLLECTED else code
 
     def _read(self) -> None:
         with self._path.open("rb") as file:
@@ -54,7 +63,7 @@ class Account:
                 self.has_failures |= value["outcome"] == "failed"
                 self.first_start = min(self.first_start, value.get("start") or self.first_start)
                 # An attempt that is to be run again gives no result.
-                if value["$report_type"] == "TestReport" and value["outcome"] != "rerun":
+                if value.get("$report_type") == "TestReport" and value["outcome"] != "rerun":
                     is_result = value["when"] == "call" or value["outcome"] != "passed"
                     if is_result:
                         outcomes[value.get("item_index", value["nodeid"])] = _valid(value["nodeid"])

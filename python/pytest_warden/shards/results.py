@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_warden import wire
+from pytest_warden.private import session as private
 from pytest_warden.shards import timings, wishes
 from pytest_warden.worker import reports
 
@@ -91,6 +92,7 @@ class Results:
         ending = {
             "exit_code": int(session.exitstatus),
             "reason": str(session.shouldfail or session.shouldstop or ""),
+            "properties": getattr(private.junit(self._config), "global_properties", []),
             "deselected": len(reporter.stats.get("deselected", ())) - others if reporter else 0,
         }
         self._write("end", ending)

@@ -25,7 +25,7 @@ class Selection:
         result = yield
         given, link = self._worker.input, self._worker.link
         number, count = given["shard"]
-        suite = Suite(config, items, given["dist"].replace("test", "loadgroup"))
+        suite = Suite(self._worker, items, given["dist"].replace("test", "loadgroup"))
         timings = wire.unpack((link.folder / "timings").read_bytes())
         own = set(_native.shards(suite, timings, count)[number - 1])
         # Not through `tell`, which would cut a long list's texts.

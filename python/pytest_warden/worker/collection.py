@@ -65,7 +65,7 @@ class Collection:
         errors = session.testsfailed and not self._config.option.continue_on_collection_errors
         if errors or not session.items:
             return None
-        return Suite(self._config, session.items, self._worker.input["dist"])
+        return Suite(self._worker, session.items, self._worker.input["dist"])
 
     def send(self, session: pytest.Session, suite: Suite | None, forkable: bool) -> bool:
         """Returns whether this worker is to become the template."""

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import dataclasses
-import enum
-import zlib
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_warden import wire
 from pytest_warden.private import cache, hooks, session
-from pytest_warden.worker import marks
+from pytest_warden.worker import marks, parameters
+
+if TYPE_CHECKING:
+    from pytest_warden.worker.session import Worker
 
 # Which tests were moved to the front, by their ids.
 PUT_FIRST = pytest.StashKey[Callable[[str], bool]]()
-
-_SIMPLE = (type(None), bool, int, float, complex, str, bytes)
-# Of a parameter, this much tells it from its neighbours.
-_MEMBERS, _DEPTH = 16, 3
 
 
 class _Numbering(dict[Any, int]):
@@ -35,7 +31,9 @@ def definition_name(fixture: pytest.FixtureDef[Any]) -> str:
 class Suite:
     """The attributes are those that ``Link.collected`` reads."""
 
-    def __init__(self, config: pytest.Config, items: list[pytest.Item], dist: str) -> None:
+    def __init__(self, worker: Worker, items: list[pytest.Item], dist: str) -> None:
+        config = worker.config
+        root = str(config.rootpath) if worker.node or worker.input["shard"] else None
         inherited: dict[object, list[pytest.Mark]] = {}
         self.marks = [marks.read(item, inherited) for item in items]
         self._dist = dist
@@ -53,7 +51,7 @@ class Suite:
                 path, file = item.path, files[item.path]
             test = (
                 wire.relocated(nodeid).encode("utf-8", "surrogatepass"),
-                _values(item),
+                parameters.digest(item, root),
                 file,
                 self._fixture_set(item),
                 None if group is None else groups[group],
@@ -110,33 +108,3 @@ def _is_shuffled(config: pytest.Config) -> bool:
         ("pytest_randomly" in plugins and config.getoption("randomly_reorganize"))
         or config.getoption("random_order_enabled", False)
     )
-
-
-def _values(item: pytest.Item) -> int:
-    """A digest of the parameters that the id gives only by position, as ``case0``.
-
-    In a set they can come in another order in another process, even under one hash seed.
-    """
-    callspec = getattr(item, "callspec", None)
-    if callspec is None:
-        return 0
-    shapes = [_shape(v, _DEPTH) for v in callspec.params.values() if type(v) not in _SIMPLE]
-    return zlib.crc32(ascii(shapes).encode()) if shapes else 0
-
-
-def _shape(value: Any, depth: int) -> object:
-    """What is the same about a value in every process. It runs none of the value's own code."""
-    kind = type(value)
-    if kind in _SIMPLE:
-        return value[:80] if kind in (str, bytes) else hash(value) if kind is int else value
-    if issubclass(kind, enum.Enum):
-        return value._name_
-    if issubclass(kind, type) or kind is type(_shape):
-        return value.__qualname__
-    if depth and issubclass(kind, tuple):
-        return [_shape(member, depth - 1) for member in tuple.__getitem__(value, slice(_MEMBERS))]
-    if depth and kind is frozenset and len(value) <= _MEMBERS:
-        return sorted(ascii(_shape(member, depth - 1)) for member in value)
-    if depth and dataclasses.is_dataclass(kind):
-        return _shape(tuple(getattr(value, "__dict__", {}).values()), depth - 1)
-    return kind.__name__

@@ -10,7 +10,10 @@ use warden_core::matching::compare;
 
 use super::hub::{Hub, Plan};
 use super::member::{Order, Standing};
-use crate::{Event, Letter};
+use super::wire::Down;
+use crate::{Event, Letter, NodeCommand};
+
+pub(super) const NO_COLLECTION: &str = "it collected no test, or had an error in collection";
 
 /// An id that is more often among `these` than among `others`.
 fn surplus(these: &[Test], others: &[Test]) -> Option<String> {
@@ -36,6 +39,9 @@ impl Hub {
         let (workers, cores) = (planned.slots, self.members[node].cores);
         let Some(plan) = &self.plan else {
             self.adopt(planned, summary);
+            for (failed, _) in std::mem::take(&mut self.failed_summaries) {
+                self.refuse(failed, NO_COLLECTION, false);
+            }
             return self.admit(node, workers, cores);
         };
         let (ours, theirs) = (&plan.leasing.suite().tests, &planned.suite.tests);
@@ -82,6 +88,7 @@ impl Hub {
             (Standing::Working, workers, plan.slots);
         (plan.slots, plan.cores) = (plan.slots + workers, plan.cores + cores);
         plan.leasing.join(node, workers);
+        member.outgoing.extend(self.ending_since.map(|_| Down::Command(NodeCommand::NoMore)));
         let (slots, cores) = (plan.slots, plan.cores);
         let text = format!("node {} joins with {workers} worker(s)", member.name);
         self.events.push(Event::Node { text, is_warning: false, is_fault: false });
@@ -103,6 +110,7 @@ impl Hub {
                 self.enter(Entry::Idle(Mark { slot, at, cause: IdleCause::NoWorker }));
             }
         }
+        self.members[node].was_lost = true;
         self.dismiss(node, true);
     }
 

@@ -42,14 +42,15 @@ pub(crate) struct Hub {
     /// By worker number.
     pub(super) seats: Vec<Seat>,
     pub(super) plan: Option<Plan>,
-    /// Of a node that could run nothing. It is the run's if no other node does better.
-    pub(super) failed_summary: Option<Vec<u8>>,
+    /// Of nodes that could run nothing. One is the run's if no other node does better.
+    pub(super) failed_summaries: Vec<(usize, Vec<u8>)>,
     pub(super) history: Keeping,
     pub(super) leaks: Vec<Leak>,
     pub(super) events: Vec<Event>,
     pub(super) letters: Sender<(usize, Letter)>,
     pub(super) is_stopped: bool,
-    is_ending: bool,
+    /// When there was nothing more to lease.
+    pub(super) ending_since: Option<Instant>,
     began: Instant,
     last_active: Instant,
     rebalanced: Instant,
@@ -74,13 +75,13 @@ impl Hub {
             members: Vec::new(),
             seats: Vec::new(),
             plan: None,
-            failed_summary: None,
+            failed_summaries: Vec::new(),
             history: Keeping::default(),
             leaks: Vec::new(),
             events: Vec::new(),
             letters,
             is_stopped: false,
-            is_ending: false,
+            ending_since: None,
             began: Instant::now(),
             last_active: Instant::now(),
             rebalanced: Instant::now(),
@@ -120,7 +121,7 @@ impl Hub {
     }
 
     fn is_over(&self) -> bool {
-        self.is_ending
+        self.ending_since.is_some()
             && !self.members.iter().any(Member::is_active)
             && self.seats.iter().all(|seat| seat.unsettled.is_none())
     }
@@ -156,7 +157,7 @@ impl Hub {
                 self.tell_node_of(worker, Down::Configured { worker, input });
             }
             Command::Settle { worker, verdict } => self.settle(worker, verdict)?,
-            Command::Stop if self.is_ending => {}
+            Command::Stop if self.is_stopped => {}
             Command::Stop => self.stop(|| Down::Stop),
             Command::Interrupt => self.stop(|| Down::Interrupt),
             Command::Abort { reason } => {
@@ -242,36 +243,52 @@ impl Hub {
         if self.members.iter().any(Member::is_active) {
             self.last_active = Instant::now();
         }
-        let all_failed =
-            self.plan.is_none() && self.members.iter().all(|m| m.standing == Standing::Gone);
+        // A node that was lost may come back, or be replaced.
+        let has_failed = |member: &Member| member.standing == Standing::Gone && !member.was_lost;
+        let all_failed = !self.members.is_empty() && self.members.iter().all(has_failed);
         let is_hopeless =
-            (all_failed && !self.members.is_empty()) || self.last_active.elapsed() > self.patience;
-        if is_hopeless && !self.is_stopped && !self.is_ending && self.settings.workers > 0 {
-            self.is_stopped = true;
-            self.events.push(match self.failed_summary.take().filter(|_| self.plan.is_none()) {
-                Some(payload) => Event::Collected { payload },
-                None => Event::Aborted {
-                    reason: "the cluster has no node that can run the tests".into(),
-                },
+            (all_failed && self.plan.is_none()) || self.last_active.elapsed() > self.patience;
+        if is_hopeless && self.ending_since.is_none() && self.settings.workers > 0 {
+            self.give_up();
+        }
+    }
+
+    fn give_up(&mut self) {
+        self.is_stopped = true;
+        let reason = if self.members.iter().any(|member| member.standing == Standing::Found) {
+            "no Dask worker has had a thread free for this run"
+        } else {
+            "the cluster has no node that can run the tests"
+        };
+        self.events.push(match self.failed_summaries.pop() {
+            Some((_, payload)) => Event::Collected { payload },
+            None => Event::Aborted { reason: reason.into() },
+        });
+    }
+
+    fn wind_down(&mut self) {
+        if self.ending_since.is_none() {
+            self.tell_all(if self.is_stopped {
+                || Down::Stop
+            } else {
+                || Down::Command(NodeCommand::NoMore)
             });
+        }
+        // A node that is still collecting may yet show that the run lacks a test.
+        let since = self.ending_since.get_or_insert_with(Instant::now);
+        let awaits_collections = !self.is_stopped && since.elapsed() < self.patience;
+        for node in 0..self.members.len() {
+            match self.members[node].standing {
+                Standing::Collecting if awaits_collections => {}
+                Standing::Working => {}
+                _ => self.dismiss(node, false),
+            }
         }
     }
 
     fn hand_out(&mut self) {
         if self.is_stopped || self.plan.as_ref().is_some_and(|plan| plan.leasing.is_done()) {
-            if !std::mem::replace(&mut self.is_ending, true) {
-                self.tell_all(if self.is_stopped {
-                    || Down::Stop
-                } else {
-                    || Down::Command(NodeCommand::NoMore)
-                });
-            }
-            for node in 0..self.members.len() {
-                if self.members[node].standing != Standing::Working {
-                    self.dismiss(node, false);
-                }
-            }
-            return;
+            return self.wind_down();
         }
         let Some(Plan { leasing, flaky, .. }) = &mut self.plan else { return };
         // A batch for each in turn, so that the last few are spread too.

@@ -25,6 +25,7 @@ pub(super) struct Order {
 pub(super) struct Member {
     pub name: String,
     pub standing: Standing,
+    pub was_lost: bool,
     pub heard_at: Instant,
     pub told_at: Instant,
     pub frames_heard: u64,
@@ -46,6 +47,7 @@ impl Member {
         Self {
             name,
             standing: Standing::Found,
+            was_lost: false,
             heard_at: Instant::now(),
             told_at: Instant::now(),
             frames_heard: 0,

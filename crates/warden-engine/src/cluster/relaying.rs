@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use warden_core::entry::Entry;
 
+use super::admission::NO_COLLECTION;
 use super::hub::Hub;
 use super::member::{Member, Seat, Standing};
 use super::wire::{Down, EVIDENCE, Frame, Up};
@@ -125,16 +126,16 @@ impl Hub {
     fn see_off(&mut self, node: usize) {
         let is_done = self.plan.as_ref().is_some_and(|plan| plan.leasing.is_done());
         let member = &mut self.members[node];
-        if is_done || self.is_stopped {
-            self.dismiss(node, false);
-        } else if member.standing == Standing::Working {
-            self.refuse(node, "its workers have all ended", false);
-        } else if self.plan.is_none() && member.summary.is_some() {
+        match member.summary.take().filter(|_| self.plan.is_none()) {
+            _ if self.is_stopped => self.dismiss(node, false),
             // Most likely every node will say the same, and that is pytest's to report.
-            self.failed_summary = member.summary.take();
-            self.dismiss(node, false);
-        } else {
-            self.refuse(node, "it could not collect the tests", false);
+            Some(summary) => {
+                self.failed_summaries.push((node, summary));
+                self.dismiss(node, false);
+            }
+            None if member.standing != Standing::Working => self.refuse(node, NO_COLLECTION, false),
+            None if is_done => self.dismiss(node, false),
+            None => self.refuse(node, "its workers have all ended", false),
         }
     }
 

@@ -1,0 +1,58 @@
+"""Telling a test's parameters from its neighbours', where its id gives them only by position.
+
+From a set they can come in another order in another process, even under one hash seed. On another
+machine, so can anything that was read from a folder.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import itertools
+import zlib
+from pathlib import PurePath
+from typing import Any
+
+import pytest
+
+_SIMPLE = (type(None), bool, int, float, complex, str, bytes)
+# Of a parameter, this much tells it from its neighbours.
+_MEMBERS, _DEPTH, _CHARACTERS = 16, 3, 200
+
+
+def digest(item: pytest.Item, root: str | None) -> int:
+    """With the ``root``, it is for comparing machines, and looks at more kinds of value."""
+    callspec = getattr(item, "callspec", None)
+    if callspec is None:
+        return 0
+    values = callspec.params.values()
+    shapes = [_shape(v, _DEPTH, root) for v in values if root or type(v) not in _SIMPLE]
+    return zlib.crc32(ascii(shapes).encode()) if shapes else 0
+
+
+def _shape(value: Any, depth: int, root: str | None) -> object:
+    """What is the same about a value in every process. It runs none of the value's own code."""
+    kind = type(value)
+    if root and (kind is str or (issubclass(kind, PurePath) and "pathlib" in kind.__module__)):
+        return str(value).replace(root, "")[:_CHARACTERS]
+    if kind in _SIMPLE:
+        return (
+            value[:_CHARACTERS] if kind in (str, bytes) else hash(value) if kind is int else value
+        )
+    if issubclass(kind, enum.Enum):
+        return value._name_
+    if issubclass(kind, type) or kind is type(_shape):
+        return value.__qualname__
+    if not depth:
+        return kind.__name__
+    if issubclass(kind, tuple):
+        members: Any = tuple.__iter__(value)
+    elif kind is frozenset and len(value) <= _MEMBERS:
+        return sorted(ascii(_shape(member, depth - 1, root)) for member in value)
+    elif dataclasses.is_dataclass(kind):
+        members = getattr(value, "__dict__", {}).values()
+    elif root and kind in (list, dict):
+        members = value.values() if kind is dict else value
+    else:
+        return kind.__name__
+    return [_shape(member, depth - 1, root) for member in itertools.islice(members, _MEMBERS)]
