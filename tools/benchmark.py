@@ -2,9 +2,11 @@
 """Times pytest-warden and its peers side by side, and holds the ratios against the targets."""
 
 import argparse
+import contextlib
 import dataclasses
 import json
 import shutil
+import sqlite3
 import statistics
 import sys
 from pathlib import Path
@@ -13,6 +15,8 @@ import suites
 import timing
 import workloads
 
+# It keeps the latest figures of each suite, for chart.py.
+RESULTS = suites.WORK / "benchmark.json"
 LIMIT = 400
 # For the suite on which some runners never end.
 HANG_LIMIT = 40
@@ -45,6 +49,7 @@ def command(runner: str, case: Case) -> list[str]:
         "warden": warden,
         "warden spawn": [*warden, "--warden-start=spawn"],
         "warden lines": [*warden, "-v"],
+        "warden report": [*warden, "--poolwatch-json=.pytest_warden/run.json"],
         "xdist": xdist,
         "xdist worksteal": [*xdist, "--dist=worksteal"],
         "xdist loadfile": [*xdist, "--dist=loadfile"],
@@ -59,7 +64,10 @@ def cases() -> dict[str, Case]:
     ours = ("warden", "warden spawn")
     extra = {
         "startup": ("plain", "warden unused", *ours, "xdist", "rstest", "zygote"),
-        "tiny": ("plain", "bare forks", *ours, "warden lines", *XDIST[:2], "rstest", "zygote"),
+        "tiny": (
+            *("plain", "bare forks", *ours, "warden lines", "warden report"),
+            *(*XDIST[:2], "rstest", "zygote"),
+        ),
         "tiny10x": ("warden",),
         "skew": (*ours, *XDIST[:2], "rstest", "zygote"),
         "fixtures": (*ours, "xdist loadfile", "rstest", "zygote"),
@@ -94,10 +102,19 @@ def run(runner: str, case: Case, memory: bool = False) -> timing.Measured:
     return timing.measure(command(runner, case), case.suite.folder, env, limit, memory)
 
 
+def fill_history(case: Case) -> None:
+    """As after twenty runs, which is all that the history keeps."""
+    twenty = "substr(CAST({} AS BLOB), 1, 100)".format(" || ".join(["samples"] * 20))
+    path = case.suite.folder / ".pytest_warden/history.sqlite3"
+    with contextlib.closing(sqlite3.connect(path)) as history, history:
+        history.execute(f"UPDATE tests SET samples = {twenty}")
+
+
 def time_case(case: Case, rounds: int, expected: dict[str, int]) -> dict[str, dict]:
     """The runners take turns, so that a slow spell of the machine hits them all."""
     if not case.cold:
         run("warden", case)  # For bytecode and history.
+        fill_history(case)
         if "rstest" in case.runners and not case.timeout:
             run("rstest", case)
     results = {runner: {"runs": [], "verdict": "right"} for runner in case.runners}
@@ -151,6 +168,7 @@ def targets(results: dict[str, dict[str, dict]]) -> list[tuple[str, float, float
         )
         hold(f"tiny10x: {word} to tiny", ours("tiny10x", key), ours("tiny", key), 11)
     hold("tiny: default output to -q", value("tiny", "warden lines"), ours("tiny"), 1.1)
+    hold("tiny: with the report to without", value("tiny", "warden report"), ours("tiny"), 1.03)
     for name in results:
         hold(f"{name}: spawn to xdist", value(name, "warden spawn"), best(name, XDIST), 1)
     return found
@@ -182,7 +200,8 @@ def main() -> int:
             seconds = f"{result['seconds']:7.3f} s" if result["seconds"] else ""
             memory = f"{result['bytes'] / 1e6:.0f} MB" if "bytes" in result else ""
             print(f"{name:14} {runner:16} {seconds:10} {result['verdict']:10} {memory}", flush=True)
-    (suites.WORK / "benchmark.json").write_text(json.dumps(results, indent=2))
+    earlier = json.loads(RESULTS.read_bytes()) if RESULTS.exists() else {}
+    RESULTS.write_text(json.dumps(earlier | results, indent=2))
     for text, figure, most in targets(results):
         print(f"{text:36} {figure:6.2f}  at most {most:<5} {'met' if figure <= most else 'MISSED'}")
     wrong = [

@@ -5,6 +5,7 @@ import argparse
 import collections
 import subprocess
 import sys
+import time
 from xml.etree import ElementTree
 
 import suites
@@ -12,10 +13,10 @@ import suites
 Outcomes = collections.Counter[tuple[str, ...]]
 
 
-def run(suite: suites.Suite, *args: str) -> tuple[Outcomes, str]:
+def observe(suite: suites.Suite, command: list[str]) -> tuple[Outcomes, str]:
     junit = suites.WORK / "compare.xml"
     junit.unlink(missing_ok=True)
-    command = [*suites.pytest_command("warden"), f"--junitxml={junit}", *args, *suite.args]
+    command = [*command, f"--junitxml={junit}"]
     # Without it, a parametrize over a set has other ids in each run.
     env = suites.environment() | {"PYTHONHASHSEED": "1"}
     done = subprocess.run(command, cwd=suite.folder, env=env, capture_output=True, text=True)
@@ -26,6 +27,26 @@ def run(suite: suites.Suite, *args: str) -> tuple[Outcomes, str]:
     lines = done.stdout.splitlines()
     hazards = [line for line in lines if "not forking" in line]
     return outcomes, " ".join([lines[-1].strip("= "), *hazards])
+
+
+def run(suite: suites.Suite, *args: str) -> tuple[Outcomes, str]:
+    return observe(suite, [*suites.pytest_command("warden"), *args, *suite.args])
+
+
+def run_shards(suite: suites.Suite) -> tuple[Outcomes, str]:
+    """Three shards, twice: the second time by the timings of the first."""
+    folder, timings = suites.WORK / "shards", suites.WORK / "timings.json"
+    timings.write_text("{}")
+    for _ in range(2):
+        seconds = []
+        for number in (1, 2, 3):
+            results = f"--warden-shard-results={folder}/warden-shard-{number}.jsonl"
+            began = time.perf_counter()
+            run(suite, f"--warden-shard={number}/3", f"--warden-timings={timings}", results)
+            seconds.append(time.perf_counter() - began)
+        merge = [str(suites.PYTHON), "-m", "pytest_warden", "merge", str(folder)]
+        outcomes, summary = observe(suite, [*merge, f"--timings={timings}"])
+    return outcomes, f"{summary}; slowest shard {max(seconds) * 3 / sum(seconds):.2f} of the mean"
 
 
 def main() -> int:
@@ -41,8 +62,9 @@ def main() -> int:
             continue
         expected, summary = run(suite)
         print(f"{name}, plain: {summary}", flush=True)
-        for start in ("auto", "fork", "spawn"):
-            outcomes, summary = run(suite, "--warden", "-n2", f"--warden-start={start}")
+        for start in ("auto", "fork", "spawn", "shards"):
+            args = ("--warden", "-n2", f"--warden-start={start}")
+            outcomes, summary = run_shards(suite) if start == "shards" else run(suite, *args)
             print(f"{name}, {start}: {'same' if outcomes == expected else 'DIFFERENT'}: {summary}")
             for sign, only in (("-", expected - outcomes), ("+", outcomes - expected)):
                 for outcome in list(only)[:10]:

@@ -31,23 +31,16 @@ def set_up(*groups: str) -> None:
 
 def install() -> None:
     shutil.rmtree(WHEELS, ignore_errors=True)
-    module("maturin", "build", "-q", "--release", "--locked", "--out", WHEELS)
+    # Unoptimised, it builds in a third of the time, and checks for overflows.
+    module("maturin", "build", "-q", "--locked", "--out", WHEELS)
     module("pip", "install", "-q", "--force-reinstall", "--no-deps", *WHEELS.glob("*.whl"))
 
 
 def demo(args: list[str]) -> None:
     set_up("build")
     install()
-    command = [
-        PYTHON,
-        "-m",
-        "pytest",
-        "-pno:randomly",
-        "-pno:sugar",
-        "--warden",
-        "-n2",
-        "--timeout=2",
-    ]
+    plugins = ["--disable-plugin-autoload", "-pwarden"]
+    command = [PYTHON, "-m", "pytest", *plugins, "--warden", "-n2", "--timeout=2"]
     code = subprocess.run([*command, *args], cwd=ROOT / "examples/demo", check=False).returncode
     # The one failure, of the test that hangs, is what the demo is there to show.
     sys.exit(0 if code == 1 else 1)
