@@ -46,6 +46,9 @@ class Terminal:
         start, self._seen = self._seen, self.text.index(text, self._seen) + len(text)
         return self.text[start : self._seen]
 
+    def echoes(self):
+        return bool(termios.tcgetattr(self._screen)[3] & termios.ECHO)
+
     def type(self, keys):
         os.write(self._screen, keys.encode())
 

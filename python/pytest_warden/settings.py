@@ -96,8 +96,8 @@ class Settings:
 
 
 def count_workers(text: str) -> int:
-    if text in ("auto", "logical"):
-        return _native.physical_cpus() if text == "auto" else _native.logical_cpus()
+    if text.lower() in ("auto", "logical"):
+        return _native.physical_cpus() if text.lower() == "auto" else _native.logical_cpus()
     if text.endswith("%") and seconds(text[:-1]) > 0:
         count = max(1, int(_native.logical_cpus() * float(text[:-1]) / 100))
     else:
@@ -125,6 +125,8 @@ _SIZE = ("a size of at least 1M, such as 512M or 2G", _size)
 def read(config: pytest.Config, options: argparse.Namespace) -> Settings:
     """``options`` is ``known_args_namespace`` until the conftests load, then ``config.option``."""
     given = Sources(config, options)
+    if config.pluginmanager.has_plugin(debug_wishes.ONE_RUN):
+        vars(options).update(warden_watch=False, warden_ui=False, warden_debug=False)
     _refuse(options)
     timeouts = given.flag("--timeout"), env("PYTEST_TIMEOUT"), given.ini("timeout")
     timeout = first(SECONDS, *timeouts) or None

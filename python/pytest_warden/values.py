@@ -42,7 +42,7 @@ def _switch(text: str) -> bool:
 
 
 def one_of(*choices: str) -> Kind[str]:
-    return f"one of {', '.join(choices)}", lambda text: choices[choices.index(text)]
+    return f"one of {', '.join(choices)}", lambda text: choices[choices.index(text.lower())]
 
 
 SECONDS = ("a number of seconds, 0 or more", seconds)

@@ -98,25 +98,23 @@ def test_the_matrix_stops_seven_times_and_changes_neither_report_nor_coverage(
     assert "leaked" not in result.out
 
 
-def test_expected_failures_never_stop_and_unittest_is_not_yet_torn_down(project):
+def test_expected_failures_never_stop_and_unittest_keeps_its_order(project):
     project.tests("""
         import unittest
         @pytest.mark.xfail
         def test_xfail(): assert False
         def test_import(): pytest.importorskip("no_such_module")
         class Case(unittest.TestCase):
-            def setUp(self): self.open = True
-            def tearDown(self): self.open = False; note("down")
+            def setUp(self): self.addCleanup(note, "order", "cleanup")
+            def tearDown(self): note("order", "tearDown")
             def test_skips(self): self.skipTest("no")
             def test_fails(self): self.assertEqual(1, 2)
     """)
     run = project.start(*DEBUG)
     editor = Editor.attach(port_of(run), justMyCode=False)
-    assert [(editor.frames[0]["name"], editor.evaluate("self.open")) for _ in stops(editor)] == [
-        ("test_fails", "True")
-    ]
+    assert [editor.frames[0]["name"] for _ in stops(editor)] == ["test_fails"]
     run.wait().expect("1 failed, 2 skipped, 1 xfailed")
-    assert len(project.notes("down")) == 2
+    assert project.notes("order") == ["tearDown", "cleanup"] * 2
 
 
 def test_a_hang_is_inspected_before_the_kill_while_others_run_on(both):

@@ -52,8 +52,11 @@ def test_breakpoint_steps_and_gives_capture_back(project, capture):
     terminal.expect(PROMPT)
     terminal.type("until 6\n")
     terminal.expect(PROMPT)
+    terminal.type("!note('in'); [time.sleep(0.01) for _ in range(9999)]\n")
+    project.wait_for("in")
     terminal.type("\x03")
     terminal.expect("KeyboardInterrupt")
+    terminal.expect(PROMPT)
     terminal.type("p value\n")
     terminal.expect("42\n")
     terminal.type("c\n")
@@ -118,3 +121,19 @@ def test_a_forgotten_breakpoint_does_not_hang_a_run_that_nobody_watches(project)
     run = project.start("--warden-debug-hold=1", "--warden-grace=1", stdin=subprocess.PIPE)
     run.read_until("1 failed")
     run.wait().expect("1 failed", "Timeout")
+
+
+def test_a_run_that_is_ended_at_the_prompt_still_tears_down(project):
+    project.tests("""
+        @pytest.fixture
+        def resource():
+            yield
+            note("down")
+        def test_fails(resource): assert False
+    """)
+    terminal = Terminal(project, "--pdb")
+    terminal.expect(PROMPT)
+    terminal.run.process.terminate()
+    terminal.expect("1 failed")
+    assert terminal.echoes()
+    assert (terminal.wait().code, project.notes("down")) == (2, [True])

@@ -112,11 +112,13 @@ def test_secrets_are_masked_wherever_they_appear(project):
             copy, login = password, Login("ann", "in-a" + "-field")
             headers = {"Authorization": "in-a" + "-dict", "Accept": "json"}
             url, environ, tokens = "postgres://ann:in-a" + "-url@db/x", os.environ, ["a", "b"]
-            print(password, os.environ["DEPLOY_TOKEN"])
-            assert password == "other"
-    """)
-    shot = take(project)[1]["test_fails"]
-    for secret in ("hunter2222", "in-a-field", "in-a-dict", "in-a-url", "from-the-environment"):
+            secret_key, private_key = b"in-some" + b"-bytes", "line one\\nin-a" + "-second-line"
+            alias, token = private_key, "in-a" + "-long-one" * 20
+            print(password, os.environ["DEPLOY_TOKEN"], url, login, secret_key)
+            assert token == password
+    """).conftest("def pytest_addoption(parser): parser.addoption('--db-password')")
+    shot = take(project, "--db-password=in-a-flag")[1]["test_fails"]
+    for secret in ("hunter2222", "in-a-", "in-some-bytes", "from-the-environment"):
         assert secret not in json.dumps(shot)
     values = shot["frames"][0]["locals"]
     assert (values["password"], values["tokens"]) == ("***", "['a', 'b']")
@@ -134,7 +136,9 @@ def debug(project, *args):
 
 
 def test_debug_prints_the_first_failure_or_the_report(project):
-    project.env["PYTEST_ADDOPTS"] = "-pxdist -ppytest_cov -n2 --cov=. --cov-fail-under=100"
+    project.env["PYTEST_ADDOPTS"] = (
+        "-pxdist -ppytest_cov -n2 --cov=. --cov-fail-under=100 --warden-watch"
+    )
     project.tests("""
         def test_passes(): assert os.path.exists("pytest.ini")
         def test_first(): value = 7; assert False
@@ -168,3 +172,33 @@ def test_debug_finds_the_working_folder(project, files, folder):
         project.write(name, "")
     result = debug(project, "--dry-run", project.path / "a/b/c/test_it.py")
     assert result.out.startswith(f"cd {project.path / folder} && ")
+
+
+def test_doctests_and_waiting_coroutines_show_their_own_frames(project):
+    project.write(
+        "app.py",
+        '''
+        def divide(a, b):
+            """>>> divide(1, 0)"""
+            return a / b
+        def one():
+            """
+            >>> one()
+            2
+            """
+            return 1
+    ''',
+    ).conftest("""
+        import asyncio, inspect
+        def pytest_pyfunc_call(pyfuncitem): return asyncio.run(pyfuncitem.obj()) or True
+    """).tests("import asyncio\nasync def test_waits(): tries = 3; await asyncio.sleep(100)")
+    _, shots = take(project, "--doctest-modules", "--timeout=1")
+    assert (
+        shots["app.divide"]["exceptions"][0]["type"],
+        shots["app.divide"]["frames"][0]["locals"],
+    ) == (
+        "ZeroDivisionError",
+        {"a": "1", "b": "0"},
+    )
+    assert shots["app.one"]["exceptions"][0]["message"] == r"one() gave '1\n', not '2\n'"
+    assert shots["test_waits"]["frames"][0]["locals"] == {"tries": "3"}

@@ -25,6 +25,9 @@ SUITE = """
         except ValueError: pass
     def test_hangs(server): waiting = True; note("in"); hang()
     def test_crashes(): os.abort()
+    def test_breaks():
+        breakpoint()
+        pass
 """
 
 
@@ -78,6 +81,7 @@ def test_a_whole_session(project):
         assert (await call("evaluate", expression="[amount + n for n in (1,)]"))["value"] == "[4]"
         assert (await call("evaluate", expression="server.poll()", frame=1))["value"] == "None"
         assert "NameError" in (await call("evaluate", expression="nothing"))["error"]
+        assert "Failed" in (await call("evaluate", expression="pytest.fail()"))["error"]
         assert where(await call("step", direction="out"))[2:] == ("test_total", 14)
         failure = await call("resume")
         assert where(failure) == ("stopped", "failure", "test_total", 14)
@@ -105,6 +109,12 @@ def test_where_it_stops_is_a_choice(project):
         assert (await call("start", test="test_it.py::test_total", stop_on="never"))[
             "exit_code"
         ] == 1
+        assert where(await call("start", test="test_it.py::test_breaks"))[1:] == (
+            "breakpoint",
+            "test_breaks",
+            21,
+        )
+        assert where(await call("step"))[1:] == ("step", "test_breaks", 22)
         hung = await call("start", test="test_it.py::test_hangs", args=["--timeout=1"])
         assert where(hung)[:3] == ("stopped", "timeout", "hang")
         assert (await call("evaluate", expression="waiting", frame=1))["value"] == "True"

@@ -152,6 +152,11 @@ def test_a_package_is_imported_afresh_once_the_project_prepares_for_it(project, 
     watching = Watching(project)
     watching.next_run()
     watching.until_warm()
+    project.write(".vendor/heavy.py", "MODE = 'vendored'")
+    vendored = "sys.path.insert(0, '.vendor'); import heavy\ndef test_a(): assert heavy.MODE"
+    assert "1 passed" in watching.save("test_it.py", vendored).rpartition("session starts")[2]
+    watching.save("test_it.py", "import heavy\ndef test_a(): pass")
+    watching.until_warm()
     for mode in ("one", "two"):
         test = f"os.environ['MODE'] = {mode!r}; import heavy\ndef test_a(): assert heavy.MODE == {mode!r}"
         assert "1 passed" in watching.save("test_it.py", test).rpartition("session starts")[2]
@@ -180,3 +185,31 @@ def test_no_process_outlives_the_host(project, number):
     code = watching.run.wait(survivors=number == signal.SIGKILL).code
     assert code == (-number if number == signal.SIGKILL else 2)
     wait_until(lambda: project.survivors() == [])
+
+
+def test_code_that_the_run_writes_itself_starts_no_run(both):
+    both.write("version.py", "").write(".env", "A=1")
+    both.conftest("open('version.py', 'w').write(f'BUILT = {time.time()}')")
+    both.tests(
+        "def test_a(): open('.env', 'w').write('A=2'); time.sleep(0.3); open('.env', 'w').write('A=1')"
+    )
+    watching = Watching(both)
+    assert "1 passed" in watching.next_run()
+    output = watching.save("other.py", "")
+    assert ("1 passed" in output, output.count(" changed")) == (True, 1)
+    watching.quit(code=0)
+
+
+def test_project_code_outside_the_rootdir_is_watched(project):
+    project.write("../src/space/late.py", "VALUE = 1").write("../shared/__init__.py", "VALUE = 1")
+    (project.path / "shared").symlink_to("../shared")
+    project.write("pytest.ini", "[pytest]\npythonpath = ../src")
+    watching = Watching(
+        project.tests(
+            "def test_a(): import space.late, shared; assert space.late.VALUE == shared.VALUE"
+        )
+    )
+    assert "1 passed" in watching.next_run()
+    assert "assert 2 == 1" in watching.save("../src/space/late.py", "VALUE = 2")
+    assert "1 passed" in watching.save("../shared/__init__.py", "VALUE = 2")
+    watching.quit(code=0)

@@ -1,5 +1,5 @@
 //! The pool of workers on one machine. [`Engine`] is the controller's side of it, and [`Link`]
-//! is a worker's.
+//! is a worker's. On a cluster, an engine is a hub that leases tests to other machines' pools.
 
 mod board;
 mod cluster;

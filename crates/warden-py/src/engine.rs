@@ -99,7 +99,7 @@ impl Engine {
         self.command(Command::Hold(HoldCommand::InterruptBorrower));
     }
 
-    fn end_holds(&self) {
+    fn forbid_holds(&self) {
         self.command(Command::Hold(HoldCommand::NoMore));
     }
 

@@ -1,15 +1,16 @@
 //! The host's thread: it starts a run, cancels it for a newer one, and decides when to end.
 
 use std::collections::BTreeSet;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::net::TcpStream;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::Receiver;
 use std::sync::{Arc, Mutex};
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use serde::Serialize;
 use serde_json::json;
@@ -198,9 +199,16 @@ impl Session {
         Ok(())
     }
 
+    /// Runs add to this file the path of each file of code that they are about to write.
+    fn written(&self) -> PathBuf {
+        self.folder.path().join("written")
+    }
+
     fn look_at_files(&mut self) {
-        let running = self.run.is_some();
-        let saved = self.watcher.as_mut().map(|watcher| watcher.saved(running)).unwrap_or_default();
+        let (running, written) = (self.run.is_some(), self.written());
+        let Some(watcher) = &mut self.watcher else { return };
+        let written = String::from_utf8_lossy(&fs::read(written).unwrap_or_default()).into_owned();
+        let saved = watcher.saved(running, &written.split('\0').map(Path::new).collect());
         let Some(first) = saved.first() else { return };
         self.warmth.mind(&saved);
         let name =
@@ -211,7 +219,8 @@ impl Session {
         self.saved.extend(saved);
         if self.settings.watch {
             self.replace(Selection::default(), &reason);
-            if !running {
+            // Otherwise the run says it as it ends.
+            if self.run.as_ref().is_none_or(|run| run.feed.is_none()) {
                 say(&reason);
             }
         }
@@ -243,11 +252,18 @@ impl Session {
             "number": number,
             "selection": selection,
             "failed": failed,
+            "written": self.settings.watch.then(|| self.written().to_string_lossy().into_owned()),
             "saved": self.saved.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),
             "vetted": zygote.as_ref().map(|zygote| &zygote.learnt.vetted),
         });
         drop(board);
         fs::write(self.folder.path().join("order"), order.to_string())?;
+        // What the last run wrote has been judged, unless this one follows it at once.
+        File::options()
+            .create(true)
+            .write(true)
+            .truncate(self.settles_at.is_none())
+            .open(self.written())?;
         self.shared.change(|board| board.begin(selection.is_whole_suite()));
 
         let forked = zygote.as_ref().and_then(|zygote| zygote.nursery.start(None).ok());

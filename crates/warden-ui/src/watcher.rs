@@ -98,7 +98,11 @@ impl Watcher {
             let is_below = move |path: &Path| path.ancestors().any(|each| below.contains(each));
             let on_the_way = is_below.clone();
             let mut walk = WalkBuilder::new(root);
-            walk.hidden(false).parents(false).require_git(false).git_global(false);
+            walk.hidden(false)
+                .parents(false)
+                .require_git(false)
+                .git_global(false)
+                .follow_links(true);
             walk.filter_entry(move |e| {
                 (above.contains(e.path()) || on_the_way(e.path())) && is_wanted(e)
             });
@@ -132,7 +136,7 @@ impl Watcher {
     }
 
     /// The files that the user has saved or removed since the last call.
-    pub fn saved(&mut self, running: bool) -> Vec<PathBuf> {
+    pub fn saved(&mut self, running: bool, written_by_run: &BTreeSet<&Path>) -> Vec<PathBuf> {
         let (touched, doubtful) =
             (std::mem::take(&mut self.touched), std::mem::take(&mut self.doubtful));
         if touched.is_empty() {
@@ -152,7 +156,7 @@ impl Watcher {
             }
             // Counting what a run wrote would rerun for ever.
             let is_news = before != now || touched.contains(&path);
-            let is_edit = is_code(&path) && before != now;
+            let is_edit = is_code(&path) && before != now && !written_by_run.contains(&*path);
             if is_edit || (is_news && !within(&doubtful, &path)) {
                 saved.push(path.clone());
             }

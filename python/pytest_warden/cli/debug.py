@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from pytest_warden import _native, hosted
+from pytest_warden.debug import wishes
 from pytest_warden.private import debugging
 
 
@@ -28,7 +29,7 @@ def _plan(test: str, more: list[str], snapshots: Path) -> tuple[list[str], Path]
     folder = debugging.configured_root(file) or (with_conftest or [own])[-1]
     # With ./ in front, a name that starts with a hyphen is no flag.
     path = os.path.join(".", os.path.relpath(file, folder))
-    args = ["-p", "warden", "-p", "pytest_warden.debug.without_coverage", "--warden", "-n", "1"]
+    args = ["-p", "warden", "-p", wishes.ONE_RUN, "--warden", "-n", "1"]
     return [*args, f"--warden-snapshots={snapshots}", *more, f"{path}{colons}{name}"], folder
 
 
@@ -39,6 +40,7 @@ def run(test: str, more: list[str], dry_run: bool) -> int:
             join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
             print(f"{join(['cd', str(folder)])} && {join([sys.executable, '-m', 'pytest', *args])}")
             return 0
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         code, report = _native.run_hosted(
             hosted.root_keeper(folder), hosted.pytest_program(args, folder)
         )

@@ -41,7 +41,7 @@ class Signals:
     def _interrupt(self, number: int, _frame: object) -> None:
         # As in plain pytest, Ctrl-C belongs to pdb at its prompt, and under --pdb it opens one.
         if number != signal.SIGINT:
-            self._launch.engine.end_holds()
+            self._launch.engine.forbid_holds()
         elif self._display().is_lent:
             self._launch.engine.interrupt_borrower()
             return

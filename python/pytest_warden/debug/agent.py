@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_warden.controller.losses import read_evidence
-from pytest_warden.debug import album, frames, inspection, snapshot
+from pytest_warden.debug import album, frames, inspection, secrets, snapshot
 from pytest_warden.debug.stepping import Stepper
 from pytest_warden.door import Line
 from pytest_warden.private import capture
@@ -31,11 +31,13 @@ class Agent:
         self._one_at_a_time = threading.RLock()
         self._item: pytest.Item | None = None
         self._phase = "collect"
+        self._secrets: set[str] = set()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self) -> Generator[None, Any, Any]:
         if self._wishes["breakpoints"] or self._wishes["stop_on"] == "raises":
             self._stepper.install()
+        sys.breakpointhook = lambda *_, **__: self._stepper.break_in(sys._getframe(1))
         return (yield)
 
     @pytest.hookimpl(tryfirst=True)
@@ -58,11 +60,11 @@ class Agent:
     def pytest_exception_interact(self, node: Any, call: pytest.CallInfo[None]) -> None:
         wanted = self._wishes["stop_on"] != "never" and isinstance(node, pytest.Item)
         if wanted and call.excinfo and not self._worker.link.condemned():
-            self._stop("failure", call.excinfo.value, frames.of_traceback(call.excinfo.tb))
+            self._stop("failure", *frames.of_error(call.excinfo.value))
 
-    def pytest_warden_hung(self, frame: FrameType | None) -> None:
+    def pytest_warden_hung(self, item: pytest.Item, frame: FrameType | None) -> None:
         if self._wishes["stop_on"] != "never":
-            self._stop("timeout", None, frames.of_stack(frame))
+            self._stop("timeout", None, frames.of_hang(frame, item))
 
     def _stop_live(self, kind: str, frame: FrameType, error: BaseException | None) -> str:
         return self._stop(kind, error, frames.of_stack(frame))
@@ -93,19 +95,20 @@ class Agent:
 
     def _answer(self, question: dict[str, Any], shown: list[frames.Place]) -> dict[str, Any]:
         if question["do"] == "output":
-            taken: dict[str, Any] = {"exceptions": [], "frames": [], "secrets": []}
-            return dict(album.complete(taken, self._output())["output"])
+            return dict(secrets.scrub(album.cut(self._output()), self._secrets))
         if question["frame"] >= len(shown):
             return {"error": f"The frames are numbered from 0 to {len(shown) - 1}."}
         frame, _ = shown[question["frame"]]
-        return inspection.answer(question["do"], question["expression"], frame)
+        return inspection.answer(question["do"], question["expression"], frame, self._secrets)
 
     def _snapshot(
         self, kind: str, error: BaseException | None, places: list[frames.Place]
     ) -> dict[str, Any]:
         test = self._item.nodeid if self._item else self._worker.collecting
+        taken = snapshot.Camera(self._lens).take(error, places)
+        self._secrets.update(taken["secrets"])
         return album.complete(
-            snapshot.Camera(self._lens).take(error, places),
+            taken,
             self._output(),
             test=test,
             kind=kind,

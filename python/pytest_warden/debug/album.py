@@ -28,12 +28,16 @@ _LONGEST_TEXT = 64 << 10
 _NOT_FOR_A_RERUN = re.compile(r"--warden-(ui|watch|shard|cluster|snapshots|timings)")
 
 
+def cut(output: dict[str, str]) -> dict[str, str]:
+    return {kind: wire.plain(text, _LONGEST_TEXT) for kind, text in output.items()}
+
+
 def complete(taken: dict[str, Any], output: dict[str, str], **facts: object) -> dict[str, Any]:
     """``taken`` is from ``Camera.take``."""
     parts = {
         "exceptions": taken["exceptions"],
         "frames": taken["frames"],
-        "output": {kind: wire.plain(text, _LONGEST_TEXT) for kind, text in output.items()},
+        "output": cut(output),
     }
     return {
         "format": "pytest-warden snapshot",
@@ -53,6 +57,7 @@ def rerun_command(config: pytest.Config, nodeid: str) -> dict[str, Any]:
             dropped = "=" not in arg
         elif not is_value and arg not in paths and arg != "--":
             args.append(arg)
+    args = secrets.mask_arguments(args)
     file, colons, name = nodeid.partition("::")
     test = f"{config.rootpath / file}{colons}{name}"
     args = [sys.executable, "-m", "pytest", *["--warden"] * ("--warden" not in args), *args, test]

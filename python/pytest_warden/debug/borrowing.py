@@ -44,6 +44,13 @@ class Borrower:
             loan.callback(lambda: link.return_terminal(self._quit))
             key = run_folder.worker_file(link.folder, link.number, "terminal").read_bytes()
             lent = descriptors.take(wire.unpack(key))
+            if sys.platform != "win32" and os.isatty(lent[0]):
+                import termios
+
+                # Line editing that is broken into may leave the terminal without its echo.
+                modes = termios.tcgetattr(terminal := os.dup(lent[0]))
+                loan.callback(os.close, terminal)
+                loan.callback(termios.tcsetattr, terminal, termios.TCSANOW, modes)
             if not os.isatty(lent[0]):
                 # Nobody may be there to answer, and what is there may be meant for other prompts.
                 loan.enter_context(clock.stopped(self._worker.input["debug"]["hold"]))

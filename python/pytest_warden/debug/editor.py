@@ -72,11 +72,11 @@ class Holder:
 
     def _hold(self, title: str, error: BaseException, places: list[frames.Place]) -> None:
         link = self._worker.link
-        if link.interrupted():
+        if link.interrupted() or not places:
             return
         # Left on, a library's frames would be the ones that the editor opens.
-        last = self._lens.focus(places)[-1:]
-        places = places[: max(i for i, p in enumerate(places) if [p] == last) + 1] if last else []
+        last = self._lens.focus(places)[-1]
+        places = places[: max(at for at, place in enumerate(places) if place == last) + 1]
         shown = (type(error), error, frames.as_traceback(places))
         with self._worker.clock.stopped():
             if self._lasting and self._debugpy.is_client_connected():
@@ -94,12 +94,11 @@ class Holder:
         if isinstance(node, pytest.Item) and call.excinfo and not self._worker.link.condemned():
             self._worker.loop.send_unlogged()
             what = "failed" if call.when == "call" else f"had an error in {call.when}"
-            places = frames.of_traceback(call.excinfo.tb)
-            self._hold(f"{node.nodeid} {what}", call.excinfo.value, places)
+            self._hold(f"{node.nodeid} {what}", *frames.of_error(call.excinfo.value))
 
     def pytest_warden_hung(self, item: pytest.Item, frame: FrameType | None) -> None:
         error = Timeout("the test has passed its deadline")
-        self._hold(f"{item.nodeid} timed out", error, frames.of_stack(frame))
+        self._hold(f"{item.nodeid} timed out", error, frames.of_hang(frame, item))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection(self) -> Generator[None, Any, Any]:
@@ -111,17 +110,6 @@ class Holder:
                 else:
                     line.close()
         return (yield)
-
-    @pytest.hookimpl(wrapper=True, trylast=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
-        """With this option, pytest puts unittest's ``tearDown`` off until after the stop."""
-        __tracebackhide__ = True
-        option = item.config.option
-        former, option.usepdb = getattr(option, "usepdb", False), True
-        try:
-            return (yield)
-        finally:
-            option.usepdb = former
 
     def pytest_unconfigure(self) -> None:
         if self._lasting:

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 import traceback
 from types import FrameType, TracebackType
+from typing import Any
+
+import pytest
 
 from pytest_warden.worker.culprits import Culprits, package
+from pytest_warden.worker.interrupts import task_frames
 
 # A frame, with the line that matters in it. A frame that has ended stands at its last line.
 Place = tuple[FrameType, int]
@@ -25,6 +30,29 @@ def of_stack(frame: FrameType | None) -> list[Place]:
             places.append((frame, frame.f_lineno or 0))
         frame = frame.f_back
     return places[::-1]
+
+
+def of_hang(frame: FrameType | None, item: pytest.Item) -> list[Place]:
+    """An async test that waits is on no stack: that has only its event loop."""
+    own = getattr(inspect.unwrap(getattr(item, "function", item)), "__code__", None)  # type: ignore[arg-type]
+    stack = of_stack(frame)
+    if all(each.f_code is not own for each, _ in stack):
+        for _, waiting in task_frames():
+            if any(each.f_code is own for each in waiting):
+                return [(each, each.f_lineno or 0) for each in waiting]
+    return stack
+
+
+def of_error(error: BaseException) -> tuple[BaseException, list[Place]]:
+    """doctest wraps what an example raises, and gives no message for a wrong value."""
+    if type(error).__module__ in ("doctest", "_pytest.doctest"):
+        failure: Any = getattr(error, "failures", [error])[0]
+        if hasattr(failure, "exc_info"):
+            return failure.exc_info[1], of_traceback(failure.exc_info[2])
+        if hasattr(failure, "got"):
+            source, want = failure.example.source.strip(), failure.example.want
+            return AssertionError(f"{source} gave {failure.got!r}, not {want!r}"), []
+    return error, of_traceback(error.__traceback__)
 
 
 def as_traceback(places: list[Place]) -> TracebackType | None:

@@ -15,7 +15,8 @@ _LONGEST = 10_000
 _MEMBERS = 100
 
 
-def answer(verb: str, expression: str, frame: FrameType) -> dict[str, Any]:
+def answer(verb: str, expression: str, frame: FrameType, known: set[str]) -> dict[str, Any]:
+    """``known`` holds the secrets that have been seen so far."""
     shower = reprs.Reprs()
     with shower.guarded():
         try:
@@ -23,7 +24,7 @@ def answer(verb: str, expression: str, frame: FrameType) -> dict[str, Any]:
             found = shower.within(SECONDS, lambda: _first_members(verb, expression, value))
         except reprs.Overdue:
             return {"error": f"It did not return within {SECONDS:g} seconds."}
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             return {"error": "".join(traceback.format_exception_only(error)).strip()}
     shower = reprs.Reprs()
     with shower.guarded():
@@ -35,7 +36,7 @@ def answer(verb: str, expression: str, frame: FrameType) -> dict[str, Any]:
                 for key, path, member in found[:_MEMBERS]
             ]
             result["has_more"] = len(found) > _MEMBERS
-    scrubbed: dict[str, Any] = secrets.scrub(result, shower.seen_secrets)
+    scrubbed: dict[str, Any] = secrets.scrub(result, shower.seen_secrets | known)
     return scrubbed
 
 

@@ -97,8 +97,8 @@ class Reprs(reprlib.Repr):
 
     def _hides(self, name: object, value: object) -> bool:
         hides = secrets.is_secret(name) and type(value) not in (type(None), bool)
-        if hides and type(value) is str:
-            self.seen_secrets.add(value)
+        if hides and isinstance(value, (str, bytes)) and type(value) in (str, bytes):
+            self.seen_secrets.add(value if isinstance(value, str) else repr(value)[2:-1])
         return hides
 
     def repr1(self, x: Any, level: int) -> str:

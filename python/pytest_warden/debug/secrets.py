@@ -19,6 +19,8 @@ _PAIR = re.compile(
     re.IGNORECASE,
 )
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,200}:)[^/\s@]{1,200}@")
+# As pytest shows a long text in an assertion.
+_SHORTENED = re.compile(r"""(?<=['"])([^'"]{4,400}?)\.\.\.([^'"]{4,400})(?=['"])""")
 # A shorter value would match all over the place.
 _SHORTEST = 6
 
@@ -31,18 +33,37 @@ def mask_pairs(text: str) -> str:
     return _URL_PASSWORD.sub(rf"\1{MASK}@", _PAIR.sub(rf"\1'{MASK}'", text))
 
 
+def mask_arguments(args: list[str]) -> list[str]:
+    masked = []
+    for before, arg in zip(["", *args], args, strict=False):
+        flag, equals, _ = arg.partition("=")
+        if equals and flag.startswith("--") and is_secret(flag):
+            arg = f"{flag}={MASK}"
+        elif before.startswith("--") and "=" not in before and is_secret(before) and arg[:1] != "-":
+            arg = MASK
+        masked.append(mask_pairs(arg))
+    return masked
+
+
 def scrub(value: Any, known: Iterable[str]) -> Any:
     """Masks the secrets that were seen, and the environment's, wherever else they appear."""
     secrets = {*known, *(value for name, value in os.environ.items() if is_secret(name))}
-    ordered = sorted((s for s in secrets if len(s) >= _SHORTEST), key=len, reverse=True)
+    forms = {form for s in secrets for form in (s, repr(s)[1:-1], *s.splitlines())}
+    ordered = sorted((form for form in forms if len(form) >= _SHORTEST), key=len, reverse=True)
+
+    def mask_shortened(found: re.Match[str]) -> str:
+        is_one = any(s.startswith(found[1]) and s.endswith(found[2]) for s in ordered)
+        return MASK if is_one else found[0]
 
     def clean(part: Any) -> Any:
         if isinstance(part, dict):
             return {key: clean(member) for key, member in part.items()}
         if isinstance(part, list):
             return [clean(member) for member in part]
-        for secret in ordered if isinstance(part, str) else ():
+        if not isinstance(part, str):
+            return part
+        for secret in ordered:
             part = part.replace(secret, MASK)
-        return part
+        return mask_pairs(_SHORTENED.sub(mask_shortened, part))
 
     return clean(value)

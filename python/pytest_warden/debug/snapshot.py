@@ -101,8 +101,8 @@ class Photographer:
             self._worker.tell("snapshot", (when, Camera(self._lens).take(error, places)))
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_warden_hung(self, frame: FrameType | None) -> None:
-        self._send("hung", None, frames.of_stack(frame))
+    def pytest_warden_hung(self, item: pytest.Item, frame: FrameType | None) -> None:
+        self._send("hung", None, frames.of_hang(frame, item))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -110,7 +110,7 @@ class Photographer:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if report.failed and call.excinfo and not self._worker.link.condemned():
-            self._send(call.when, call.excinfo.value, frames.of_traceback(call.excinfo.tb))
+            self._send(call.when, *frames.of_error(call.excinfo.value))
         return report
 
     def pytest_exception_interact(self, call: pytest.CallInfo[None]) -> None:
@@ -119,5 +119,4 @@ class Photographer:
             # pytest wraps an import error in one of its own, which has no frame of the project's.
             if isinstance(error, pytest.Collector.CollectError) and error.__cause__:
                 error = error.__cause__
-            where = frames.of_traceback(error.__traceback__)
-            self._send(f"collect {self._worker.collecting}", error, where)
+            self._send(f"collect {self._worker.collecting}", *frames.of_error(error))

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from pytest_warden.debug.frames import Lens
+from pytest_warden.debug.frames import Lens, of_stack
 
 _FLOW_CONTROL = (StopIteration, StopAsyncIteration, GeneratorExit)
 
@@ -66,6 +66,13 @@ class Stepper:
     def _stop_at(self, kind: str, frame: FrameType, error: BaseException | None = None) -> None:
         self._how = self._stop(kind, frame, error)
         self._from, self._thread = frame, threading.get_ident()
+
+    def break_in(self, frame: FrameType) -> None:
+        """For ``breakpoint()``, before which nothing need have been traced."""
+        self._stop_at("breakpoint", frame)
+        self.install()
+        for each, _ in of_stack(frame):
+            each.f_trace = self._trace
 
     def forget_step(self) -> None:
         self._how, self._from = "resume", None

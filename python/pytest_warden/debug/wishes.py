@@ -15,6 +15,7 @@ from pytest_warden.values import PORT, SECONDS, SWITCH, Sources, first
 
 # Set by the MCP server, to JSON that says where to stop and whom to call.
 AGENT = "PYTEST_WARDEN_AGENT"
+ONE_RUN = "pytest_warden.debug.one_run"
 _PORT = 5678
 _HOLD = 300.0
 

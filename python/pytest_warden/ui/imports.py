@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
+from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_warden.private import hooks, rewriting
@@ -14,6 +16,12 @@ if TYPE_CHECKING:
     from pytest_warden.worker.session import Worker
 
 _NOT_THE_PROJECTS = ("PYTEST_", "COV_CORE_", "COVERAGE_")
+
+
+def _is_shadowed(name: str, file: str) -> bool:
+    """Whether the path, as the project has left it, leads to another module of this name."""
+    spec = PathFinder.find_spec(name)
+    return bool(spec and spec.origin and spec.origin != file)
 
 
 class Imports:
@@ -37,6 +45,13 @@ class Imports:
             self._changes.append(ascii(args[0]))
             self._before_changes = self._before_changes or list(sys.modules)
 
+    def _is_the_projects(self, folder: str) -> bool:
+        is_other = self._config.rootpath.is_relative_to(folder) or Path(folder).is_relative_to(
+            sys.prefix
+        )
+        module = os.path.join(folder, "module.py")
+        return os.path.isdir(folder) and not is_other and self._kind(module) == "project"
+
     def pytest_collection_finish(self) -> None:
         self._stop_listening()
         config, files = self._config, {}
@@ -49,16 +64,16 @@ class Imports:
         # pytest rewrites these as it imports them, and coverage must see its sources imported.
         watched = [*rewriting.marked(config), *plugins, *config.getoption("cov_source", ())]
         barred = {str(name).partition(".")[0] for name in watched} & installed
-        own = {
-            os.path.dirname(file)
-            for name, file in files.items()
-            if "." not in name and self._kind(file) == "project" and name != "pytest_warden"
+        barred |= {
+            name for name in installed if "." not in name and _is_shadowed(name, files[name])
         }
+        homes = {os.path.dirname(file) for name, file in files.items() if "." not in name}
+        folders = {os.path.abspath(folder) for folder in (*homes, *sys.path)}
         learnt = {
             "modules": [name for name in self._before_changes or files if name in installed],
             "barred": sorted(barred - {"_pytest", "pytest", "pluggy", "pytest_warden"}),
             "environment": self._changes,
             "vetted": sorted(plugins & installed),
-            "folders": sorted(folder for folder in own if not folder.endswith("-packages")),
+            "folders": sorted(filter(self._is_the_projects, folders)),
         }
         self._worker.tell("imports", learnt)

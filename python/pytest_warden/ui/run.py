@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from pytest_warden import _native, descriptors, hosted
-from pytest_warden.ui import order
+from pytest_warden.ui import order, writes
 
 
 def run_cold() -> None:
@@ -40,6 +40,8 @@ def _run() -> None:
     for saved in given["run"]["saved"]:
         _forget_bytecode(saved)
     importlib.invalidate_caches()
+    if given["run"]["written"]:
+        writes.report_to(given["run"]["written"])
     debug = ["--warden-debug-from-start"] * given["run"]["selection"]["debug"]
     sys.argv[1:] = [*debug, *(os.fsdecode(bytes.fromhex(arg)) for arg in given["args"])]
     hosted.run_pytest()

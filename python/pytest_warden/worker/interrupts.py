@@ -27,6 +27,7 @@ class Interrupts:
         self.on_condemned: Callable[[FrameType | None], None] = lambda _: None
         # While the worker has the terminal, the signal is the user's Ctrl-C.
         self.is_at_prompt = False
+        self._has_timed_out = False
         self._stacks = stacks
         self._handled: tuple[bool, bool] | None = None
         windows = sys.platform == "win32"
@@ -39,8 +40,12 @@ class Interrupts:
         is_repeat, self._handled = any(reason) and reason == self._handled, reason
         if is_repeat and not self.is_at_prompt:
             return
-        if is_repeat or not self.link.condemned():
+        if self.is_at_prompt and not is_repeat and self.link.interrupted():
+            # pdb would swallow a KeyboardInterrupt.
+            pytest.exit("the run was stopped at a pdb prompt")
+        if is_repeat or self._has_timed_out or not self.link.condemned():
             raise KeyboardInterrupt
+        self._has_timed_out = True
         self._stacks.write("".join(_thread_names()) + "".join(_task_stacks()))
         self.on_condemned(frame)
         raise Timeout("Timeout: interrupted by pytest-warden")
@@ -51,8 +56,8 @@ def _thread_names() -> Iterator[str]:
         yield f"Name {thread.ident or 0:#x} {thread.name!r}\n"
 
 
-def _task_stacks() -> Iterator[str]:
-    """In faulthandler's form. A suspended coroutine is on no thread's stack."""
+def task_frames() -> Iterator[tuple[str, list[FrameType]]]:
+    """Each task's name and frames, outermost first. A suspended one is on no thread's stack."""
     tasks: Any = sys.modules.get("asyncio.tasks")
     events: Any = sys.modules.get("asyncio.events")
     loop = tasks and events._get_running_loop()
@@ -61,7 +66,13 @@ def _task_stacks() -> Iterator[str]:
         while frame := getattr(awaited, "cr_frame", None):
             frames.append(frame)
             awaited = awaited.cr_await
-        yield f"Task {task.get_name()!r} (most recent call first):\n"
+        yield task.get_name(), frames
+
+
+def _task_stacks() -> Iterator[str]:
+    """In faulthandler's form."""
+    for name, frames in task_frames():
+        yield f"Task {name!r} (most recent call first):\n"
         for frame in reversed(frames):
             code = frame.f_code
             yield f'  File "{code.co_filename}", line {frame.f_lineno} in {code.co_name}\n'

@@ -94,8 +94,10 @@ class Worker:
 
     def _follow_order(self) -> None:
         if given := order.current():
-            from pytest_warden.ui import imports, selection
+            from pytest_warden.ui import imports, selection, writes
 
+            if given["run"]["written"]:
+                writes.report_to(given["run"]["written"])
             # A pytest run inside a test is not the host's.
             del os.environ[order.VARIABLE]
             self.config.pluginmanager.register(selection.Selection(self.config, given["run"]))

@@ -99,7 +99,7 @@ impl Pool {
 
     fn end_session(&mut self, limit: Duration) {
         self.events.push(Event::SessionTimeout);
-        self.end_holds(true);
+        self.forbid_holds();
         self.board.stop();
         for index in self.alive() {
             if self.workers[index].running.is_some() {

@@ -93,7 +93,7 @@ impl Pool {
             HoldMessage::WantTerminal => worker.reply(&Reply::Finish),
             HoldMessage::ReturnTerminal { quit } => {
                 if quit {
-                    self.holds.over = true;
+                    self.forbid_holds();
                     self.refuse_borrowers();
                 }
                 self.pass_terminal_on(index);
@@ -123,7 +123,7 @@ impl Pool {
                     worker.order(Order::Interrupt(worker.sweep.clone()));
                 }
             }
-            HoldCommand::NoMore => self.end_holds(true),
+            HoldCommand::NoMore => self.forbid_holds(),
         }
         self.mark_holds();
     }
@@ -133,13 +133,19 @@ impl Pool {
         !self.holds.over && worker.life == Life::Alive && worker.exit.is_none()
     }
 
-    /// Starts every clock again. With `for_good`, none can be stopped after that.
-    pub(super) fn end_holds(&mut self, for_good: bool) {
-        self.holds.over |= for_good;
+    /// From here on no clock can be stopped.
+    pub(super) fn forbid_holds(&mut self) {
+        self.holds.over = true;
+    }
+
+    /// Starts every clock again, and returns the workers that a debugger held.
+    pub(super) fn end_holds(&mut self) -> Vec<usize> {
         self.refuse_borrowers();
+        let held = self.alive().filter(|&index| self.workers[index].is_debugged()).collect();
         for index in self.alive() {
             self.workers[index].start_clock(self.clock.now());
         }
+        held
     }
 
     fn refuse_borrowers(&mut self) {

@@ -150,7 +150,7 @@ impl Pool {
             Command::Interrupt => self.interrupt(),
             Command::Abort { reason } => {
                 self.events.push(Event::Aborted { reason });
-                self.end_holds(true);
+                self.forbid_holds();
                 self.interrupt();
             }
             Command::Hold(command) => self.obey_hold(command),

@@ -59,21 +59,23 @@ impl Pool {
 
     pub(super) fn interrupt(&mut self) {
         self.board.stop();
-        self.end_holds(false);
+        let held = self.end_holds();
         let now = self.clock.now();
         for index in self.alive() {
             let worker = &mut self.workers[index];
-            if worker.fault.is_some() || worker.exit.is_some() || worker.board.interrupted() {
+            let is_ending = worker.fault.is_some() && !held.contains(&index);
+            if is_ending || worker.exit.is_some() || worker.board.interrupted() {
                 continue;
             }
             worker.board.interrupt();
-            worker.timer = Some(match worker.board.phase() {
-                Phase::Collect | Phase::Setup | Phase::Call => {
-                    worker.order(Order::Interrupt(worker.sweep.clone()));
-                    (now + ANSWER_TIME, Timer::Repeat)
-                }
-                // It is already doing what an interrupt would make it do.
-                _ => (now.saturating_add(self.settings.grace), Timer::Grace),
+            // In any other phase it is already doing what an interrupt would make it do.
+            let is_busy =
+                matches!(worker.board.phase(), Phase::Collect | Phase::Setup | Phase::Call);
+            worker.timer = Some(if is_busy || held.contains(&index) {
+                worker.order(Order::Interrupt(worker.sweep.clone()));
+                (now + ANSWER_TIME, Timer::Repeat)
+            } else {
+                (now.saturating_add(self.settings.grace), Timer::Grace)
             });
         }
     }

@@ -1,4 +1,6 @@
-"""A plugin for runs of one test, in which ``--cov-fail-under`` would fail a test that passes.
+"""Loaded by ``pytest-warden debug`` and ``mcp``. With it, the settings ask for no host or editor.
+
+It turns coverage off, because ``--cov-fail-under`` would fail a test that passes.
 
 PYTEST_DONT_REWRITE
 """
