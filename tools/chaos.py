@@ -8,6 +8,7 @@ survive, and a bystander must be untouched. Linux only.
 import argparse
 import collections
 import contextlib
+import ctypes
 import os
 import random
 import signal
@@ -22,6 +23,8 @@ import timing
 
 LIMIT = 120
 INTERRUPTED = 2
+# Some builds of Python, such as conda-forge's, have no function for this system call.
+PIDFD_SEND_SIGNAL = 424
 HEAD = """\
 import ctypes, os, subprocess, time, pytest
 @pytest.fixture(scope="session", autouse=True)
@@ -75,11 +78,11 @@ def kill_one(controller: int, rng: random.Random) -> bool:
         victim = rng.choice(
             [p for p in pids if b"sleep" not in Path(f"/proc/{p}/comm").read_bytes()]
         )
-        handle = os.pidfd_open(victim)
+        handle = os.open(f"/proc/{victim}", os.O_RDONLY)
         try:
             if victim in timing.descendants(controller):
-                signal.pidfd_send_signal(handle, signal.SIGKILL)
-                return True
+                send = ctypes.CDLL(None).syscall
+                return send(PIDFD_SEND_SIGNAL, handle, signal.SIGKILL, None, 0) == 0
         finally:
             os.close(handle)
     return False
