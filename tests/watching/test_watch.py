@@ -146,6 +146,22 @@ def test_installed_packages_stay_imported_until_they_change(project, installed):
     watching.quit(code=1)
 
 
+def test_a_module_named_like_a_test_keeps_its_package_cold_only_if_collected(project, installed):
+    site = project.path.parent / "site-packages"
+    (site / "_rank_test.py").write_text("")
+    installed("import _rank_test")
+    (site / "suite").mkdir()
+    (site / "suite/__init__.py").write_text("from . import checks")
+    (site / "suite/checks.py").write_text("def test_b(): assert 1 + 1 == 3")
+    project.tests("import heavy\ndef test_a(): pass")
+    project.write("pytest.ini", "[pytest]\npython_files = test_*.py *_test.py checks.py")
+    watching = Watching(project, "test_it.py", "--pyargs", "suite")
+    watching.next_run()
+    watching.until_warm()
+    assert "assert (1 + 1) == 3" in watching.save("other.py", "")
+    watching.quit(code=1)
+
+
 def test_a_package_is_imported_afresh_once_the_project_prepares_for_it(project, installed):
     installed("MODE = os.environ.get('MODE')")
     project.tests("import heavy\ndef test_a(): pass")

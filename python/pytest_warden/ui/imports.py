@@ -13,6 +13,8 @@ from pytest_warden.worker import audit
 from pytest_warden.worker.culprits import Culprits, package
 
 if TYPE_CHECKING:
+    import pytest
+
     from pytest_warden.worker.session import Worker
 
 _NOT_THE_PROJECTS = ("PYTEST_", "COV_CORE_", "COVERAGE_")
@@ -29,6 +31,7 @@ class Imports:
         self._worker, self._config = worker, worker.config
         self._kind = Culprits(str(worker.config.rootpath)).kind
         self._changes: list[str] = []
+        self._collected: set[str] = set()
         # A package may read the environment as it is imported, so later ones are left cold.
         self._before_changes: list[str] | None = None
         self._stop_listening = audit.listen(self._audit)
@@ -52,6 +55,9 @@ class Imports:
         module = os.path.join(folder, "module.py")
         return os.path.isdir(folder) and not is_other and self._kind(module) == "project"
 
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        self._collected.add(str(collector.path))
+
     def pytest_collection_finish(self) -> None:
         self._stop_listening()
         config, files = self._config, {}
@@ -63,6 +69,7 @@ class Imports:
         plugins = {hooks.package_of(plugin) for plugin in config.pluginmanager.get_plugins()}
         # pytest rewrites these as it imports them, and coverage must see its sources imported.
         watched = [*rewriting.marked(config), *plugins, *config.getoption("cov_source", ())]
+        watched += [name for name, file in files.items() if file in self._collected]
         barred = {str(name).partition(".")[0] for name in watched} & installed
         barred |= {
             name for name in installed if "." not in name and _is_shadowed(name, files[name])

@@ -68,7 +68,9 @@ def _imports_cleanly(modules: list[str], barred: list[str]) -> bool:
                 importlib.import_module(module)
         except BaseException:
             return False
-    added, kind = [name for name in sys.modules if name not in before], Culprits(os.getcwd()).kind
+    added = [name for name in sys.modules if name not in before]
+    # Libraries have modules that are named like tests. Those with collected tests are barred.
+    kind = Culprits(os.getcwd()).kind_by_place
     return not (
         raised
         or any(name.partition(".")[0] in barred for name in added)

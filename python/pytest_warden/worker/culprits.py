@@ -29,11 +29,16 @@ class Culprits:
         self.kind = functools.cache(self._classify)
 
     def _classify(self, path: str) -> str:
+        kind = self.kind_by_place(path)
+        # --pyargs runs tests from among the installed packages.
+        is_test = kind == "library" and _TEST_FILE.fullmatch(os.path.basename(path))
+        return "project" if is_test else kind
+
+    def kind_by_place(self, path: str) -> str:
         if installed := _INSTALLED.search(path):
-            # tox installs the project itself, and --pyargs runs tests from there.
+            # tox installs the project itself.
             homes = (os.path.join(self._rootdir, src, installed[1]) for src in ("", "src"))
-            own = _TEST_FILE.fullmatch(os.path.basename(path)) or any(map(os.path.isdir, homes))
-            return "project" if own else "library"
+            return "project" if any(map(os.path.isdir, homes)) else "library"
         return "python" if path.startswith((_STANDARD_LIBRARY, "<")) else "project"
 
     def _frames(self) -> Iterator[tuple[FrameType, str]]:
