@@ -217,15 +217,15 @@ def test_code_that_the_run_writes_itself_starts_no_run(both):
 
 
 def test_project_code_outside_the_rootdir_is_watched(project):
-    project.write("../src/space/late.py", "VALUE = 1").write("../shared/__init__.py", "VALUE = 1")
-    (project.path / "shared").symlink_to("../shared")
+    project.write("../src/space/late.py", "VALUE = 1").write("../common/__init__.py", "VALUE = 1")
+    (project.path / "common").symlink_to("../common")
     project.write("pytest.ini", "[pytest]\npythonpath = ../src")
     watching = Watching(
         project.tests(
-            "def test_a(): import space.late, shared; assert space.late.VALUE == shared.VALUE"
+            "def test_a(): import space.late, common; assert space.late.VALUE == common.VALUE"
         )
     )
     assert "1 passed" in watching.next_run()
     assert "assert 2 == 1" in watching.save("../src/space/late.py", "VALUE = 2")
-    assert "1 passed" in watching.save("../shared/__init__.py", "VALUE = 2")
+    assert "1 passed" in watching.save("../common/__init__.py", "VALUE = 2")
     watching.quit(code=0)
