@@ -15,7 +15,7 @@ mod settings;
 mod view;
 
 pub use board::{Phase, Ticket};
-pub use cluster::{Letter, NodeCommand, NodeNews, project_files, serve_as_node};
+pub use cluster::{Letter, NodeCommand, NodeNews, is_environment, project_files, serve_as_node};
 pub use engine::{Command, Engine, HoldCommand, Remote, Verdict};
 pub use event::{Cause, Event, Leak, Loss, Stream};
 pub use link::{Claim, Link};

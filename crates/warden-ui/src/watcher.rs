@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use ignore::{DirEntry, WalkBuilder};
 use notify::event::ModifyKind;
 use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
+use warden_engine::is_environment;
 
 const CONFIGURATION: [&str; 9] = [
     "pytest.ini",
@@ -34,9 +35,8 @@ fn is_code(path: &Path) -> bool {
 
 fn is_wanted(entry: &DirEntry) -> bool {
     let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
-    let is_environment = || ["pyvenv.cfg", "conda-meta"].iter().any(|n| path.join(n).exists());
     if entry.file_type().is_some_and(|kind| kind.is_dir()) {
-        !name.starts_with('.') && !NOT_SOURCE.contains(&&*name) && !is_environment()
+        !name.starts_with('.') && !NOT_SOURCE.contains(&&*name) && !is_environment(path)
     } else {
         is_configuration(path) || !(name.starts_with(['.', '#']) || name.ends_with('~'))
     }

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-import shlex
 import signal
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -14,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from pytest_warden import _native, hosted
-from pytest_warden.debug import wishes
+from pytest_warden.debug import album, wishes
 from pytest_warden.private import debugging
 
 
@@ -37,8 +35,8 @@ def run(test: str, more: list[str], dry_run: bool) -> int:
     with tempfile.TemporaryDirectory(prefix="pytest-warden-") as snapshots:
         args, folder = _plan(test, ["-x", *more], Path(snapshots))
         if dry_run:
-            join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-            print(f"{join(['cd', str(folder)])} && {join([sys.executable, '-m', 'pytest', *args])}")
+            commands = ["cd", str(folder)], [sys.executable, "-m", "pytest", *args]
+            print(" && ".join(map(album.shell_line, commands)))
             return 0
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         code, report = _native.run_hosted(

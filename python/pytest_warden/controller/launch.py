@@ -150,9 +150,14 @@ class Launch:
         }
 
 
-def worker_command(folder: Path) -> list[str]:
+def python_command(code: str) -> list[str]:
+    """With the flags of this interpreter."""
     flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-    return [sys.executable, *flags, "-c", _WORKER, str(folder / run_folder.INVOCATION)]
+    return [sys.executable, *flags, "-c", code]
+
+
+def worker_command(folder: Path) -> list[str]:
+    return [*python_command(_WORKER), str(folder / run_folder.INVOCATION)]
 
 
 def path_before_pytest(config: pytest.Config) -> list[str]:

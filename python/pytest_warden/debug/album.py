@@ -48,6 +48,10 @@ def complete(taken: dict[str, Any], output: dict[str, str], **facts: object) -> 
     }
 
 
+def shell_line(args: list[str]) -> str:
+    return subprocess.list2cmdline(args) if sys.platform == "win32" else shlex.join(args)
+
+
 def rerun_command(config: pytest.Config, nodeid: str) -> dict[str, Any]:
     given, paths = config.invocation_params, config.getoption("file_or_dir")
     args, dropped = [], False
@@ -61,8 +65,7 @@ def rerun_command(config: pytest.Config, nodeid: str) -> dict[str, Any]:
     file, colons, name = nodeid.partition("::")
     test = f"{config.rootpath / file}{colons}{name}"
     args = [sys.executable, "-m", "pytest", *["--warden"] * ("--warden" not in args), *args, test]
-    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    return {"folder": str(given.dir), "args": args, "command": join(args)}
+    return {"folder": str(given.dir), "args": args, "command": shell_line(args)}
 
 
 class Album:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import json
 import os
 import signal
-import subprocess
 import sys
 from typing import NoReturn
 
 import pytest
 
 from pytest_warden import _native, descriptors, hosted
-from pytest_warden.controller.launch import path_before_pytest
+from pytest_warden.controller.launch import path_before_pytest, python_command
 from pytest_warden.settings import Settings
 
 # How soon a signal is seen.
@@ -23,10 +22,9 @@ def serve(config: pytest.Config, settings: Settings) -> NoReturn:
     given, port = config.invocation_params, settings.page_port
 
     def program(function: str) -> hosted.Program:
-        flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
         path = f"import sys; sys.path[:] = {path_before_pytest(config)!a}"
         code = f"{path}; from pytest_warden.ui.run import {function}; {function}()"
-        return [sys.executable, *flags, "-c", code], list(os.environ.items()), given.dir
+        return python_command(code), list(os.environ.items()), given.dir
 
     plugins = [f"-p{plugin}" for plugin in given.plugins or () if isinstance(plugin, str)]
     address, secret = descriptors.offer([0, 1, 2])

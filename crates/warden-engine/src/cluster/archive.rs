@@ -6,14 +6,17 @@ use ignore::{DirEntry, WalkBuilder};
 
 const LEFT_OUT: [&str; 5] = [".git", ".hg", "__pycache__", ".pytest_cache", ".pytest_warden"];
 
+/// Whether the folder is a virtual environment, or conda's.
+pub fn is_environment(folder: &Path) -> bool {
+    ["pyvenv.cfg", "conda-meta"].iter().any(|name| folder.join(name).exists())
+}
+
 /// All that git would not ignore, hidden files and empty folders too, but no virtual environment.
 pub fn project_files(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     // Above a repository, or without one, an ignore file is about something else.
     let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
     let is_wanted = |entry: &DirEntry| {
-        let is_environment =
-            ["pyvenv.cfg", "conda-meta"].iter().any(|n| entry.path().join(n).exists());
-        !is_environment && !LEFT_OUT.iter().any(|name| entry.file_name() == *name)
+        !is_environment(entry.path()) && !LEFT_OUT.iter().any(|name| entry.file_name() == *name)
     };
     let mut walk = WalkBuilder::new(root);
     walk.hidden(false).ignore(false).follow_links(true).filter_entry(is_wanted);

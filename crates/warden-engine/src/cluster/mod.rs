@@ -9,7 +9,7 @@ mod node;
 mod relaying;
 mod wire;
 
-pub use archive::project_files;
+pub use archive::{is_environment, project_files};
 pub(crate) use hub::Hub;
 pub use node::serve_as_node;
 pub use wire::{Letter, NodeCommand, NodeNews};
