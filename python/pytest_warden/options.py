@@ -108,6 +108,8 @@ def add_poolwatch(parser: pytest.Parser) -> None:
 def add_own(parser: pytest.Parser) -> None:
     group = parser.getgroup("warden", "supervised parallel runs")
     group.addoption("--warden", action="store_true", help="Run in supervised worker processes.")
+    text = "Run without warden, whatever other flags and settings say."
+    group.addoption("--no-warden", action="store_true", help=text)
     for name, (metavar, text) in OWN.items():
         _add_setting(parser, f"warden-{name}", metavar, text)
     text = "Turn this plugin off in the workers alone."

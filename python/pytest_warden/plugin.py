@@ -29,7 +29,8 @@ def pytest_load_initial_conftests(
         # Or a flag's value would be taken for a path in which to look for conftests.
         private.parse_again(early_config, args)
     known = early_config.known_args_namespace
-    if known.warden or any(getattr(known, name) for name in options.IMPLYING):
+    asked = known.warden or any(getattr(known, name) for name in options.IMPLYING)
+    if asked and not known.no_warden:
         from pytest_warden import startup
 
         args.insert(0, "--warden")
@@ -48,6 +49,8 @@ def pytest_load_initial_conftests(
 @pytest.hookimpl(trylast=True)
 def pytest_configure(config: pytest.Config) -> None:
     options.add_markers(config)
+    if config.option.no_warden:
+        config.option.warden = False
     if config.getoption("warden") and not hasattr(config.hook, "pytest_warden_note"):
         raise pytest.UsageError(
             "--warden needs pytest-warden to load before the conftests: let pytest load it by "

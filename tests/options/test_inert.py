@@ -1,5 +1,9 @@
 """Without --warden the run is plain pytest's."""
 
+import os
+
+import pytest
+
 
 def test_neither_the_extension_nor_the_runner_is_loaded(project):
     project.tests("""
@@ -43,3 +47,12 @@ def test_a_conftests_own_timeout_option_still_works(project):
             assert (pytestconfig.getoption("timeout"), pytestconfig.getini("timeout")) == ("long", [])
     """)
     assert "--warden" not in project.plain("--timeout=long").expect("1 passed").out
+
+
+@pytest.mark.parametrize("flags", ["--warden --timeout=5", "--warden-shard=2/2", "--warden-watch"])
+def test_no_warden_beats_every_flag_that_asks_for_it(project, flags):
+    project.write("pytest.ini", f"[pytest]\naddopts = {flags}\ntimeout = 5")
+    project.tests("def test_parent(): note('parent', os.getppid())")
+    project.plain("--no-warden", "--warden").expect("1 passed")
+    assert project.notes("parent") == [os.getpid()]
+    assert not (project.path / ".pytest_warden").exists()
