@@ -89,7 +89,7 @@ impl Schedule {
     pub fn unfeed(&mut self, now: f64) -> Vec<TestIndex> {
         let mut tests: Vec<_> = self.shared.drain(..).flatten().collect();
         for slot in 0..self.places.len() {
-            let offer = offer(&self.suite, &self.costs, self.busy(slot, now), HashSet::new());
+            let offer = offer(&self.suite, &self.costs, self.busy(slot, now), HashSet::new(), 0.0);
             if let Some(offer) = offer.filter(|offer| offer.finish > WORTH_SENDING) {
                 tests.extend(self.places[slot].queue.split_off(offer.cut));
             }
@@ -138,6 +138,18 @@ impl Schedule {
 
     /// The slot's next test. Its worker may still be tearing down the one before.
     pub fn next(&mut self, slot: Slot, now: f64) -> Answer {
+        self.answer(slot, now, false)
+    }
+
+    /// The slot's next test, for a worker that has only just started the one before.
+    ///
+    /// That worker cannot wait for a chance to help another, so the answer is [`Answer::Wait`] only
+    /// while a lane or a hub may still bring the slot work.
+    pub fn next_ahead(&mut self, slot: Slot, now: f64) -> Answer {
+        self.answer(slot, now, true)
+    }
+
+    fn answer(&mut self, slot: Slot, now: f64, ahead: bool) -> Answer {
         self.places[slot].state = State::Open;
         if self.places[slot].bound.is_empty() && !self.continues_group(slot) {
             self.enter_lane(slot);
@@ -145,14 +157,14 @@ impl Schedule {
         if self.places[slot].bound.is_empty() && self.places[slot].queue.is_empty() {
             match self.shared.pop_front() {
                 Some(batch) => self.places[slot].queue = batch.into(),
-                None => self.take_over(slot, now),
+                None => self.take_over(slot, now, ahead),
             }
         }
         let place = &mut self.places[slot];
         if let Some(test) = place.bound.pop_front().or_else(|| place.queue.pop_front()) {
             place.handed.push_back(test);
             Answer::Run(test)
-        } else if self.may_get_work(slot) {
+        } else if self.awaits_work(slot) || (!ahead && self.may_take_over(slot)) {
             Answer::Wait
         } else {
             self.places[slot].state = State::Closed;
@@ -186,11 +198,12 @@ impl Schedule {
     pub fn lose(&mut self, slot: Slot, running: bool) -> usize {
         self.recall(slot, self.places[slot].handed.len() - usize::from(running));
         let place = &mut self.places[slot];
-        if place.state == State::Open {
+        let unstarted = place.bound.len() + place.queue.len();
+        if place.state == State::Open || unstarted > 0 {
             place.state = State::Starting;
         }
         place.lasting.clear();
-        place.bound.len() + place.queue.len()
+        unstarted
     }
 
     /// Decides the test that was running when the slot's worker was lost.
@@ -208,7 +221,8 @@ impl Schedule {
     pub fn wants_worker(&self, slot: Slot) -> bool {
         let place = &self.places[slot];
         let planned = !place.bound.is_empty() || !place.queue.is_empty() || !self.shared.is_empty();
-        place.state != State::Closed && (planned || self.may_get_work(slot))
+        place.state != State::Closed
+            && (planned || self.awaits_work(slot) || self.may_take_over(slot))
     }
 
     /// No worker will come to the slot. Returns the tests that go down with it.
@@ -360,22 +374,26 @@ impl Schedule {
         }
     }
 
-    fn take_over(&mut self, slot: Slot, now: f64) {
+    fn take_over(&mut self, slot: Slot, now: f64, ahead: bool) {
+        let delay = if ahead { self.delay(slot, now) } else { 0.0 };
         let offers = self.others(slot).filter_map(|(other, _)| {
             let busy = self.busy(other, now);
-            Some((other, offer(&self.suite, &self.costs, busy, self.fixtures_up(slot))?))
+            Some((other, offer(&self.suite, &self.costs, busy, self.fixtures_up(slot), delay)?))
         });
         if let Some((other, offer)) = offers.max_by(|a, b| a.1.finish.total_cmp(&b.1.finish)) {
             self.places[slot].queue = self.places[other].queue.split_off(offer.cut);
         }
     }
 
-    fn may_get_work(&self, slot: Slot) -> bool {
+    /// Whether a lane or a hub may still bring the slot work.
+    fn awaits_work(&self, slot: Slot) -> bool {
         // Serial tests fall to the last worker left, so the others need not wait for them.
         let last = self.others(slot).all(|(_, place)| place.state == State::Closed);
         let awaited = |lane: &Lane| lane.only.map_or(last || !lane.serial, |only| only == slot);
-        self.is_fed
-            || self.lanes.iter().any(awaited)
-            || self.others(slot).any(|(other, place)| place.queue.len() > self.kept(other))
+        self.is_fed || self.lanes.iter().any(awaited)
+    }
+
+    fn may_take_over(&self, slot: Slot) -> bool {
+        self.others(slot).any(|(other, place)| place.queue.len() > self.kept(other))
     }
 }

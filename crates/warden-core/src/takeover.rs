@@ -31,6 +31,7 @@ pub fn offer(
     costs: &Costs,
     busy: Busy,
     idle_fixtures: HashSet<usize>,
+    idle_delay: f64,
 ) -> Option<Offer> {
     let mut stays = Bill::new(suite, costs, busy.fixtures);
     let mut before = Vec::with_capacity(busy.queue.len());
@@ -49,7 +50,7 @@ pub fn offer(
         }
         let (rest, rest_fixtures) = before[cut];
         let repeated = (moves.fixtures + rest_fixtures - stays.fixtures).max(0.0);
-        let end = rest.max(moves.total()) + repeated * MARGIN;
+        let end = rest.max(idle_delay + moves.total()) + repeated * MARGIN;
         if end < best.0 {
             best = (end, Some(cut));
         }

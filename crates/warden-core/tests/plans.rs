@@ -62,3 +62,30 @@ fn a_module_is_split_only_once_that_beats_setting_it_up_again() {
     assert_eq!(schedule.next(1, 0.1), Answer::Wait);
     assert_eq!(schedule.next(1, 5.0), Answer::Run(1), "the first test has overrun by far");
 }
+
+#[test]
+fn a_worker_that_asks_ahead_takes_nothing_that_it_would_reach_later_than_the_owner() {
+    let (suite, costs) = suite(&[&[5.0], &[0.1, 0.1, 0.1]], Some(0.001));
+    let mut schedule = Schedule::new(suite, costs, 2, Strategy::LongestFirst);
+    for slot in 0..2 {
+        schedule.next(slot, 0.0);
+        schedule.start(slot, 0.0);
+    }
+    assert_eq!(schedule.next_ahead(0, 0.0), Answer::Finish);
+}
+
+#[test]
+fn a_dismissed_slot_wants_a_worker_for_a_test_that_was_lost() {
+    for running in [false, true] {
+        let (suite, costs) = suite(&[&[0.1]], None);
+        let mut schedule = Schedule::new(suite, costs, 1, Strategy::LongestFirst);
+        assert_eq!(schedule.next(0, 0.0), Answer::Run(0));
+        assert_eq!(schedule.next_ahead(0, 0.0), Answer::Finish);
+        schedule.lose(0, running);
+        if running {
+            schedule.settle(0, true);
+        }
+        assert!(schedule.wants_worker(0));
+        assert_eq!(schedule.next(0, 1.0), Answer::Run(0));
+    }
+}

@@ -16,6 +16,8 @@ enum Act {
     Step,
     /// Claims the next test while the present one is still tearing down.
     Claim,
+    /// Claims the next test while the present one has still to run.
+    ClaimAhead,
     Lease,
     Kill {
         again: bool,
@@ -51,7 +53,7 @@ impl Run {
         }
     }
 
-    fn claim(&mut self, slot: usize) {
+    fn claim(&mut self, slot: usize, ahead: bool) {
         let worker = &mut self.workers[slot];
         worker.claimed = worker.claimed.or_else(|| worker.leased.pop_front());
         if worker.claimed.is_some() || worker.finished {
@@ -60,7 +62,9 @@ impl Run {
         if self.schedule.looks_elsewhere(slot) {
             self.recall();
         }
-        match self.schedule.next(slot, self.now) {
+        let ahead = ahead && self.workers[slot].running.is_some();
+        let ask = if ahead { Schedule::next_ahead } else { Schedule::next };
+        match ask(&mut self.schedule, slot, self.now) {
             Answer::Run(test) => self.workers[slot].claimed = Some(test),
             Answer::Wait => {}
             Answer::Finish => self.workers[slot].finished = true,
@@ -73,7 +77,7 @@ impl Run {
             self.results.push(test);
             return;
         }
-        self.claim(slot);
+        self.claim(slot, false);
         let Some(index) = self.workers[slot].claimed.take() else { return };
         assert_eq!(self.schedule.start(slot, self.now), Some(index));
         let test = &self.suite.tests[index];
@@ -111,7 +115,8 @@ impl Run {
         let worker = &mut self.workers[slot];
         match act {
             Act::Step => self.step(slot),
-            Act::Claim => self.claim(slot),
+            Act::Claim => self.claim(slot, false),
+            Act::ClaimAhead => self.claim(slot, true),
             Act::Lease => worker.leased.extend((0..3).map_while(|_| self.schedule.lease(slot))),
             Act::Kill { .. } if worker.finished && worker.running.is_none() => {}
             Act::Kill { again } => self.kill(slot, again),
@@ -139,6 +144,7 @@ fn act() -> impl Strategy<Value = Act> {
     prop_oneof![
         12 => Just(Act::Step),
         4 => Just(Act::Claim),
+        4 => Just(Act::ClaimAhead),
         4 => Just(Act::Lease),
         2 => any::<bool>().prop_map(|again| Act::Kill { again }),
         1 => any::<usize>().prop_map(Act::Pin),
