@@ -319,7 +319,9 @@ impl Schedule {
             return;
         }
         let taken: HashSet<usize> = (self.others(slot))
-            .flat_map(|(_, place)| place.handed.iter().take(2).chain(place.bound.front()))
+            .flat_map(|(_, place)| {
+                place.handed.iter().take(2).chain(place.bound.front()).chain(place.bound.back())
+            })
             .filter_map(|&test| self.locks[test].as_deref())
             .flatten()
             .copied()
