@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from pytest_warden.check import command as check
 from pytest_warden.cli import debug, merge
+from pytest_warden.values import seconds
 
 _REPORTS = {
     "--junitxml": "a JUnit file",
@@ -20,6 +22,11 @@ _REPORTS = {
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("pytest-warden", description="Tools beside `pytest --warden`.")
     commands = parser.add_subparsers(dest="command", required=True)
+    text = "Run the suite plainly and under warden, and list the tests whose outcomes differ."
+    usage = "%(prog)s [--hang-limit SECONDS] [-- pytest args]"
+    both = commands.add_parser("check", help=text, description=text, usage=usage)
+    text = "Kill a run that reports nothing for this long. 0 means never."
+    both.add_argument("--hang-limit", type=seconds, metavar="SECONDS", help=text)
     text = "Run until the first failure, and print its snapshot as JSON."
     usage = "%(prog)s [--dry-run] FILE[::TEST] [-- pytest args]"
     one = commands.add_parser("debug", help=text, description=text, usage=usage)
@@ -42,6 +49,8 @@ def main() -> int:
     split = args.index("--") if "--" in args else len(args)
     options, for_pytest = _parser().parse_args(args[:split]), args[split + 1 :]
     try:
+        if options.command == "check":
+            return check.run(for_pytest, options.hang_limit)
         if options.command == "debug":
             return debug.run(options.test, for_pytest, options.dry_run)
         if options.command == "merge":

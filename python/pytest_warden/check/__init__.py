@@ -1,0 +1,1 @@
+"""``pytest-warden check``: the tests whose outcomes under warden are not plain pytest's."""
