@@ -1,5 +1,7 @@
 //! What a worker collected, reduced to what scheduling needs.
 
+use std::collections::{HashMap, HashSet};
+
 use serde::{Deserialize, Serialize};
 
 use crate::TestIndex;
@@ -45,9 +47,10 @@ pub struct Fixture {
 /// How far the plan may depart from the collection's order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
+    /// Files may run in any order. Each worker runs the tests of one file in order.
     #[default]
     Free,
-    /// pytest's order spares set-ups that span files, so each worker keeps to it.
+    /// Each worker runs all its tests in order: a plugin may rely on that, or it spares set-ups.
     WithinWorker,
     /// The user asked for this order, so work is handed out front to back.
     Requested,
@@ -56,6 +59,24 @@ pub enum Order {
 impl Collection {
     pub fn fixtures_of(&self, test: TestIndex) -> &[usize] {
         &self.fixture_sets[self.tests[test].fixture_set]
+    }
+
+    /// The test's fixtures that are torn down before its worker ends.
+    pub fn transient_fixtures_of(&self, test: TestIndex) -> impl Iterator<Item = usize> {
+        self.fixtures_of(test).iter().copied().filter(|&fixture| !self.fixtures[fixture].lasting)
+    }
+
+    /// Whether each worker must keep the order across files too. Reads every test.
+    ///
+    /// Files are not independent if they are interleaved, or if a group spans them.
+    pub fn is_ordered(&self) -> bool {
+        let (mut files, mut file_of_group) = (HashSet::new(), HashMap::new());
+        let spans_files = |test: &Test| {
+            test.group.is_some_and(|g| *file_of_group.entry(g).or_insert(test.file) != test.file)
+        };
+        self.order != Order::Free
+            || self.tests.chunk_by(|a, b| a.file == b.file).any(|run| !files.insert(run[0].file))
+            || self.tests.iter().any(spans_files)
     }
 
     /// Whether the two tests must run on the same worker.

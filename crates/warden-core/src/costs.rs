@@ -81,10 +81,18 @@ impl Costs {
 
     /// The test's own time, without the set-up of fixtures wider than a function.
     pub fn test(&self, suite: &Collection, test: TestIndex) -> f64 {
+        self.tests[test].unwrap_or_else(|| self.guess(Some(suite.tests[test].file)))
+    }
+
+    /// The test's own time in history.
+    pub fn recorded(&self, test: TestIndex) -> Option<f64> {
         self.tests[test]
-            .or_else(|| self.files[suite.tests[test].file].get())
-            .or_else(|| self.overall.get())
-            .unwrap_or(UNKNOWN_SECONDS)
+    }
+
+    /// The time of a test without history, from its file's other tests or else from all.
+    pub fn guess(&self, file: Option<usize>) -> f64 {
+        let in_file = file.and_then(|file| self.files[file].get());
+        in_file.or_else(|| self.overall.get()).unwrap_or(UNKNOWN_SECONDS)
     }
 
     /// The time of an average test, once there has been one.
@@ -130,6 +138,12 @@ impl<'a> Bill<'a> {
             if self.paid.insert(fixture) {
                 self.fixtures += self.costs.fixture(self.suite, fixture);
             }
+        }
+    }
+
+    pub fn add_all<'t>(&mut self, tests: impl IntoIterator<Item = &'t TestIndex>) {
+        for &test in tests {
+            self.add(test);
         }
     }
 

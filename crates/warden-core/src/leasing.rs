@@ -4,12 +4,13 @@
 //! that all nodes finish together.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use crate::TestIndex;
-use crate::collection::{Collection, Order};
+use crate::collection::Collection;
 use crate::costs::{Bill, Costs};
-use crate::plan::{Lane, Unit, divide};
+use crate::plan::lanes::{Lane, take_unit};
+use crate::plan::{Unit, divide};
 
 /// A batch is this part of what is left for each worker, within the next two bounds.
 const SHARE: f64 = 1.0 / 6.0;
@@ -47,6 +48,7 @@ struct Load {
 pub struct Leasing {
     suite: Collection,
     costs: Costs,
+    is_ordered: bool,
     free: VecDeque<Unit>,
     free_tests: usize,
     lanes: VecDeque<Lane>,
@@ -63,13 +65,22 @@ pub struct Leasing {
 impl Leasing {
     pub fn new(suite: Collection, costs: Costs) -> Self {
         let (mut free, lanes) = divide(&suite, 0..suite.tests.len());
-        if suite.order == Order::Free {
-            let seconds = |unit: &Unit| unit.iter().map(|&t| costs.test(&suite, t)).sum::<f64>();
-            // The sort is stable, so all but the long ones keep to their files.
-            let long = |unit: &Unit| Some(seconds(unit)).filter(|&s| s > LONGEST).unwrap_or(0.0);
-            free.sort_by(|a, b| long(b).total_cmp(&long(a)));
+        let is_ordered = suite.is_ordered();
+        if !is_ordered {
+            let file = |unit: &Unit| suite.tests[unit[0]].file;
+            let mut longest = HashMap::new();
+            for unit in &free {
+                let seconds: f64 = unit.iter().map(|&test| costs.test(&suite, test)).sum();
+                if seconds > *longest.get(&file(unit)).unwrap_or(&LONGEST) {
+                    longest.insert(file(unit), seconds);
+                }
+            }
+            // Files with a long test go first. The sort is stable, so each file keeps its order.
+            let key = |unit: &Unit| longest.get(&file(unit)).copied().unwrap_or(0.0);
+            free.sort_by(|a, b| key(b).total_cmp(&key(a)));
         }
         Self {
+            is_ordered,
             free_tests: free.iter().map(Vec::len).sum(),
             free: free.into(),
             lanes,
@@ -143,15 +154,12 @@ impl Leasing {
     fn take_from_lane(&mut self) -> Option<(Unit, Vec<usize>)> {
         let is_quiet = self.free.is_empty() && self.batches.is_empty();
         let alone = is_quiet && self.lanes.iter().all(|lane| lane.serial);
-        let is_open = |lane: &Lane| {
-            (alone || !lane.serial) && !lane.locks.iter().any(|lock| self.held_locks.contains(lock))
-        };
-        let at = self.lanes.iter().position(is_open)?;
-        let taken = (self.lanes[at].units.pop_front()?, self.lanes[at].locks.clone());
-        if self.lanes[at].units.is_empty() {
-            self.lanes.remove(at);
-        }
-        Some(taken)
+        let upcoming = self.free.front().filter(|_| self.is_ordered).map(|unit| unit[0]);
+        take_unit(&mut self.lanes, |lane| {
+            (alone || !lane.serial)
+                && upcoming.is_none_or(|test| lane.precedes(test))
+                && !lane.locks.iter().any(|lock| self.held_locks.contains(lock))
+        })
     }
 
     fn take_free(&mut self) -> Vec<TestIndex> {
@@ -210,6 +218,7 @@ impl Leasing {
     /// These tests will not run where they were sent.
     pub fn take_back(&mut self, mut tests: Vec<TestIndex>) {
         tests.retain(|&test| self.release(test));
+        tests.sort_unstable();
         let (free, lanes) = divide(&self.suite, tests.into_iter());
         self.free_tests += free.iter().map(Vec::len).sum::<usize>();
         free.into_iter().rev().for_each(|unit| self.free.push_front(unit));

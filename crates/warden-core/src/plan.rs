@@ -1,20 +1,29 @@
 //! The first division of the tests among the workers.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+pub(crate) mod lanes;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
+use self::lanes::{Lane, separate};
+use crate::TestIndex;
 use crate::collection::{Collection, Order};
 use crate::costs::{Bill, Costs};
-use crate::{Slot, TestIndex};
+use crate::takeover::NOTICEABLE;
 
 /// Chunks for each worker when the user names no size.
 const DEFAULT_CHUNKS: usize = 4;
 
-/// A test is planned apart from its file once it takes this part of one worker's share...
+/// A file goes ahead of the others once it takes this part of one worker's share...
 const LONG_SHARE: f64 = 0.01;
 /// ...and this long. Moving shorter ones would shuffle the suite for no gain.
 const LONG_SECONDS: f64 = 0.02;
+/// A file that exceeds one worker's share by no more than this part is left whole.
+const TOLERATED_SHARE: f64 = 0.05;
+/// Where a file is split, a test that takes this part of a share is planned by itself.
+const APART_SHARE: f64 = 0.125;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Strategy {
@@ -27,22 +36,15 @@ pub enum Strategy {
 /// Tests that no worker may split: a group, or one test.
 pub type Unit = Vec<TestIndex>;
 
-/// Units that share a condition for starting. They belong to no worker until they start.
-#[derive(Debug, Default)]
-pub struct Lane {
-    pub locks: Vec<usize>,
-    pub serial: bool,
-    /// Set when other workers collected these tests differently.
-    pub only: Option<Slot>,
-    pub units: VecDeque<Unit>,
-}
-
 #[derive(Debug, Default)]
 pub struct Plan {
-    /// One for each worker that has something to do.
-    pub queues: Vec<VecDeque<TestIndex>>,
-    pub shared: VecDeque<Vec<TestIndex>>,
-    pub lanes: VecDeque<Lane>,
+    /// The tests of each worker that has something to do, in collection order.
+    pub queues: Vec<Vec<TestIndex>>,
+    /// Batches for whichever worker comes to them first.
+    pub shared: Vec<Vec<TestIndex>>,
+    /// Files that a worker runs ahead of its others, in this order.
+    pub leading_files: Vec<usize>,
+    pub(crate) lanes: VecDeque<Lane>,
 }
 
 pub fn plan(suite: &Collection, costs: &Costs, workers: usize, strategy: Strategy) -> Plan {
@@ -55,27 +57,31 @@ pub fn plan(suite: &Collection, costs: &Costs, workers: usize, strategy: Strateg
     let useful = free.len() + lanes.iter().filter(|lane| !lane.serial).count();
     let workers = workers.min(useful).max(1);
 
-    let mut shared = VecDeque::new();
+    let mut leading_files = Vec::new();
     let mut queues = match strategy {
         Strategy::Chunks(size) => {
             let size = size.unwrap_or(suite.tests.len().div_ceil(workers * DEFAULT_CHUNKS));
-            shared = batches(free, |batch, _| batch.len() < size).into();
-            Vec::new()
+            chunks(free, size)
         }
-        Strategy::LongestFirst if suite.order == Order::Requested => {
-            let size = suite.tests.len().div_ceil(workers);
-            shared = batches(free, |batch, unit| {
-                let (first, next) = (&suite.tests[batch[0]], &suite.tests[unit[0]]);
-                first.file == next.file && !first.placed && !next.placed && batch.len() < size
-            })
-            .into();
-            Vec::new()
+        Strategy::LongestFirst if costs.has_history() && suite.order != Order::Requested => {
+            let (parts, share) = parts_by_duration(suite, costs, free, workers);
+            if !suite.is_ordered() {
+                leading_files = long_files(suite, &parts, share);
+            }
+            deal(parts, workers)
         }
-        Strategy::LongestFirst if costs.has_history() => longest_first(suite, costs, free, workers),
-        Strategy::LongestFirst => split(free, workers, |unit| unit.len() as f64),
+        // A worker never goes back in an ordered suite, so all advance through one shared queue.
+        Strategy::LongestFirst if suite.is_ordered() => files(suite, &free, workers),
+        Strategy::LongestFirst => {
+            split(files(suite, &free, workers), workers, |file| file.len() as f64)
+        }
     };
-    queues.resize_with(workers, || shared.pop_front().unwrap_or_default());
-    Plan { queues: queues.into_iter().map(VecDeque::from).collect(), shared, lanes }
+    for queue in &mut queues {
+        queue.sort_unstable();
+    }
+    let shared = queues.split_off(workers.min(queues.len()));
+    queues.resize_with(workers, Vec::new);
+    Plan { queues, shared, leading_files, lanes }
 }
 
 /// These tests as units that may start at any time, and lanes for the others.
@@ -83,9 +89,7 @@ pub(crate) fn divide(
     suite: &Collection,
     tests: impl Iterator<Item = TestIndex>,
 ) -> (Vec<Unit>, VecDeque<Lane>) {
-    let is_free = |unit: &Unit| !is_serial(suite, unit) && locks(suite, unit).is_empty();
-    let (free, constrained) = units(suite, tests).into_iter().partition(is_free);
-    (free, lanes(suite, constrained))
+    separate(suite, units(suite, tests))
 }
 
 /// Each unit is at the position of its first test.
@@ -103,42 +107,38 @@ fn units(suite: &Collection, tests: impl Iterator<Item = TestIndex>) -> Vec<Unit
     units
 }
 
-fn is_serial(suite: &Collection, unit: &[TestIndex]) -> bool {
-    unit.iter().any(|&test| suite.tests[test].serial)
-}
-
-fn locks(suite: &Collection, unit: &[TestIndex]) -> Vec<usize> {
-    let mut locks: Vec<_> = unit.iter().flat_map(|&t| &suite.tests[t].locks).copied().collect();
-    locks.sort_unstable();
-    locks.dedup();
-    locks
-}
-
-fn lanes(suite: &Collection, units: Vec<Unit>) -> VecDeque<Lane> {
-    let mut lanes = VecDeque::<Lane>::new();
-    let mut known = HashMap::new();
+fn chunks(units: Vec<Unit>, size: usize) -> Vec<Vec<TestIndex>> {
+    let mut chunks: Vec<Vec<TestIndex>> = Vec::new();
     for unit in units {
-        let serial = is_serial(suite, &unit);
-        let locks = if serial { Vec::new() } else { locks(suite, &unit) };
-        let at = *known.entry(locks.clone()).or_insert_with(|| {
-            lanes.push_back(Lane { locks, serial, ..Lane::default() });
-            lanes.len() - 1
-        });
-        lanes[at].units.push_back(unit);
-    }
-    lanes
-}
-
-/// Joins neighbouring units for as long as `fits` allows.
-fn batches(units: Vec<Unit>, fits: impl Fn(&[TestIndex], &Unit) -> bool) -> Vec<Vec<TestIndex>> {
-    let mut batches: Vec<Vec<TestIndex>> = Vec::new();
-    for unit in units {
-        match batches.last_mut() {
-            Some(batch) if fits(batch, &unit) => batch.extend(unit),
-            _ => batches.push(unit),
+        match chunks.last_mut() {
+            Some(chunk) if chunk.len() < size => chunk.extend(unit),
+            _ => chunks.push(unit),
         }
     }
-    batches
+    chunks
+}
+
+/// A batch for each file, or for neighbouring files that share a set-up, and for each placed test.
+/// Batches are divided only until there is one for each worker.
+fn files(suite: &Collection, units: &[Unit], workers: usize) -> Vec<Vec<TestIndex>> {
+    let same_file = |a: &Unit, b: &Unit| suite.tests[a[0]].file == suite.tests[b[0]].file;
+    let belong_together = |a: &Unit, b: &Unit| {
+        let is_shared = |fixture| suite.fixtures_of(b[0]).contains(&fixture);
+        let is_placed = suite.tests[a[0]].placed || suite.tests[b[0]].placed;
+        !is_placed && (same_file(a, b) || suite.transient_fixtures_of(a[0]).any(is_shared))
+    };
+    let mut batches: Vec<_> = units.chunk_by(belong_together).map(<[Unit]>::to_vec).collect();
+    while batches.len() < workers {
+        let largest = batches.iter_mut().min_by_key(|batch| Reverse(batch.len()));
+        let Some(batch) = largest.filter(|batch| batch.len() > 1) else { break };
+        // The second file or test, because a worker can go on to help only with what comes later.
+        let mut lengths = batch.chunk_by(same_file).map(<[Unit]>::len);
+        let (start, length) = lengths.next().zip(lengths.next()).unwrap_or((1, 1));
+        let seed = batch.drain(start..start + length).collect();
+        batches.push(seed);
+    }
+    batches.sort_by_key(|batch| batch[0][0]);
+    batches.into_iter().map(|batch| batch.concat()).collect()
 }
 
 /// Cuts the units, in order, into at most `parts` parts of about equal weight.
@@ -165,61 +165,74 @@ pub(crate) fn split(
     cut
 }
 
-fn longest_first(
+/// Tests of one file that are planned for one worker.
+struct Part {
+    seconds: f64,
+    tests: Vec<TestIndex>,
+}
+
+/// Whole files, and parts of those that are too long for one worker, longest first.
+/// Also returns one worker's share of the seconds.
+fn parts_by_duration(
     suite: &Collection,
     costs: &Costs,
     units: Vec<Unit>,
     workers: usize,
-) -> Vec<Vec<TestIndex>> {
-    // Every worker pays for the lasting fixtures, wherever the cuts fall.
-    let passing = |fixture: &usize| !suite.fixtures[*fixture].lasting;
+) -> (Vec<Part>, f64) {
     let bill = |tests: &[TestIndex]| {
-        let used = tests.iter().flat_map(|&test| suite.fixtures_of(test));
-        let lasting: HashSet<_> = used.filter(|fixture| !passing(fixture)).copied().collect();
-        let mut bill = Bill::new(suite, costs, lasting);
-        for &test in tests {
-            bill.add(test);
-        }
+        // Every worker pays for the lasting fixtures, wherever the cuts fall.
+        let used = tests.iter().flat_map(|&test| suite.fixtures_of(test)).copied();
+        let mut bill =
+            Bill::new(suite, costs, used.filter(|&f| suite.fixtures[f].lasting).collect());
+        bill.add_all(tests);
         bill
     };
-    let own = |unit: &[TestIndex]| unit.iter().map(|&test| costs.test(suite, test)).sum::<f64>();
-    let share = bill(&units.concat()).total() / workers as f64;
-    let long = (share * LONG_SHARE).max(LONG_SECONDS);
-    let apart = |unit: &[TestIndex]| {
-        own(unit) >= long && !unit.iter().flat_map(|&test| suite.fixtures_of(test)).any(passing)
-    };
-
-    let mut runs = Vec::new();
-    let mut files: Vec<Vec<Unit>> = Vec::new();
+    let own = |unit: &Unit| unit.iter().map(|&test| costs.test(suite, test)).sum::<f64>();
+    let mut files = BTreeMap::<usize, Vec<Unit>>::new();
     for unit in units {
-        let file = suite.tests[unit[0]].file;
-        match files.last_mut() {
-            _ if apart(&unit) => runs.push(unit),
-            Some(last) if suite.tests[last[0][0]].file == file => last.push(unit),
-            _ => files.push(vec![unit]),
-        }
+        files.entry(suite.tests[unit[0]].file).or_default().push(unit);
     }
-    for file in files {
-        let whole = bill(&file.concat());
-        // A part must be worth its own set-up, and a file a little over its share is left whole.
-        let wanted = (whole.total() / share - 0.25).ceil().min(whole.tests / whole.fixtures);
-        runs.extend(split(file, (wanted as usize).clamp(1, workers), |unit| own(unit)));
-    }
+    let share =
+        files.values().map(|file| bill(&file.concat()).total()).sum::<f64>() / workers as f64;
 
-    let mut runs: Vec<_> = runs.into_iter().map(|run| (bill(&run).total(), run)).collect();
-    runs.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let mut parts = Vec::new();
+    for file in files.into_values() {
+        let whole = bill(&file.concat());
+        let longest = file.iter().map(own).fold(0.0, f64::max) + whole.fixtures;
+        if whole.total() - share.max(longest) <= NOTICEABLE.max(share * TOLERATED_SHARE) {
+            parts.push(file.concat());
+            continue;
+        }
+        // A part must be worth its own set-up.
+        let is_long =
+            |unit: &Unit| own(unit) >= share * APART_SHARE && own(unit) >= bill(unit).fixtures;
+        let (long, short): (Vec<_>, Vec<_>) = file.into_iter().partition(is_long);
+        let rest = bill(&short.concat());
+        let wanted = (rest.total() / share).ceil().min(rest.tests / rest.fixtures);
+        parts.extend(long);
+        parts.extend(split(short, (wanted as usize).clamp(1, workers), own));
+    }
+    let mut parts: Vec<_> =
+        parts.into_iter().map(|tests| Part { seconds: bill(&tests).total(), tests }).collect();
+    parts.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+    (parts, share)
+}
+
+fn long_files(suite: &Collection, parts: &[Part], share: f64) -> Vec<usize> {
+    let long = parts.iter().take_while(|part| part.seconds >= LONG_SECONDS.max(share * LONG_SHARE));
+    let mut seen = HashSet::new();
+    long.map(|part| suite.tests[part.tests[0]].file).filter(|&file| seen.insert(file)).collect()
+}
+
+/// Gives each part in turn to the worker that has least.
+fn deal(parts: Vec<Part>, workers: usize) -> Vec<Vec<TestIndex>> {
     let mut dealt = vec![(0.0, Vec::new()); workers];
-    for (seconds, run) in runs {
-        let (load, runs) = (dealt.iter_mut())
+    for part in parts {
+        let (load, tests) = (dealt.iter_mut())
             .min_by(|a, b| f64::total_cmp(&a.0, &b.0).then(a.1.len().cmp(&b.1.len())))
             .expect("there is a worker");
-        *load += seconds;
-        runs.push((seconds >= long && suite.order == Order::Free, run));
+        *load += part.seconds;
+        tests.extend(part.tests);
     }
-    let in_order = |(_, mut runs): (f64, Vec<(bool, Vec<TestIndex>)>)| {
-        // The sort is stable: long runs stay longest first, and the rest return to pytest's order.
-        runs.sort_by_key(|(leads, run)| (!leads).then_some(run[0]));
-        runs.into_iter().flat_map(|(_, run)| run).collect()
-    };
-    dealt.into_iter().map(in_order).collect()
+    dealt.into_iter().map(|(_, tests)| tests).collect()
 }

@@ -1,17 +1,34 @@
 //! Who runs what next: a state machine over the plan.
+//!
+//! Each worker runs the tests of one file in collection order, and in an ordered suite all its
+//! tests. Three rules make that so: a slot's queue is sorted, a worker takes a shared batch before
+//! it runs any later test, and it takes over only tests that it has not passed. Tests from a lane
+//! are the exception, as are tests that are pinned to a worker which has already passed them.
+
+pub(crate) mod facts;
+pub(crate) mod layout;
+pub(crate) mod place;
+pub(crate) mod queue;
 
 use std::collections::{HashSet, VecDeque};
 
+use self::facts::Facts;
+use self::layout::{Key, Layout};
+use self::place::{Place, State};
+use self::queue::SharedQueue;
 use crate::collection::Collection;
 use crate::costs::Costs;
-use crate::plan::{Lane, Plan, Strategy, plan};
-use crate::takeover::{Busy, offer};
+use crate::plan::lanes::{Lane, take_unit};
+use crate::plan::{Plan, Strategy, plan};
+use crate::takeover::{NOTICEABLE, Need, Offer, Takeover, surplus};
 use crate::{Slot, TestIndex};
 
-/// A busy worker never reaches its queue at once, so a test that costs nothing to move does move.
-const LEAST_DELAY: f64 = 0.001;
 /// A worker that will be done in less time than this is not helped by way of another machine.
 const WORTH_SENDING: f64 = 0.1;
+/// In an ordered suite, a worker that has run this long asks before it skips other workers' tests.
+const ASK_SECONDS: f64 = 0.1;
+/// A worker with tests of its own helps only one that ends later than the average by this part.
+const TOLERATED_LAG: f64 = 0.05;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Answer {
@@ -21,43 +38,10 @@ pub enum Answer {
     Finish,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum State {
-    /// Its worker has not asked for anything yet.
-    #[default]
-    Starting,
-    Open,
-    Closed,
-}
-
-#[derive(Debug, Default)]
-struct Place {
-    state: State,
-    /// Given to the worker and not finished, in the order in which it runs them.
-    handed: VecDeque<TestIndex>,
-    /// The rest of a unit from a lane, or a test to run again. It holds its locks and cannot move.
-    bound: VecDeque<TestIndex>,
-    queue: VecDeque<TestIndex>,
-    /// The last test that started here, and when.
-    last: Option<(TestIndex, f64)>,
-    lasting: HashSet<usize>,
-}
-
-impl Place {
-    fn is_empty(&self) -> bool {
-        self.handed.is_empty() && self.bound.is_empty() && self.queue.is_empty()
-    }
-
-    fn latest(&self) -> Option<TestIndex> {
-        self.handed.back().copied().or(self.last.map(|(test, _)| test))
-    }
-}
-
 pub struct Schedule {
-    suite: Collection,
-    costs: Costs,
+    facts: Facts,
     places: Vec<Place>,
-    shared: VecDeque<Vec<TestIndex>>,
+    shared: SharedQueue,
     lanes: VecDeque<Lane>,
     /// For each test from a lane, the locks of its whole unit.
     locks: Vec<Option<Box<[usize]>>>,
@@ -67,31 +51,55 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(suite: Collection, costs: Costs, workers: usize, strategy: Strategy) -> Self {
-        let Plan { queues, shared, lanes } = plan(&suite, &costs, workers, strategy);
-        let places = queues.into_iter().map(|queue| Place { queue, ..Place::default() }).collect();
-        let locks = vec![None; suite.tests.len()];
-        Self { suite, costs, places, shared, lanes, locks, is_fed: false }
+        let plan = plan(&suite, &costs, workers, strategy);
+        Self::from_plan(suite, costs, plan)
     }
 
     /// For a node, which has no tests until its hub sends some.
     pub fn fed(suite: Collection, costs: Costs, workers: usize) -> Self {
-        let places = (0..workers.min(suite.tests.len())).map(|_| Place::default()).collect();
-        let (locks, shared, lanes) =
-            (vec![None; suite.tests.len()], VecDeque::new(), VecDeque::new());
-        Self { suite, costs, places, shared, lanes, locks, is_fed: true }
+        let queues = vec![Vec::new(); workers.min(suite.tests.len())];
+        Self { is_fed: true, ..Self::from_plan(suite, costs, Plan { queues, ..Plan::default() }) }
+    }
+
+    fn from_plan(suite: Collection, costs: Costs, plan: Plan) -> Self {
+        let layout = Layout::new(&suite, &costs, &plan.leading_files);
+        let place = |tests| {
+            let mut place = Place::default();
+            place.movable.extend(&layout, tests);
+            place
+        };
+        let mut shared = SharedQueue::default();
+        for batch in plan.shared {
+            shared.push(&layout, batch, false);
+        }
+        Self {
+            places: plan.queues.into_iter().map(place).collect(),
+            shared,
+            lanes: plan.lanes,
+            locks: vec![None; suite.tests.len()],
+            is_fed: false,
+            facts: Facts { suite, costs, layout },
+        }
     }
 
     pub fn feed(&mut self, batch: Vec<TestIndex>, urgent: bool) {
-        self.shared.insert(if urgent { 0 } else { self.shared.len() }, batch);
+        self.shared.push(&self.facts.layout, batch, urgent);
     }
 
     /// Gives up what another node's idle workers would finish sooner. Leases must be recalled first.
+    ///
+    /// An ordered suite gives up nothing, because those workers have passed this node's tests.
     pub fn unfeed(&mut self, now: f64) -> Vec<TestIndex> {
-        let mut tests: Vec<_> = self.shared.drain(..).flatten().collect();
-        for slot in 0..self.places.len() {
-            let offer = offer(&self.suite, &self.costs, self.busy(slot, now), HashSet::new(), 0.0);
-            if let Some(offer) = offer.filter(|offer| offer.finish > WORTH_SENDING) {
-                tests.extend(self.places[slot].queue.split_off(offer.cut));
+        let facts = &self.facts;
+        if facts.layout.is_ordered {
+            return Vec::new();
+        }
+        let mut tests = self.shared.extract(&facts.layout, |_| true);
+        for place in &mut self.places {
+            place.commit_handed(facts);
+            if place.seconds_left(facts, now) > WORTH_SENDING {
+                let surplus = surplus(facts, place, now).into_iter();
+                tests.extend(surplus.filter(|&test| place.movable.remove(&facts.layout, test)));
             }
         }
         tests
@@ -102,7 +110,7 @@ impl Schedule {
     }
 
     pub fn suite(&self) -> &Collection {
-        &self.suite
+        &self.facts.suite
     }
 
     /// How many workers the plan can use.
@@ -114,26 +122,40 @@ impl Schedule {
     pub fn lease(&mut self, slot: Slot) -> Option<TestIndex> {
         // A lane opens at moments that a lease cannot foresee, so its workers must ask each time.
         let asks = self.lanes.iter().any(|l| !l.serial && l.only.is_none_or(|only| only == slot));
-        let place = &mut self.places[slot];
-        if asks || place.state != State::Open || !place.bound.is_empty() {
+        let place = &self.places[slot];
+        if asks
+            || place.state != State::Open
+            || !place.bound.is_empty()
+            || self.shared_is_next(slot)
+        {
             return None;
         }
-        place.queue.pop_front().inspect(|&test| place.handed.push_back(test))
+        if place.leased_seconds >= ASK_SECONDS && self.is_about_to_skip(slot) {
+            return None;
+        }
+        let place = &mut self.places[slot];
+        place
+            .hand_next(&self.facts)
+            .inspect(|&test| place.leased_seconds += self.facts.seconds(test))
     }
 
     /// Takes back the last `count` tests handed to the slot.
     pub fn recall(&mut self, slot: Slot, count: usize) {
         let place = &mut self.places[slot];
-        for test in place.handed.drain(place.handed.len() - count..).rev() {
-            let home = if self.locks[test].is_some() { &mut place.bound } else { &mut place.queue };
-            home.push_front(test);
+        for test in place.handed.split_off(place.handed.len() - count).into_iter().rev() {
+            place.leased_seconds -= self.facts.seconds(test);
+            if self.locks[test].is_some() || !place.bound.is_empty() {
+                place.bound.push_front(test);
+            } else {
+                place.requeue(&self.facts, test);
+            }
         }
     }
 
     /// Whether `next` will look at other slots, whose leases should then be recalled first.
     pub fn looks_elsewhere(&self, slot: Slot) -> bool {
-        let place = &self.places[slot];
-        place.bound.is_empty() && place.queue.is_empty() && self.shared.is_empty()
+        self.places[slot].bound.is_empty()
+            && (self.upcoming(slot).is_none() || self.is_about_to_skip(slot))
     }
 
     /// The slot's next test. Its worker may still be tearing down the one before.
@@ -150,19 +172,20 @@ impl Schedule {
     }
 
     fn answer(&mut self, slot: Slot, now: f64, ahead: bool) -> Answer {
+        let stays = self.places[slot].continues_group(&self.facts) || self.starts_split_file(slot);
         self.places[slot].state = State::Open;
-        if self.places[slot].bound.is_empty() && !self.continues_group(slot) {
+        self.places[slot].leased_seconds = 0.0;
+        if self.places[slot].bound.is_empty() && !stays {
             self.enter_lane(slot);
         }
-        if self.places[slot].bound.is_empty() && self.places[slot].queue.is_empty() {
-            match self.shared.pop_front() {
-                Some(batch) => self.places[slot].queue = batch.into(),
-                None => self.take_over(slot, now, ahead),
-            }
+        if self.looks_elsewhere(slot) {
+            self.take_over(slot, now, ahead);
         }
-        let place = &mut self.places[slot];
-        if let Some(test) = place.bound.pop_front().or_else(|| place.queue.pop_front()) {
-            place.handed.push_back(test);
+        if self.places[slot].bound.is_empty() && self.shared_is_next(slot) {
+            let batch = self.shared.pop(&self.facts.layout);
+            self.places[slot].movable.extend(&self.facts.layout, batch);
+        }
+        if let Some(test) = self.places[slot].hand_next(&self.facts) {
             Answer::Run(test)
         } else if self.awaits_work(slot) || (!ahead && self.may_take_over(slot)) {
             Answer::Wait
@@ -174,22 +197,17 @@ impl Schedule {
 
     /// The worker began the first test handed to it, which is returned.
     pub fn start(&mut self, slot: Slot, now: f64) -> Option<TestIndex> {
-        let place = &mut self.places[slot];
-        let test = *place.handed.front()?;
-        place.last = Some((test, now));
-        let fixtures = self.suite.fixtures_of(test).iter();
-        place.lasting.extend(fixtures.filter(|&&fixture| self.suite.fixtures[fixture].lasting));
-        Some(test)
+        self.places[slot].start(&self.facts, now)
     }
 
     pub fn finish(&mut self, slot: Slot, seconds: f64) {
         if let Some(test) = self.places[slot].handed.pop_front() {
-            self.costs.saw_test(&self.suite, test, seconds);
+            self.facts.costs.saw_test(&self.facts.suite, test, seconds);
         }
     }
 
     pub fn saw_fixture(&mut self, definition: usize, seconds: f64) {
-        self.costs.saw_fixture(definition, seconds);
+        self.facts.costs.saw_fixture(definition, seconds);
     }
 
     /// The slot's worker is gone. Returns how many unstarted tests were planned for it.
@@ -198,11 +216,11 @@ impl Schedule {
     pub fn lose(&mut self, slot: Slot, running: bool) -> usize {
         self.recall(slot, self.places[slot].handed.len() - usize::from(running));
         let place = &mut self.places[slot];
-        let unstarted = place.bound.len() + place.queue.len();
+        let unstarted = place.unstarted();
         if place.state == State::Open || unstarted > 0 {
             place.state = State::Starting;
         }
-        place.lasting.clear();
+        place.forget_worker();
         unstarted
     }
 
@@ -210,7 +228,11 @@ impl Schedule {
     pub fn settle(&mut self, slot: Slot, again: bool) {
         let place = &mut self.places[slot];
         if let Some(test) = place.handed.pop_front().filter(|_| again) {
-            place.bound.push_front(test);
+            if self.locks[test].is_some() || !place.bound.is_empty() {
+                place.bound.push_front(test);
+            } else {
+                place.pin(&self.facts, vec![test]);
+            }
             if place.state == State::Closed {
                 place.state = State::Starting;
             }
@@ -220,7 +242,7 @@ impl Schedule {
     /// Whether a new worker in the slot could be of use.
     pub fn wants_worker(&self, slot: Slot) -> bool {
         let place = &self.places[slot];
-        let planned = !place.bound.is_empty() || !place.queue.is_empty() || !self.shared.is_empty();
+        let planned = place.unstarted() > 0 || !self.shared.is_empty();
         place.state != State::Closed
             && (planned || self.awaits_work(slot) || self.may_take_over(slot))
     }
@@ -229,12 +251,12 @@ impl Schedule {
     pub fn close(&mut self, slot: Slot) -> Vec<TestIndex> {
         let place = &mut self.places[slot];
         place.state = State::Closed;
-        let mut tests: Vec<_> = place.bound.drain(..).chain(place.queue.drain(..)).collect();
+        let mut tests = place.take_waiting();
         for lane in &mut self.lanes {
             lane.only = lane.only.filter(|&only| only != slot);
         }
         if self.places.iter().all(|place| place.state == State::Closed) {
-            tests.extend(self.shared.drain(..).flatten());
+            tests.extend(self.shared.extract(&self.facts.layout, |_| true));
             tests.extend(self.lanes.drain(..).flat_map(|lane| lane.units).flatten());
         }
         tests
@@ -245,11 +267,14 @@ impl Schedule {
         if self.places.len() == 1 || self.places[slot].state == State::Closed {
             return;
         }
-        let begun: Vec<_> = self.places.iter().filter_map(Place::latest).collect();
-        let suite = &self.suite;
-        let groups: HashSet<_> = tests.iter().filter_map(|&t| suite.tests[t].group).collect();
+        let Facts { suite, layout, .. } = &self.facts;
+        for place in &mut self.places {
+            place.commit_handed(&self.facts);
+        }
+        let mut groups: HashSet<_> = tests.iter().filter_map(|&t| suite.tests[t].group).collect();
+        groups.retain(|&group| !self.places.iter().any(|place| place.has_begun_group(group)));
         let pinned = |test: TestIndex| match suite.tests[test].group {
-            Some(group) => groups.contains(&group) && !begun.iter().any(|&b| suite.joined(b, test)),
+            Some(group) => groups.contains(&group),
             None => tests.contains(&test),
         };
         for lane in &mut self.lanes {
@@ -257,61 +282,62 @@ impl Schedule {
                 lane.only.get_or_insert(slot);
             }
         }
-        let mut unit = Vec::new();
-        let mut keep = |&test: &TestIndex| {
-            unit.extend(pinned(test).then_some(test));
-            !pinned(test)
-        };
-        self.places.iter_mut().for_each(|place| place.queue.retain(&mut keep));
-        self.shared.iter_mut().for_each(|batch| batch.retain(&mut keep));
-        self.shared.retain(|batch| !batch.is_empty());
-        if !unit.is_empty() {
-            self.lanes.push_back(Lane {
-                only: Some(slot),
-                units: [unit].into(),
-                ..Lane::default()
-            });
+        let mut moved = self.shared.extract(layout, pinned);
+        for place in &mut self.places {
+            let found: Vec<_> = place.movable.tests().filter(|&test| pinned(test)).collect();
+            moved.extend(found.into_iter().filter(|&test| place.movable.remove(layout, test)));
         }
+        self.places[slot].pin(&self.facts, moved);
     }
 
     /// Expected seconds until the last test ends.
     pub fn seconds_left(&self) -> f64 {
-        let placed =
-            self.places.iter().flat_map(|p| p.handed.iter().chain(&p.bound).chain(&p.queue));
-        let in_lanes = self.lanes.iter().flat_map(|lane| &lane.units).flatten();
-        let tests = placed.chain(self.shared.iter().flatten()).chain(in_lanes);
-        let (sum, longest) = (tests.map(|&test| self.costs.test(&self.suite, test)))
+        let placed = self.places.iter().flat_map(|p| p.handed.iter().copied().chain(p.waiting()));
+        let in_lanes = self.lanes.iter().flat_map(|lane| &lane.units).flatten().copied();
+        let tests = placed.chain(self.shared.tests()).chain(in_lanes);
+        let (sum, longest) = (tests.map(|test| self.facts.seconds(test)))
             .fold((0.0, 0.0_f64), |(sum, longest), seconds| (sum + seconds, longest.max(seconds)));
         longest.max(sum / self.places.len() as f64)
     }
 
     /// Whether unstarted tests are held back by a lock, a group or being serial.
     pub fn is_constrained(&self) -> bool {
-        let bound = |slot: Slot| !self.places[slot].bound.is_empty() || self.continues_group(slot);
-        !self.lanes.is_empty() || (0..self.places.len()).any(bound)
+        !self.lanes.is_empty() || self.places.iter().any(Place::is_constrained)
     }
 
     fn others(&self, slot: Slot) -> impl Iterator<Item = (Slot, &Place)> {
         self.places.iter().enumerate().filter(move |(other, _)| *other != slot)
     }
 
-    /// Whether the front of the queue continues the group that the slot is in.
-    fn continues_group(&self, slot: Slot) -> bool {
-        let place = &self.places[slot];
-        let pair = place.latest().zip(place.queue.front());
-        pair.is_some_and(|(latest, &next)| self.suite.joined(latest, next))
+    /// The slot's next test if it takes nothing over: its own first, or the first shared one.
+    fn upcoming(&self, slot: Slot) -> Option<Key> {
+        let shared = self.shared.first().map(|test| self.facts.layout.key(test));
+        self.places[slot].first().into_iter().chain(shared).min()
     }
 
-    /// How many tests at the front of the slot's queue nobody else may take.
-    fn kept(&self, slot: Slot) -> usize {
+    fn shared_is_next(&self, slot: Slot) -> bool {
+        self.upcoming(slot) != self.places[slot].first()
+    }
+
+    /// Whether the slot's next test would put its worker past tests that it could still help with.
+    fn is_about_to_skip(&self, slot: Slot) -> bool {
         let place = &self.places[slot];
-        // The run waits for a starting worker in any case, so it keeps something to do.
-        let starting = place.state == State::Starting && place.bound.is_empty();
-        let Some(&first) = place.queue.front() else { return 0 };
-        if !starting && !self.continues_group(slot) {
-            return 0;
-        }
-        1 + place.queue.iter().skip(1).take_while(|&&test| self.suite.joined(first, test)).count()
+        let follows = |(latest, (_, next)): (TestIndex, Key)| next == latest + 1;
+        self.facts.layout.is_ordered
+            && !self.is_fed
+            && self.places.len() > 1
+            && !place.latest().zip(self.upcoming(slot)).is_some_and(follows)
+    }
+
+    /// Whether the slot's very first test is from a file that others run too. They will have passed
+    /// that test, so none of them could take it over if it waited behind a test from a lane.
+    fn starts_split_file(&self, slot: Slot) -> bool {
+        self.places[slot].reserved().map(|test| self.facts.file(test)).is_some_and(|file| {
+            self.others(slot).any(|(_, place)| {
+                place.has_begun_file(file)
+                    || place.first().is_some_and(|(_, first)| self.facts.file(first) == file)
+            })
+        })
     }
 
     fn enter_lane(&mut self, slot: Slot) {
@@ -326,65 +352,64 @@ impl Schedule {
             .flatten()
             .copied()
             .collect();
-        let alone = self.places[slot].queue.is_empty()
-            && self.shared.is_empty()
+        let upcoming = self.upcoming(slot);
+        let alone = upcoming.is_none()
             && self.others(slot).all(|(_, place)| place.is_empty())
             && self.lanes.iter().all(|lane| lane.serial);
+        let not_before = upcoming.filter(|_| self.facts.layout.is_ordered);
         let open = |lane: &Lane| {
             lane.only.is_none_or(|only| only == slot)
                 && (alone || !lane.serial)
+                && not_before.is_none_or(|(_, test)| lane.precedes(test))
                 && !lane.locks.iter().any(|lock| taken.contains(lock))
         };
-        let Some(at) = self.lanes.iter().position(open) else { return };
-        let lane = &mut self.lanes[at];
-        let unit = lane.units.pop_front().expect("an empty lane is removed");
+        let Some((unit, locks)) = take_unit(&mut self.lanes, open) else { return };
         for &test in &unit {
-            self.locks[test] = Some(lane.locks.as_slice().into());
+            self.locks[test] = Some(locks.as_slice().into());
         }
         self.places[slot].bound = unit.into();
-        if lane.units.is_empty() {
-            self.lanes.remove(at);
-        }
     }
 
-    fn fixtures_up(&self, slot: Slot) -> HashSet<usize> {
-        let place = &self.places[slot];
-        let latest = place.handed.back().map_or(&[][..], |&test| self.suite.fixtures_of(test));
-        place.lasting.iter().chain(latest).copied().collect()
-    }
-
-    /// Expected seconds until the slot reaches its queue.
-    fn delay(&self, slot: Slot, now: f64) -> f64 {
-        let place = &self.places[slot];
-        let seconds = |&test: &TestIndex| {
-            let expected = self.costs.test(&self.suite, test);
-            match place.last {
-                // A test that has overrun is expected to take as long again.
-                Some((last, since)) if last == test => (expected - (now - since)).abs(),
-                _ => expected,
-            }
-        };
-        LEAST_DELAY + place.handed.iter().chain(&place.bound).map(seconds).sum::<f64>()
-    }
-
-    fn busy(&self, slot: Slot, now: f64) -> Busy<'_> {
-        Busy {
-            queue: &self.places[slot].queue,
-            kept: self.kept(slot),
-            delay: self.delay(slot, now),
-            fixtures: self.fixtures_up(slot),
-        }
+    /// Expected seconds until the run ends, if the open slots shared all work evenly.
+    fn even_seconds(&self, now: f64) -> f64 {
+        let open = self.places.iter().filter(|place| place.state != State::Closed);
+        let placed: f64 = open.clone().map(|place| place.seconds_left(&self.facts, now)).sum();
+        (placed + self.shared.seconds(&self.facts)) / open.count() as f64
     }
 
     fn take_over(&mut self, slot: Slot, now: f64, ahead: bool) {
-        let delay = if ahead { self.delay(slot, now) } else { 0.0 };
-        let offers = self.others(slot).filter_map(|(other, _)| {
-            let busy = self.busy(other, now);
-            Some((other, offer(&self.suite, &self.costs, busy, self.fixtures_up(slot), delay)?))
-        });
-        if let Some((other, offer)) = offers.max_by(|a, b| a.1.finish.total_cmp(&b.1.finish)) {
-            self.places[slot].queue = self.places[other].queue.split_off(offer.cut);
+        for place in &mut self.places {
+            place.commit_handed(&self.facts);
         }
+        let (facts, helper, before) = (&self.facts, &self.places[slot], self.upcoming(slot));
+        // A worker that does not ask ahead has only a teardown left of its last test.
+        let done = if ahead { 0.0 } else { helper.overrun(facts, now).map_or(0.0, f64::abs) };
+        let even = self.even_seconds(now);
+        let tolerated = even + NOTICEABLE.max(even * TOLERATED_LAG);
+        let need = Need {
+            busy_seconds: if ahead || before.is_some() {
+                helper.seconds_left(facts, now) - done
+            } else {
+                0.0
+            },
+            before,
+            run_seconds: if before.is_some() { tolerated } else { 0.0 },
+        };
+        let offers = self.others(slot).filter_map(|(other, owner)| {
+            Some((other, Takeover { facts, owner, helper }.offer(&need, now)?))
+        });
+        // Whole files go first, unless a file would by itself keep the run from ending.
+        let is_preferred = |offer: &Offer| !offer.splits_file || offer.finish > tolerated;
+        let best = offers.max_by(|(_, a), (_, b)| {
+            is_preferred(a).cmp(&is_preferred(b)).then(a.finish.total_cmp(&b.finish))
+        });
+        let Some((other, offer)) = best else { return };
+        for &test in &offer.tests {
+            self.places[other].movable.remove(&facts.layout, test);
+        }
+        self.places[slot].movable.extend(&facts.layout, offer.tests);
+        // The owner may need more help, so the worker asks again before it moves on.
+        self.places[slot].leased_seconds = ASK_SECONDS;
     }
 
     /// Whether a lane or a hub may still bring the slot work.
@@ -396,6 +421,7 @@ impl Schedule {
     }
 
     fn may_take_over(&self, slot: Slot) -> bool {
-        self.others(slot).any(|(other, place)| place.queue.len() > self.kept(other))
+        let (facts, helper) = (&self.facts, &self.places[slot]);
+        self.others(slot).any(|(_, owner)| Takeover { facts, owner, helper }.is_possible())
     }
 }

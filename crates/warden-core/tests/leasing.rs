@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use warden_core::collection::{Collection, Test};
+use warden_core::collection::{Collection, Order, Test};
 use warden_core::costs::Costs;
 use warden_core::leasing::Leasing;
 
@@ -81,4 +81,32 @@ proptest! {
         }
         prop_assert!(leasing.is_done() && runs.iter().all(|&count| count == 1));
     }
+}
+
+/// The tests in the order in which a node with one worker is sent them.
+fn sent(order: Order, tests: Vec<Test>, seconds: &[f64]) -> Vec<usize> {
+    let suite = Collection { tests, fixture_sets: vec![vec![]], order, ..Collection::default() };
+    let costs = Costs::new(&suite, seconds.iter().copied().map(Some).collect(), &[]);
+    let (mut leasing, mut sent) = (Leasing::new(suite, costs), Vec::new());
+    leasing.join(0, 1);
+    while let Some(lease) = leasing.lease(0) {
+        for &test in &lease.tests {
+            leasing.finish(test, seconds[test]);
+        }
+        sent.extend(lease.tests);
+    }
+    sent
+}
+
+#[test]
+fn a_long_test_goes_first_only_with_its_file() {
+    let tests = [0, 1, 1].map(|file| Test { file, ..Test::default() });
+    assert_eq!(sent(Order::Free, tests.to_vec(), &[0.1, 0.1, 9.0]), [1, 2, 0]);
+    assert_eq!(sent(Order::WithinWorker, tests.to_vec(), &[0.1, 0.1, 9.0]), [0, 1, 2]);
+}
+
+#[test]
+fn a_locked_test_of_an_ordered_suite_is_not_sent_early() {
+    let tests = [vec![], vec![0], vec![]].map(|locks| Test { locks, ..Test::default() });
+    assert_eq!(sent(Order::WithinWorker, tests.to_vec(), &[1.0; 3]), [0, 1, 2]);
 }

@@ -19,18 +19,86 @@ fn suite(files: &[&[f64]], set_up: Option<f64>) -> (Collection, Costs) {
     (suite, costs)
 }
 
-#[test]
-fn without_history_the_split_is_even_and_in_order() {
-    let (suite, _) = suite(&[&[0.0; 7]], None);
-    let costs = Costs::new(&suite, vec![None; 7], &[None]);
-    let queues = plan(&suite, &costs, 3, Strategy::LongestFirst).queues;
-    assert_eq!(queues, [vec![0, 1], vec![2, 3, 4], vec![5, 6]]);
+fn no_history(suite: &Collection) -> Costs {
+    Costs::new(suite, vec![None; suite.tests.len()], &[None])
+}
+
+fn begin(schedule: &mut Schedule, slot: usize, now: f64) -> Answer {
+    let answer = schedule.next(slot, now);
+    schedule.start(slot, now);
+    answer
 }
 
 #[test]
-fn long_tests_start_first_on_different_workers() {
+fn without_history_whole_files_are_dealt() {
+    let (suite, _) = suite(&[&[0.0; 3], &[0.0; 1], &[0.0; 2], &[0.0; 2]], None);
+    let queues = plan(&suite, &no_history(&suite), 2, Strategy::LongestFirst).queues;
+    assert_eq!(queues, [vec![0, 1, 2, 3], vec![4, 5, 6, 7]]);
+}
+
+#[test]
+fn a_worker_without_a_file_gets_a_test_from_the_front_of_one() {
+    let (suite, _) = suite(&[&[0.0; 7]], None);
+    let queues = plan(&suite, &no_history(&suite), 3, Strategy::LongestFirst).queues;
+    assert_eq!(queues, [vec![0, 3, 4, 5, 6], vec![1], vec![2]]);
+}
+
+#[test]
+fn long_tests_go_to_different_workers_and_keep_their_place_in_the_file() {
     let (suite, costs) = suite(&[&[0.001, 0.001, 2.0, 3.0]], None);
-    assert_eq!(plan(&suite, &costs, 2, Strategy::LongestFirst).queues, [vec![3], vec![2, 0, 1]]);
+    assert_eq!(plan(&suite, &costs, 2, Strategy::LongestFirst).queues, [vec![3], vec![0, 1, 2]]);
+}
+
+#[test]
+fn a_quick_file_stays_whole_beside_an_idle_worker() {
+    let (suite, costs) = suite(&[&[0.01; 4]], None);
+    let mut schedule = Schedule::new(suite, costs, 2, Strategy::LongestFirst);
+    assert_eq!(begin(&mut schedule, 0, 0.0), Answer::Run(0));
+    assert_eq!(schedule.next(1, 0.0), Answer::Wait);
+    assert_eq!(schedule.next(1, 1.0), Answer::Run(1), "the first test hangs");
+}
+
+#[test]
+fn long_files_go_first_only_where_the_order_is_free() {
+    for (order, first) in [(Order::Free, 2), (Order::WithinWorker, 0)] {
+        let (mut suite, costs) = suite(&[&[0.001], &[3.0], &[2.0]], None);
+        suite.order = order;
+        let mut schedule = Schedule::new(suite, costs, 2, Strategy::LongestFirst);
+        assert_eq!(schedule.next(1, 0.0), Answer::Run(first));
+    }
+}
+
+#[test]
+fn a_helper_takes_a_whole_class_rather_than_part_of_the_owners() {
+    let (mut suite, _) = suite(&[&[0.0; 2], &[0.0; 3], &[0.0; 3], &[0.0]], Some(0.0));
+    // The first three become classes of one file.
+    suite.tests.iter_mut().for_each(|test| test.file /= 3);
+    let mut schedule = Schedule::new(suite.clone(), no_history(&suite), 2, Strategy::LongestFirst);
+    assert_eq!(begin(&mut schedule, 0, 0.0), Answer::Run(0));
+    assert_eq!(begin(&mut schedule, 1, 0.0), Answer::Run(8));
+    schedule.finish(1, 0.1);
+    assert_eq!(schedule.next(1, 0.1), Answer::Run(2));
+    assert_eq!(std::iter::from_fn(|| schedule.lease(1)).collect::<Vec<_>>(), [3, 4]);
+}
+
+#[test]
+fn a_node_runs_the_batches_of_an_ordered_suite_by_position_and_keeps_them() {
+    let (mut suite, costs) = suite(&[&[1.0], &[1.0]], None);
+    suite.order = Order::WithinWorker;
+    let mut schedule = Schedule::fed(suite, costs, 1);
+    schedule.feed(vec![0], false);
+    schedule.feed(vec![1], true);
+    assert_eq!(schedule.unfeed(0.0), []);
+    assert_eq!(schedule.next(0, 0.0), Answer::Run(0));
+}
+
+#[test]
+fn a_node_gives_back_the_end_of_a_long_queue() {
+    let (suite, costs) = suite(&[&[1.0; 4]], None);
+    let mut schedule = Schedule::fed(suite, costs, 1);
+    schedule.feed(vec![0, 1, 2, 3], false);
+    begin(&mut schedule, 0, 0.0);
+    assert_eq!(schedule.unfeed(0.1), [2, 3]);
 }
 
 #[test]

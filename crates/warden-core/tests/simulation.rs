@@ -32,6 +32,7 @@ struct Worker {
     claimed: Option<usize>,
     leased: VecDeque<usize>,
     finished: bool,
+    started: Vec<usize>,
 }
 
 struct Run {
@@ -43,6 +44,11 @@ struct Run {
     results: Vec<usize>,
     /// For each group, its latest test and the worker that started it.
     groups: HashMap<usize, (usize, usize)>,
+    /// Tests that a lock, being serial or a pin that came too late may put out of order.
+    delayable: HashSet<usize>,
+    /// Each test that was handed to a slot, with that slot.
+    answers: Vec<(usize, usize)>,
+    is_ordered: bool,
     now: f64,
 }
 
@@ -65,7 +71,10 @@ impl Run {
         let ahead = ahead && self.workers[slot].running.is_some();
         let ask = if ahead { Schedule::next_ahead } else { Schedule::next };
         match ask(&mut self.schedule, slot, self.now) {
-            Answer::Run(test) => self.workers[slot].claimed = Some(test),
+            Answer::Run(test) => {
+                self.workers[slot].claimed = Some(test);
+                self.answers.push((slot, test));
+            }
             Answer::Wait => {}
             Answer::Finish => self.workers[slot].finished = true,
         }
@@ -80,6 +89,7 @@ impl Run {
         self.claim(slot, false);
         let Some(index) = self.workers[slot].claimed.take() else { return };
         assert_eq!(self.schedule.start(slot, self.now), Some(index));
+        self.answers.push((slot, index));
         let test = &self.suite.tests[index];
         for other in self.workers.iter().filter_map(|w| w.running).map(|t| &self.suite.tests[t]) {
             assert!(!test.serial && !other.serial, "a serial test had company");
@@ -91,7 +101,49 @@ impl Run {
             assert!(before <= index, "a group ran out of order");
             assert!(on == number || self.killed.contains(&on), "a group was split");
         }
+        self.check_order(slot, index);
+        self.workers[slot].started.push(index);
         self.workers[slot].running = Some(index);
+    }
+
+    fn is_out_of_order(&self, first: usize, then: usize) -> bool {
+        first > then
+            && (self.is_ordered || self.suite.tests[first].file == self.suite.tests[then].file)
+    }
+
+    fn check_order(&self, slot: usize, test: usize) {
+        for &earlier in
+            self.workers[slot].started.iter().filter(|_| !self.delayable.contains(&test))
+        {
+            let may_be_early = !self.is_ordered && self.delayable.contains(&earlier);
+            assert!(
+                may_be_early || !self.is_out_of_order(earlier, test),
+                "{test} ran after {earlier}"
+            );
+        }
+    }
+
+    fn pin(&mut self, slot: usize, test: usize) {
+        self.recall();
+        let worker = &self.workers[slot];
+        let mut given: Vec<_> = worker.started.iter().chain(&worker.claimed).copied().collect();
+        // A unit from a lane is given whole, and stays first in its slot through a kill, as does a
+        // test that must run again before it.
+        if !self.delayable.is_empty() {
+            let answers = self.answers.iter().filter(|&&(to, _)| to == slot);
+            for &(_, answer) in answers {
+                given.push(answer);
+                given.extend(self.delayable.iter().filter(|&&t| self.suite.joined(t, answer)));
+            }
+        }
+        for member in
+            (0..self.suite.tests.len()).filter(|&t| t == test || self.suite.joined(t, test))
+        {
+            if given.iter().any(|&first| self.is_out_of_order(first, member)) {
+                self.delayable.insert(member);
+            }
+        }
+        self.schedule.pin(&[test].into(), slot);
     }
 
     fn kill(&mut self, slot: usize, again: bool) {
@@ -120,17 +172,14 @@ impl Run {
             Act::Lease => worker.leased.extend((0..3).map_while(|_| self.schedule.lease(slot))),
             Act::Kill { .. } if worker.finished && worker.running.is_none() => {}
             Act::Kill { again } => self.kill(slot, again),
-            Act::Pin(test) => {
-                self.recall();
-                self.schedule.pin(&[test % self.suite.tests.len()].into(), slot);
-            }
+            Act::Pin(test) => self.pin(slot, test % self.suite.tests.len()),
         }
     }
 }
 
 fn test() -> impl Strategy<Value = (Test, Option<f64>)> {
     let constraints = (weighted(0.3, 0..3_usize), weighted(0.2, vec(0..3_usize, 1..3)), 0..12_u8);
-    (0..3_usize, constraints, any::<bool>(), weighted(0.6, 0.0..2.0)).prop_map(
+    (0..3_usize, constraints, prop::bool::weighted(0.1), weighted(0.6, 0.0..2.0)).prop_map(
         |(file, (group, locks, serial), placed, seconds)| {
             let (locks, serial) = (locks.unwrap_or_default(), serial == 0);
             let test =
@@ -155,18 +204,29 @@ proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
-        ..ProptestConfig::with_cases(2000)
+        ..ProptestConfig::with_cases(4000)
     })]
 
     #[test]
-    fn every_test_runs_once_with_groups_whole_and_locks_held(
-        tests in vec(test(), 1..30),
+    fn every_test_runs_once_in_order_with_groups_whole_and_locks_held(
+        mut tests in vec(test(), 1..40),
+        separate_files: bool,
+        unconstrained: bool,
         history: bool,
         workers in 1..5_usize,
         chunks in weighted(0.3, weighted(0.5, 1..5_usize)),
         order in prop::sample::select(&[Order::Free, Order::WithinWorker, Order::Requested]),
         acts in vec((any::<usize>(), act()), 0..120),
     ) {
+        if separate_files {
+            tests.sort_by_key(|(test, _)| test.file);
+        }
+        for (test, _) in &mut tests {
+            test.group = test.group.map(|group| if separate_files { group + 3 * test.file } else { group });
+            if unconstrained {
+                (test.locks, test.serial) = (Vec::new(), false);
+            }
+        }
         let (tests, seconds): (Vec<_>, Vec<_>) =
             tests.into_iter().map(|(test, seconds)| (test, seconds.filter(|_| history))).unzip();
         let suite = Collection {
@@ -181,7 +241,12 @@ proptest! {
         let schedule = Schedule::new(suite.clone(), costs, workers, dealing);
         let (slots, count) = (schedule.slots(), suite.tests.len());
         prop_assert!(slots <= workers.min(count));
+        let waits = |t: usize| suite.tests[t].serial || !suite.tests[t].locks.is_empty();
+        let delayable = |&a: &usize| waits(a) || (0..count).any(|b| suite.joined(a, b) && waits(b));
         let mut run = Run {
+            delayable: (0..count).filter(delayable).collect(),
+            answers: Vec::new(),
+            is_ordered: suite.is_ordered(),
             schedule,
             suite,
             workers: (0..slots).map(|number| Worker { number, ..Worker::default() }).collect(),

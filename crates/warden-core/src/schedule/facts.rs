@@ -1,0 +1,23 @@
+//! What the parts of the schedule all read.
+
+use super::layout::Layout;
+use crate::TestIndex;
+use crate::collection::Collection;
+use crate::costs::Costs;
+
+/// What is known about the tests, as opposed to who has them.
+pub struct Facts {
+    pub suite: Collection,
+    pub costs: Costs,
+    pub layout: Layout,
+}
+
+impl Facts {
+    pub fn file(&self, test: TestIndex) -> usize {
+        self.suite.tests[test].file
+    }
+
+    pub fn seconds(&self, test: TestIndex) -> f64 {
+        self.costs.test(&self.suite, test)
+    }
+}

@@ -1,0 +1,87 @@
+//! Facts about a collection's order that the schedule looks up in constant time.
+
+use std::collections::HashSet;
+
+use crate::TestIndex;
+use crate::collection::{Collection, Test};
+use crate::costs::Costs;
+
+/// A worker runs the tests that wait for it by ascending key: the file's rank, then the position.
+pub type Key = (usize, TestIndex);
+
+pub struct Layout {
+    /// See [`Collection::is_ordered`].
+    pub is_ordered: bool,
+    ranks: Vec<usize>,
+    file_ends: Vec<TestIndex>,
+    fixture_set_ends: Vec<TestIndex>,
+    members: Vec<Vec<TestIndex>>,
+    recorded: Vec<Option<f64>>,
+}
+
+impl Layout {
+    /// The files in `leading` run before all others, in the order given.
+    pub fn new(suite: &Collection, costs: &Costs, leading: &[usize]) -> Self {
+        let files = suite.tests.iter().map(|test| test.file + 1).max().unwrap_or(0);
+        let mut file_ranks = vec![leading.len(); files];
+        for (rank, &file) in leading.iter().enumerate() {
+            file_ranks[file] = rank;
+        }
+        let mut members = Vec::<Vec<TestIndex>>::new();
+        for (index, test) in suite.tests.iter().enumerate() {
+            if let Some(group) = test.group {
+                members.resize_with(members.len().max(group + 1), Vec::new);
+                members[group].push(index);
+            }
+        }
+        let mut charged = HashSet::new();
+        let recorded = |test| {
+            let seconds = costs.recorded(test)?;
+            let first_used = suite.transient_fixtures_of(test).filter(|&f| charged.insert(f));
+            Some(seconds + first_used.map(|fixture| costs.fixture(suite, fixture)).sum::<f64>())
+        };
+        Self {
+            is_ordered: suite.is_ordered(),
+            ranks: suite.tests.iter().map(|test| file_ranks[test.file]).collect(),
+            file_ends: ends(&suite.tests, |a, b| a.file == b.file),
+            fixture_set_ends: ends(&suite.tests, |a, b| {
+                (a.file, a.fixture_set) == (b.file, b.fixture_set)
+            }),
+            members,
+            recorded: (0..suite.tests.len()).map(recorded).collect(),
+        }
+    }
+
+    pub fn key(&self, test: TestIndex) -> Key {
+        (self.ranks[test], test)
+    }
+
+    /// The key just past the test and its neighbours from the same file.
+    pub fn file_end(&self, test: TestIndex) -> Key {
+        (self.ranks[test], self.file_ends[test])
+    }
+
+    /// The key just past the test and its neighbours with the same fixtures, such as its class.
+    pub fn fixture_set_end(&self, test: TestIndex) -> Key {
+        (self.ranks[test], self.fixture_set_ends[test])
+    }
+
+    pub fn members(&self, group: usize) -> &[TestIndex] {
+        &self.members[group]
+    }
+
+    /// The test's seconds in history, with the set-ups that it is the first to need.
+    pub fn recorded(&self, test: TestIndex) -> Option<f64> {
+        self.recorded[test]
+    }
+}
+
+/// For each test, the position of the first later one that is not `alike`.
+fn ends(tests: &[Test], alike: impl Fn(&Test, &Test) -> bool) -> Vec<TestIndex> {
+    let mut ends = Vec::with_capacity(tests.len());
+    for run in tests.chunk_by(alike) {
+        let end = ends.len() + run.len();
+        ends.resize(end, end);
+    }
+    ends
+}

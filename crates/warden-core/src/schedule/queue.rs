@@ -1,0 +1,158 @@
+//! Tests that wait, with a running total so that their duration is known without a pass over them.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use super::facts::Facts;
+use super::layout::{Key, Layout};
+use crate::TestIndex;
+
+/// The duration of some tests, as far as history knows it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Total {
+    recorded_seconds: f64,
+    unrecorded: usize,
+}
+
+impl Total {
+    pub fn add(&mut self, layout: &Layout, test: TestIndex) {
+        match layout.recorded(test) {
+            Some(seconds) => self.recorded_seconds += seconds,
+            None => self.unrecorded += 1,
+        }
+    }
+
+    pub fn subtract(&mut self, layout: &Layout, test: TestIndex) {
+        match layout.recorded(test) {
+            Some(seconds) => self.recorded_seconds -= seconds,
+            None => self.unrecorded -= 1,
+        }
+    }
+
+    /// With `each` seconds for a test that has no history.
+    pub fn seconds(self, each: f64) -> f64 {
+        self.recorded_seconds.max(0.0) + self.unrecorded as f64 * each
+    }
+}
+
+/// Tests for one worker. They leave in the order of their keys, however they came in.
+#[derive(Debug, Default)]
+pub struct Queue {
+    keys: BTreeSet<Key>,
+    total: Total,
+}
+
+impl Queue {
+    pub fn len(&self) -> usize {
+        self.keys.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.keys.is_empty()
+    }
+
+    pub fn total(&self) -> Total {
+        self.total
+    }
+
+    pub fn first(&self) -> Option<Key> {
+        self.keys.first().copied()
+    }
+
+    pub fn first_from(&self, from: Key) -> Option<Key> {
+        self.keys.range(from..).next().copied()
+    }
+
+    pub fn contains(&self, key: Key) -> bool {
+        self.keys.contains(&key)
+    }
+
+    pub fn tests(&self) -> impl DoubleEndedIterator<Item = TestIndex> {
+        self.keys.iter().map(|&(_, test)| test)
+    }
+
+    pub fn extend(&mut self, layout: &Layout, tests: impl IntoIterator<Item = TestIndex>) {
+        for test in tests {
+            if self.keys.insert(layout.key(test)) {
+                self.total.add(layout, test);
+            }
+        }
+    }
+
+    /// Returns whether the test was here.
+    pub fn remove(&mut self, layout: &Layout, test: TestIndex) -> bool {
+        let was_here = self.keys.remove(&layout.key(test));
+        if was_here {
+            self.total.subtract(layout, test);
+        }
+        was_here
+    }
+}
+
+/// Batches that belong to no worker yet. Each is in collection order, and none is empty.
+#[derive(Debug, Default)]
+pub struct SharedQueue {
+    batches: VecDeque<Vec<TestIndex>>,
+    total: Total,
+}
+
+impl SharedQueue {
+    pub fn is_empty(&self) -> bool {
+        self.batches.is_empty()
+    }
+
+    /// Expected seconds for all batches. Without history, each is taken to set up as the first does.
+    pub fn seconds(&self, Facts { suite, costs, .. }: &Facts) -> f64 {
+        let first = self.first().filter(|&test| costs.recorded(test).is_none());
+        let fixtures = first.into_iter().flat_map(|test| suite.transient_fixtures_of(test));
+        let set_up: f64 = fixtures.map(|fixture| costs.fixture(suite, fixture)).sum();
+        self.total.seconds(costs.guess(None)) + set_up * self.batches.len() as f64
+    }
+
+    pub fn first(&self) -> Option<TestIndex> {
+        self.batches.front().map(|batch| batch[0])
+    }
+
+    pub fn tests(&self) -> impl Iterator<Item = TestIndex> {
+        self.batches.iter().flatten().copied()
+    }
+
+    /// Where the order is free, a batch goes last, or first if it is `urgent`.
+    pub fn push(&mut self, layout: &Layout, mut batch: Vec<TestIndex>, urgent: bool) {
+        batch.sort_unstable();
+        let Some(&first) = batch.first() else { return };
+        for &test in &batch {
+            self.total.add(layout, test);
+        }
+        let at = match (layout.is_ordered, urgent) {
+            (true, _) => self.batches.partition_point(|other| other[0] < first),
+            (false, true) => 0,
+            (false, false) => self.batches.len(),
+        };
+        self.batches.insert(at, batch);
+    }
+
+    pub fn pop(&mut self, layout: &Layout) -> Vec<TestIndex> {
+        let batch = self.batches.pop_front().unwrap_or_default();
+        for &test in &batch {
+            self.total.subtract(layout, test);
+        }
+        batch
+    }
+
+    /// Removes and returns the tests that are `wanted`.
+    pub fn extract(
+        &mut self,
+        layout: &Layout,
+        wanted: impl Fn(TestIndex) -> bool,
+    ) -> Vec<TestIndex> {
+        let tests: Vec<_> = self.tests().filter(|&test| wanted(test)).collect();
+        for &test in &tests {
+            self.total.subtract(layout, test);
+        }
+        for batch in &mut self.batches {
+            batch.retain(|&test| !wanted(test));
+        }
+        self.batches.retain(|batch| !batch.is_empty());
+        tests
+    }
+}
