@@ -46,13 +46,13 @@ def test_no_test_is_held_hostage_behind_a_slow_one(both, args):
     both.run("-n2", *args).expect("20 passed", "across 2 worker(s)")
 
 
-def test_the_second_run_starts_with_the_longest(project):
+def test_the_second_run_starts_with_the_longest_files(project):
     project.conftest(RECORD).tests("""
         @pytest.mark.parametrize("n", range(6))
         def test_short(n): time.sleep(0.01)
-        def test_long_a(): time.sleep(0.4)
-        def test_long_b(): time.sleep(0.3)
     """)
+    project.write("test_y.py", "def test_long_b(): time.sleep(0.4)")
+    project.write("test_z.py", "def test_long_a(): time.sleep(0.6)")
     project.run("-n2")
     project.forget_notes()
     project.run("-n2").expect("8 passed")

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_warden import wire
-from pytest_warden.private import cache, hooks, session
-from pytest_warden.worker import marks, parameters
+from pytest_warden.private import cache, session
+from pytest_warden.worker import dependencies, marks, order, parameters
 
 if TYPE_CHECKING:
     from pytest_warden.worker.session import Worker
@@ -43,10 +43,14 @@ class Suite:
         files, groups, locks = _Numbering(), _Numbering(), _Numbering()
         first = config.stash.get(PUT_FIRST, None) or cache.put_first(config)
 
+        markers = dependencies.Markers(items)
+        chosen = [self._group(*pair) for pair in zip(items, self.marks, strict=True)]
+        joined = dependencies.join(config, items, markers, chosen)
+
         self.tests = []
         path, file = None, 0
-        for item, marked in zip(items, self.marks, strict=True):
-            nodeid, group = item.nodeid, None if dist == "test" else self._group(item, marked)
+        for item, marked, group in zip(items, self.marks, joined, strict=True):
+            nodeid = item.nodeid
             if item.path is not path:
                 path, file = item.path, files[item.path]
             test = (
@@ -57,22 +61,26 @@ class Suite:
                 None if group is None else groups[group],
                 marked.locks and [locks[name] for name in marked.locks],
                 marked.serial,
-                marked.ordered or bool(first and first(nodeid)),
+                bool(first and first(nodeid)),
                 marked.ignored,
             )
             self.tests.append(test)
         self.definitions = list(self._definitions)
         self.fixtures = [(definition, lasting) for definition, lasting, *_ in self._fixtures]
         self.fixture_sets = list(self._sets)
-        requested = first or _is_shuffled(config) or any(marked.ordered for marked in self.marks)
-        self.order = "requested" if requested else "within worker" if self._spans_files else "free"
+        if first or order.is_requested(config, set(markers)):
+            self.order = "requested"
+        elif self._spans_files or order.may_be_relied_on(config, items):
+            self.order = "within worker"
+        else:
+            self.order = "free"
 
     def _group(self, item: pytest.Item, marked: marks.Marks) -> object:
         if self._dist == "loadfile":
             return item.path
         if self._dist == "loadscope":
             return item.parent
-        return marked.group
+        return None if self._dist == "test" else marked.group
 
     def _fixture_set(self, item: pytest.Item) -> int:
         info = session.fixture_info(item)
@@ -98,13 +106,3 @@ def _holder(item: pytest.Item, fixture: pytest.FixtureDef[Any]) -> object:
     if fixture.scope == "class":
         return item.parent
     return item.path if fixture.scope == "module" else None
-
-
-def _is_shuffled(config: pytest.Config) -> bool:
-    plugins = {
-        hooks.package_of(i.plugin) for i in hooks.foreign(config, "pytest_collection_modifyitems")
-    }
-    return bool(
-        ("pytest_randomly" in plugins and config.getoption("randomly_reorganize"))
-        or config.getoption("random_order_enabled", False)
-    )
