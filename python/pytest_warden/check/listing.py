@@ -22,12 +22,14 @@ def last_output(run: Record) -> str:
     return textwrap.indent("\n".join(lines), "  | ", lambda _: True)
 
 
-def entry(difference: Difference, plain: Record, other: Record) -> Iterator[str]:
+def entry(
+    difference: Difference, plain: Record, other: Record, runner: str = "warden"
+) -> Iterator[str]:
     yield f"  {difference.name or '(the session)'}"
-    sides = ("plain: ", difference.plain, plain), ("warden:", difference.other, other)
+    sides = ("plain:", difference.plain, plain), (f"{runner}:", difference.other, other)
     for label, outcome, run in sides:
         message = run.messages.get(difference.name)
-        yield f"    {label} {outcome}" + (f" - {message}" if message else "")
+        yield f"    {label:7} {outcome}" + (f" - {message}" if message else "")
 
 
 def lines(
