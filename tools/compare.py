@@ -1,76 +1,91 @@
 #!/usr/bin/env python3
-"""Checks that each test of three real suites gets plain pytest's outcome under --warden."""
+"""Checks that each test of the corpus's real suites gets plain pytest's outcome under --warden."""
+
+from __future__ import annotations
 
 import argparse
-import collections
+import json
+import os
 import subprocess
 import sys
-import time
-from xml.etree import ElementTree
+import tempfile
+from pathlib import Path
 
-import suites
+from corpus import catalog, environments, modes
+from corpus.catalog import Suite
 
-Outcomes = collections.Counter[tuple[str, ...]]
-
-
-def observe(suite: suites.Suite, command: list[str]) -> tuple[Outcomes, str]:
-    junit = suites.WORK / "compare.xml"
-    junit.unlink(missing_ok=True)
-    command = [*command, f"--junitxml={junit}"]
-    # Without it, a parametrize over a set has other ids in each run.
-    env = suites.environment() | {"PYTHONHASHSEED": "1"}
-    done = subprocess.run(command, cwd=suite.folder, env=env, capture_output=True, text=True)
-    outcomes: Outcomes = collections.Counter([("exit code", str(done.returncode))])
-    for case in ElementTree.parse(junit).iter("testcase"):
-        marks = [f"{c.tag} {c.get('type', '')}" for c in case if c.tag != "properties"]
-        outcomes.update([(case.get("classname", ""), case.get("name", ""), *marks)])
-    lines = done.stdout.splitlines()
-    hazards = [line for line in lines if "not forking" in line]
-    return outcomes, " ".join([lines[-1].strip("= "), *hazards])
+NOT_RUN = "**not run**"
 
 
-def run(suite: suites.Suite, *args: str) -> tuple[Outcomes, str]:
-    return observe(suite, [*suites.pytest_command("warden"), *args, *suite.args])
+def run_suite(suite: Suite, wheel: Path, chosen: list[str], reuse_plain: bool) -> dict[str, str]:
+    """The number of tests and each mode's verdict. What is missing could not be run."""
+    skipped = [mode for mode in chosen if suite.serial and mode not in ("one", "xdist")]
+    environment = environments.Environment(suite)
+    try:
+        environment.install(wheel)
+        if "xdist" in chosen:
+            environment.install_xdist()
+    except subprocess.CalledProcessError as error:
+        print(f"{suite.name} could not be installed: {error}", file=sys.stderr)
+        return {}
+    with tempfile.TemporaryDirectory() as temporary:
+        verdicts = Path(temporary) / "verdicts.json"
+        command = [
+            *("unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])),
+            *(environment.python, environments.ROOT / "tools" / "corpus_suite.py"),
+            *(["--reuse-plain"] if reuse_plain else []),
+            *(suite.name, verdicts, *(mode for mode in chosen if mode not in skipped)),
+        ]
+        env = environment.variables() | {"TMPDIR": temporary}
+        if subprocess.run(command, cwd=environment.project, env=env, check=False).returncode:
+            return {}
+        return json.loads(verdicts.read_bytes()) | dict.fromkeys(skipped, modes.NOT_COMPARED)
 
 
-def run_shards(suite: suites.Suite) -> tuple[Outcomes, str]:
-    """Three shards, twice: the second time by the timings of the first."""
-    folder, timings = suites.WORK / "shards", suites.WORK / "timings.json"
-    timings.write_text("{}")
-    for _ in range(2):
-        seconds = []
-        for number in (1, 2, 3):
-            results = f"--warden-shard-results={folder}/warden-shard-{number}.jsonl"
-            began = time.perf_counter()
-            run(suite, f"--warden-shard={number}/3", f"--warden-timings={timings}", results)
-            seconds.append(time.perf_counter() - began)
-        merge = [str(suites.PYTHON), "-m", "pytest_warden", "merge", str(folder)]
-        outcomes, summary = observe(suite, [*merge, f"--timings={timings}"])
-    return outcomes, f"{summary}; slowest shard {max(seconds) * 3 / sum(seconds):.2f} of the mean"
+def table(suites: list[Suite], results: dict[str, dict[str, str]], chosen: list[str]) -> str:
+    head = ["Suite", "Version", "Covers", "Tests", *(modes.TITLES[mode] for mode in chosen)]
+    rows = [head, ["---"] * len(head)]
+    for suite in suites:
+        cells = [results[suite.name].get(column, NOT_RUN) for column in ("tests", *chosen)]
+        rows.append([suite.name, suite.version, suite.kind, *cells])
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    notes = [f"- {suite.name}: {suite.serial}" for suite in suites if suite.serial]
+    return "\n".join(lines + (["", "Compared with one worker only:", "", *notes] if notes else []))
+
+
+def parse_arguments(known: dict[str, Suite]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="SUITE", help="default: all")
+    parser.add_argument("--ci", action="store_true", help="a few quick suites")
+    parser.add_argument("--wheel", type=Path, help="use this wheel of warden, and build none")
+    parser.add_argument("--reuse-plain", action="store_true", help="use stored plain results")
+    text = f"may be repeated; default: {', '.join(modes.DEFAULT)}"
+    parser.add_argument("--mode", action="append", choices=["plain", *modes.TITLES], help=text)
+    parser.add_argument("--lock", action="store_true", help="pin the dependencies anew, and stop")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(known):
+        parser.error(f"no such suite: {', '.join(sorted(unknown))}; there are {', '.join(known)}")
+    if options.wheel and not options.wheel.is_file():
+        parser.error(f"no such wheel: {options.wheel}")
+    return options
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="SUITE", help="click, networkx or pandas")
-    parser.add_argument("--no-install", action="store_true", help="use what is installed")
-    options = parser.parse_args()
-    if not options.no_install:
-        suites.install()
-    different = False
-    for name, suite in suites.real().items():
-        if options.names and name not in options.names:
-            continue
-        expected, summary = run(suite)
-        print(f"{name}, plain: {summary}", flush=True)
-        for start in ("auto", "fork", "spawn", "shards"):
-            args = ("--warden", "-n2", f"--warden-start={start}")
-            outcomes, summary = run_shards(suite) if start == "shards" else run(suite, *args)
-            print(f"{name}, {start}: {'same' if outcomes == expected else 'DIFFERENT'}: {summary}")
-            for sign, only in (("-", expected - outcomes), ("+", outcomes - expected)):
-                for outcome in list(only)[:10]:
-                    print(f"  {sign} {' '.join(outcome)}")
-            different |= outcomes != expected
-    return int(different)
+    known = catalog.load()
+    options = parse_arguments(known)
+    names = [*options.names, *(name for name in known if options.ci and known[name].ci)]
+    suites = [known[name] for name in dict.fromkeys(names or known)]
+    if options.lock:
+        for suite in suites:
+            environments.write_lock(suite)
+        return 0
+    chosen = [mode for mode in modes.TITLES if mode in (options.mode or modes.DEFAULT)]
+    wheel = options.wheel.resolve() if options.wheel else environments.build_wheel()
+    results = {suite.name: run_suite(suite, wheel, chosen, options.reuse_plain) for suite in suites}
+    print(table(suites, results, chosen))
+    # What xdist makes of a suite is information, and no fault of warden's.
+    verdicts = {result.get(m) for result in results.values() for m in chosen if m != "xdist"}
+    return int(not all(results.values()) or not verdicts <= {modes.SAME, modes.NOT_COMPARED})
 
 
 if __name__ == "__main__":

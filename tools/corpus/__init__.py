@@ -1,0 +1,1 @@
+"""The corpus: real suites on which ``tools/compare.py`` compares warden with plain pytest."""
