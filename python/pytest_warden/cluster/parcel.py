@@ -95,5 +95,7 @@ def unpack(parcel: bytes, project: Path) -> dict[str, Any]:
     given: dict[str, Any] = wire.unpack(parcel)
     os.makedirs(project)
     with tarfile.open(fileobj=io.BytesIO(given.pop("archive"))) as tar:
-        tar.extractall(project, filter="data")
+        # Python before 3.10.12 and 3.11.4 has no filters, and does not mind the attribute.
+        tar.extraction_filter = getattr(tarfile, "data_filter", None)
+        tar.extractall(project)
     return given
