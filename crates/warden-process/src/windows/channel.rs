@@ -4,6 +4,7 @@ use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::windows::io::{FromRawHandle, OwnedHandle, RawHandle};
 
 use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
+use windows_sys::Win32::System::Console::{CTRL_C_EVENT, SetConsoleCtrlHandler};
 use windows_sys::Win32::System::Diagnostics::Debug::{
     AddVectoredExceptionHandler, EXCEPTION_CONTINUE_EXECUTION, EXCEPTION_CONTINUE_SEARCH,
     EXCEPTION_POINTERS, RaiseException, RemoveVectoredExceptionHandler,
@@ -41,6 +42,7 @@ impl Channel {
             }
         };
         let channel = Self { reader: next()?.into(), writer: next()?.into() };
+        pass_ctrl_c_to_children();
         let mut nudges = PipeReader::from(next()?);
         std::thread::Builder::new().spawn(move || {
             let mut nudge = [0];
@@ -57,6 +59,18 @@ impl Channel {
 
     pub fn writer(&self) -> &ChannelWriter {
         &self.writer
+    }
+}
+
+/// A new process group ignores Ctrl-C, and its children inherit that. A handler is not inherited.
+fn pass_ctrl_c_to_children() {
+    unsafe extern "system" fn leave_to_controller(event: u32) -> i32 {
+        (event == CTRL_C_EVENT).into()
+    }
+    // SAFETY: plain calls, and the handler lives as long as the process.
+    unsafe {
+        SetConsoleCtrlHandler(Some(leave_to_controller), 1);
+        SetConsoleCtrlHandler(None, 0);
     }
 }
 
