@@ -51,7 +51,8 @@ def wait_for(name, count=1):
         time.sleep(0.01)
 
 def worker():
-    return os.environ.get("PYTEST_XDIST_WORKER")
+    """The worker's name in a parallel run, and None in the controller."""
+    return os.environ.get("PYTEST_XDIST_WORKER") or (os.environ.get("PYTEST_WARDEN_WORKER") and "only")
 
 def hang():
     time.sleep(3600)

@@ -20,8 +20,8 @@ def pytest_warden_worker_configure(config: pytest.Config, worker: Worker) -> Non
 
 
 @pytest.hookspec(firstresult=True)
-def pytest_warden_hazard(config: pytest.Config) -> str | None:
-    """In the first worker, after collection: a reason not to fork."""
+def pytest_warden_fork_obstacle(config: pytest.Config) -> str | None:
+    """In a worker that gives its fingerprint: a reason not to fork."""
 
 
 @pytest.hookspec

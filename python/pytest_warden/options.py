@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +12,10 @@ from pytest_warden.private import parser as private
 
 # Each is the flag --warden-NAME and the ini key warden_NAME. A switch has no metavar.
 OWN: dict[str, tuple[str | None, str]] = {
-    "start": ("auto|fork|spawn", "How workers start. Default: auto, which forks when it is safe."),
+    "start": ("auto|fork|spawn", "How workers start. Default: auto, which forks where that pays."),
     "dist": ("test|loadfile|loadscope|loadgroup", "What stays on one worker. Default: test."),
     "work-stealing": (None, "Hand out chunks from one shared queue, not longest first."),
+    "output": ("lines|dots", "A line for each start and result, or pytest's dots. Default: lines."),
     "chunk-size": ("N", "Tests in each such chunk. Default: about four chunks a worker."),
     "history-db": ("PATH", "The history file. Default: .pytest_warden/history.sqlite3."),
     "quarantine-flaky": (None, "Report a failure as xfail if history shows the test to be flaky."),
@@ -75,6 +77,16 @@ SHARED: dict[tuple[str, ...], dict[str, Any]] = {
         "help": "Keep deadlines under a debugger.",
     },
 }
+# More of xdist's, added only under --warden. Most have no effect there, or are refused by name.
+RARE: dict[tuple[str, ...], dict[str, Any]] = {
+    ("-d",): {"dest": "distload", "action": "store_true"},
+    **{(flag,): {} for flag in ("--testrunuid", "--maxschedchunk", "--ramp")},
+    **{(flag,): {"action": "append"} for flag in ("--px", "--rsyncdir", "--rsyncignore")},
+    **{
+        (flag,): {"action": "store_true"}
+        for flag in ("--loadscope-reorder", "--no-loadscope-reorder", "--looponfail")
+    },
+}
 SHARED_INI = {
     "timeout": "The deadline of each test, in seconds.",
     "session_timeout": "The deadline of the whole run, in seconds.",
@@ -118,13 +130,23 @@ def add_own(parser: pytest.Parser) -> None:
     parser.addini("warden_numprocesses", "The default for --numprocesses under --warden.")
 
 
-def add_shared(parser: pytest.Parser) -> list[str]:
-    """Returns the flags that were missing."""
+def _add_missing(parser: pytest.Parser, table: dict[tuple[str, ...], dict[str, Any]]) -> list[str]:
     added: list[str] = []
-    for flags, attributes in SHARED.items():
+    for flags, attributes in table.items():
         if not any(private.find_option(parser, flag) for flag in flags):
             private.add_option(parser.getgroup("warden"), *flags, **attributes)
             added.extend(flags)
+    return added
+
+
+def add_rare(parser: pytest.Parser) -> None:
+    hidden = {"help": argparse.SUPPRESS}
+    _add_missing(parser, {flags: attributes | hidden for flags, attributes in RARE.items()})
+
+
+def add_shared(parser: pytest.Parser) -> list[str]:
+    """Returns the flags that were missing."""
+    added = _add_missing(parser, SHARED)
     for name, text in SHARED_INI.items():
         if not private.has_ini(parser, name):
             parser.addini(name, text)

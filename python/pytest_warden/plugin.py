@@ -93,7 +93,7 @@ def warden_run_once(request: pytest.FixtureRequest) -> Iterator[Callable[..., An
 
 @pytest.fixture(scope="session")
 def worker_id(request: pytest.FixtureRequest) -> str:
-    """The worker's name, such as ``gw0``, or ``master`` in a run without workers."""
+    """The worker's name, such as ``gw0``, or ``master`` in a run that is not parallel."""
     return str(getattr(request.config, "workerinput", {}).get("workerid", "master"))
 
 
@@ -102,4 +102,5 @@ def testrun_uid(request: pytest.FixtureRequest) -> str:
     """An id that is the same in every worker of a run, and new in each run."""
     import uuid
 
-    return str(getattr(request.config, "workerinput", {}).get("testrunuid") or uuid.uuid4().hex)
+    told = getattr(request.config, "workerinput", {}).get("testrunuid")
+    return str(told or request.config.getoption("testrunuid", None) or uuid.uuid4().hex)

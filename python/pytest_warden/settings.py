@@ -22,6 +22,7 @@ from pytest_warden.values import (
     POSITIVE,
     SECONDS,
     SWITCH,
+    Source,
     Sources,
     env,
     first,
@@ -49,6 +50,11 @@ _REFUSED = {
 @dataclasses.dataclass(frozen=True)
 class Settings:
     workers: int
+    # Whether the user has asked for a parallel run, though perhaps only one worker will start.
+    is_parallel: bool
+    # Whether a conftest may yet change the number of workers.
+    is_automatic: bool
+    output: str
     start: str
     dist: str
     work_stealing: bool
@@ -128,34 +134,34 @@ def read(config: pytest.Config, options: argparse.Namespace) -> Settings:
     if config.pluginmanager.has_plugin(debug_wishes.ONE_RUN):
         vars(options).update(warden_watch=False, warden_ui=False, warden_debug=False)
     _refuse(options)
-    timeouts = given.flag("--timeout"), env("PYTEST_TIMEOUT"), given.ini("timeout")
-    timeout = first(SECONDS, *timeouts) or None
-    session = first(SECONDS, given.flag("--session-timeout"), given.ini("session_timeout"))
-    collect = first(SECONDS, *given.own("collect-timeout"))
-    if collect is None and timeout:
-        collect = max(timeout, DEFAULT_COLLECT_TIMEOUT)
     grace = first(SECONDS, *given.own("grace"))
     xdist = first(one_of(*_XDIST_DISTS), given.flag("--dist")) or "no"
     own_flag, own_ini = given.own("dist")
     dist = first(one_of(*_DISTS), own_flag, ("--dist", _XDIST_DISTS[xdist]), own_ini)
     disabled = str(given.ini("warden_disable_worker_plugin")[1] or "").replace(",", " ").split()
-    debug, workers, start = debug_wishes.read(given), _worker_count(config, given), _start(given)
+    disabled += options.warden_disable_worker_plugin or ()
+    debug, start, cluster = debug_wishes.read(given), _start(given), cluster_wishes.read(given)
+    # The editor has one worker at a time.
+    most = 1 if debug.from_start else _most_workers(given)
+    is_automatic = _wanted_workers(given) in ("auto", "logical")
+    workers = min(_worker_count(config, options, is_automatic), most)
     watch, port = bool(first(SWITCH, *given.own("watch"))), first(PORT, *given.own("ui-port"))
     page_port = (port or 0) if first(SWITCH, *given.own("ui")) else None
     ordered = order.current() if watch or page_port is not None else None
     return Settings(
-        # The editor has one worker at a time, and debugpy's threads would not survive a fork.
-        workers=1 if debug.from_start else workers,
+        workers=workers,
+        # A plugin that is turned off in the workers must run in the controller, as under xdist.
+        is_parallel=workers > 1 or (is_automatic and most > 1) or bool(cluster or disabled),
+        is_automatic=is_automatic,
+        output=first(one_of("lines", "dots"), *given.own("output")) or "lines",
+        # debugpy's threads would not survive a fork.
         start="spawn" if debug.from_start else start,
         dist=dist or "test",
         work_stealing=first(SWITCH, *given.own("work-stealing")) or xdist == "worksteal",
         chunk_size=first(POSITIVE, *given.own("chunk-size")),
         history=given.own_path("history-db") or config.rootpath / ".pytest_warden/history.sqlite3",
         quarantine=bool(first(SWITCH, *given.own("quarantine-flaky"))),
-        timeout=timeout,
-        func_only=bool(first(SWITCH, given.ini("timeout_func_only"))),
-        session_timeout=session or None,
-        collect_timeout=collect or None,
+        **read_deadlines(given),
         grace=DEFAULT_GRACE if grace is None else grace,
         leaks=first(one_of("kill", "fail", "keep"), *given.own("leaks")) or "kill",
         max_memory=first(_SIZE, *given.own("max-memory")),
@@ -164,15 +170,31 @@ def read(config: pytest.Config, options: argparse.Namespace) -> Settings:
             given.flag("--max-worker-restart", "maxworkerrestart"),
         ),
         max_failures=max(0, options.maxfail or 0),
-        disabled_plugins=[*(options.warden_disable_worker_plugin or ()), *disabled],
+        disabled_plugins=disabled,
         record=wishes.read(config, options).need_recording or bool(ordered),
         debug=debug,
         shard=shard_wishes.read(config, given),
-        cluster=cluster_wishes.read(given),
+        cluster=cluster,
         watch=watch,
         page_port=page_port,
         order=ordered,
     )
+
+
+def read_deadlines(given: Sources) -> dict[str, Any]:
+    """These are read once more when pytest is configured, because a conftest may set them."""
+    timeouts = given.flag("--timeout"), env("PYTEST_TIMEOUT"), given.ini("timeout")
+    timeout = first(SECONDS, *timeouts) or None
+    session = first(SECONDS, given.flag("--session-timeout"), given.ini("session_timeout"))
+    collect = first(SECONDS, *given.own("collect-timeout"))
+    if collect is None and timeout:
+        collect = max(timeout, DEFAULT_COLLECT_TIMEOUT)
+    return {
+        "timeout": timeout,
+        "func_only": bool(first(SWITCH, given.ini("timeout_func_only"))),
+        "session_timeout": session or None,
+        "collect_timeout": collect or None,
+    }
 
 
 def _refuse(options: argparse.Namespace) -> None:
@@ -185,19 +207,37 @@ def _refuse(options: argparse.Namespace) -> None:
         )
 
 
-def _worker_count(config: pytest.Config, given: Sources) -> int:
-    sources = [given.flag("--numprocesses"), given.ini("warden_numprocesses")]
-    wanted = next((value for _, value in sources if value is not None), None)
-    if wanted in ("auto", "logical"):
-        hook = "pytest_xdist_auto_num_workers"
-        asked = getattr(config.hook, hook)(config=config)
-        sources[:0] = [(hook, asked), env("PYTEST_XDIST_AUTO_NUM_WORKERS")]
-    count = first(_WORKERS, *sources)
+def _worker_sources(given: Sources) -> list[Source]:
+    return [given.flag("--numprocesses"), given.ini("warden_numprocesses")]
+
+
+def _wanted_workers(given: Sources) -> str:
+    return next((str(v).strip().lower() for _, v in _worker_sources(given) if v is not None), "")
+
+
+def count_automatically(config: pytest.Config, options: argparse.Namespace) -> int:
+    """For ``auto`` and ``logical``."""
+    cpus = "-X cpu_count", sys._xoptions.get("cpu_count") or env("PYTHON_CPU_COUNT")[1]
+    told = [env("PYTEST_XDIST_AUTO_NUM_WORKERS"), *([cpus] if str(cpus[1]).isdigit() else [])]
+    return first(_WORKERS, *told, *_worker_sources(Sources(config, options))) or 0
+
+
+def _worker_count(config: pytest.Config, options: argparse.Namespace, is_automatic: bool) -> int:
+    if not is_automatic:
+        count = first(_WORKERS, *_worker_sources(Sources(config, options)))
+        return 1 if count is None else count
+    # The hook's implementations read options that are not parsed before the conftests load.
+    if options is not config.option:
+        return count_automatically(config, options)
+    hook = "pytest_xdist_auto_num_workers"
+    return first(_WORKERS, (hook, getattr(config.hook, hook)(config=config))) or 0
+
+
+def _most_workers(given: Sources) -> int:
     most = first(POSITIVE, given.flag("--maxprocesses")) or MAX_WORKERS
     # The next run skips all before the failure, so each of those tests must have run.
-    if any(given.flag(flag)[1] for flag in ("--stepwise", "--stepwise-skip", "--stepwise-reset")):
-        most = 1
-    return min(1 if count is None else count, most)
+    stepwise = ("--stepwise", "--stepwise-skip", "--stepwise-reset")
+    return 1 if any(given.flag(flag)[1] for flag in stepwise) else most
 
 
 def _start(given: Sources) -> str:

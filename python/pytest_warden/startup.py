@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from pytest_warden import compat, options, settings
+from pytest_warden import compat, options, settings, single
 from pytest_warden.debug import wishes
 from pytest_warden.private import exempt_from_rewriting, parser
 from pytest_warden.values import SWITCH, Sources, first
@@ -32,6 +32,7 @@ def loading_conftests(
 ) -> Iterator[None]:
     exempt_from_rewriting()
     options.add_shared(option_parser)
+    options.add_rare(option_parser)
     parser.parse_again(config, args)
     compat.install(config)
 
@@ -51,10 +52,12 @@ def loading_conftests(
             host.serve(config, early)
         launch = Launch(config, dataclasses.replace(early, workers=max(early.workers, 1)))
         if has_workers and (early.workers or early.needs_supervision):
-            arrival = launch.start(may_fork=True)
+            arrival = launch.start(is_early=True)
     if arrival is None:
         from pytest_warden.controller.mode import ModeChoice
 
+        if launch.is_single:
+            launch.follow_single_worker(args)
         compat.prepare_controller(config, launch.is_started)
         config.pluginmanager.register(ModeChoice(launch, debugged), "warden-mode")
         with launch.loading_conftests():
@@ -62,5 +65,7 @@ def loading_conftests(
     else:
         from pytest_warden.worker.session import Worker
 
+        if arrival.is_single:
+            config.stash[single.IS_FIRST_WORKER] = arrival.link.number == 0
         with Worker(config, arrival).loading_conftests():
             yield

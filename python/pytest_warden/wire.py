@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import marshal
-import os
+import sys
 from typing import Any
+
+from pytest_warden import _native
 
 MAX_TEXT = 4 << 20
 MAX_MESSAGE = 64 << 20
@@ -15,7 +17,6 @@ _SCALARS = {type(None), bool, int, float, complex}
 # Bound now, so that a test that patches the standard library does not reach them.
 pack = marshal.dumps
 unpack = marshal.loads
-_fstat, _lseek, _read = os.fstat, os.lseek, os.read
 
 
 # On a node: each of its folders, with the controller's by which reports must call it.
@@ -82,14 +83,21 @@ def pack_texts(value: Any) -> bytes:
         return pack_any(value)
 
 
-def read_text(fd: int) -> str:
+def raw_file(fd: int) -> _native.RawFile:
+    if sys.platform == "win32":
+        import msvcrt
+
+        return _native.RawFile(msvcrt.get_osfhandle(fd))
+    return _native.RawFile(fd)
+
+
+def read_text(file: _native.RawFile) -> str:
     """A capture file's text, without reading the middle of one that is over the limit."""
 
     def part(start: int, length: int) -> str:
-        _lseek(fd, start, os.SEEK_SET)
-        return _read(fd, length).decode("utf-8", "replace")
+        return file.read(start, length).decode("utf-8", "replace")
 
-    size, half = _fstat(fd).st_size, MAX_TEXT // 2
+    size, half = file.size(), MAX_TEXT // 2
     if size <= MAX_TEXT:
         return part(0, size) if size else ""
     return _cut(part(0, half), size - MAX_TEXT, part(size - half, half), "bytes")

@@ -27,9 +27,9 @@ def test_a_crash_in_a_session_fixtures_teardown(both):
 
 def test_replacements_that_never_start_a_test_fail_their_tests(project):
     project.tests("""
-        if worker() != "gw0":
+        if noted("crashed"):
             note("imported"); os._exit(5)
-        def test_crashes(): os._exit(1)
+        def test_crashes(): note("crashed"); os._exit(1)
         def test_b(): pass
         def test_c(): pass
     """)

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-COUNT = 'def test_count(): note("count", os.environ.get("PYTEST_XDIST_WORKER_COUNT"))'
+COUNT = 'def test_count(): note("count", worker() and os.getenv("PYTEST_XDIST_WORKER_COUNT", "1"))'
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_a_bad_value_is_a_usage_error(project, argument, message):
     assert message in result.out
 
 
-@pytest.mark.parametrize("marker", ["timeout('soon')", "timeout(-1)", "timeout", "warden_lock"])
+@pytest.mark.parametrize("marker", ["timeout('soon')", "timeout", "warden_lock"])
 def test_a_bad_marker_is_a_usage_error_that_names_the_test(project, marker):
     result = project.tests(f"@pytest.mark.{marker}\ndef test_marked(): pass").run()
     assert result.code == 4

@@ -64,7 +64,7 @@ def test_a_conftests_hook_runs_in_both_places_and_can_tell_which(both):
         def pytest_runtest_logreport(report):
             if report.when == "call": note("where", os.getenv("PYTEST_WARDEN_WORKER"))
     """).tests("def test_a(): pass")
-    both.run().expect("1 passed")
+    both.run("-n2").expect("1 passed")
     assert both.notes("where") == ["1", None]
 
 

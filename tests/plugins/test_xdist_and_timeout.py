@@ -36,7 +36,7 @@ def test_the_node_hooks(anywhere):
         def pytest_testnodedown(node, error):
             note("log", ["down", bool(error), getattr(node, "workeroutput", {}).get("from")])
     """).tests("def test_a(): noted('again') or os._exit(1)")
-    assert anywhere.run().code == 0
+    assert anywhere.run("-n2").code == 0
     assert anywhere.notes("log") == [
         *(["configure", "gw0"], ["ready", "gw0"], ["collected", 1]),
         *(["crashed", "test_it.py::test_a"], ["down", True, None]),

@@ -99,7 +99,9 @@ def test_ctrl_c_tears_down_and_reports(project):
         def test_a(): pass
         def test_waits(resource): note("in"); hang()
     """)
-    project.run().expect("1 passed", "test_waits was interrupted", code=2)
+    project.run("-n2", "--warden-dist=loadfile").expect(
+        "1 passed", "test_waits was interrupted", code=2
+    )
     assert project.notes("down") == [True]
 
 

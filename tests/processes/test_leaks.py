@@ -41,9 +41,13 @@ def test_multiprocessings_helpers_are_not_leaks(both):
     both.run("--warden-leaks=fail").expect("3 passed")
 
 
-def test_a_server_outlives_the_worker_that_started_it(both):
-    both.conftest("def pytest_testnodedown(node): note('down')").tests("""
-        def test_starts(): sleeper()
+def test_a_server_outlives_the_fixtures_of_the_worker_that_started_it(both):
+    both.tests("""
+        @pytest.fixture(scope="session")
+        def server():
+            yield sleeper()
+            note("down")
+        def test_starts(server): pass
         def test_uses():
             wait_for("down")
             time.sleep(0.2)

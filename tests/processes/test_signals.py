@@ -13,10 +13,10 @@ BUSY = """
         yield
         note("down")
     def test_a(): pass
-    def test_b(): sleeper(start_new_session=True); hang()
-    def test_unrun_a(): note("unrun")
     def test_c(): pass
+    def test_b(): sleeper(start_new_session=True); hang()
     def test_d(): sleeper(start_new_session=True); hang()
+    def test_unrun_a(): note("unrun")
     def test_unrun_b(): note("unrun")
 """
 
@@ -39,7 +39,7 @@ def test_nor_when_a_fork_of_the_controller_holds_its_descriptors(project):
                 pid = os.fork() or hang()
                 note("fork", pid)
     """)
-    run = project.tests(BUSY).start("-Wignore", stdout=subprocess.DEVNULL)
+    run = project.tests(BUSY).start("-n2", "-Wignore", stdout=subprocess.DEVNULL)
     project.wait_for("pids")
     fork = project.wait_for("fork")
     run.process.kill()
@@ -138,7 +138,7 @@ def ancestors(pid, up_to):
 
 
 @pytest.mark.parametrize(
-    ("start", "level"), [*[("auto", n) for n in range(4)], ("spawn", 0), ("spawn", 1)]
+    ("start", "level"), [*[("fork", n) for n in range(4)], ("auto", 1), ("spawn", 0), ("spawn", 1)]
 )
 def test_losing_a_keeper_or_the_template_does_not_lose_the_run(project, start, level):
     project.tests("""

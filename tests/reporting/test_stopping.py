@@ -23,11 +23,11 @@ def test_exitfirst_lets_running_tests_finish_and_starts_no_more(both, fault):
         def test_fails():
             wait_for("running")
             {fault}
-        def test_unrun_a(): note("unrun")
         def test_running():
             note("running")
             wait_for("reported")
             time.sleep(0.2)
+        def test_unrun_a(): note("unrun")
         def test_unrun_b(): note("unrun")
     """)
     both.run("-n2", "-x").expect("1 failed, 1 passed", "stopping after 1 failures")

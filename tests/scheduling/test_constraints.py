@@ -67,7 +67,9 @@ def test_the_rest_of_a_group_stays_together_after_a_kill(both, scheduler, fault)
     both.run("-n2", "--warden-dist=loadgroup", "--timeout=1", scheduler).expect(
         "1 failed, 6 passed"
     )
-    assert both.notes("ran") == [[n, "gw0" if n < 2 else "gw2"] for n in range(6)]
+    # A worker that lived to tear its fixtures down leaves its name to its replacement.
+    successor = "gw0" if fault == "hang()" else "gw2"
+    assert both.notes("ran") == [[n, "gw0" if n < 2 else successor] for n in range(6)]
 
 
 @SCHEDULERS

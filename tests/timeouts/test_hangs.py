@@ -83,7 +83,7 @@ def test_a_slow_plugin_in_the_controller_does_not_delay_the_kill(both):
                 wait_for("pids")
                 while os.path.exists(f"/proc/{noted('pids')[0]}"): time.sleep(0.01)
     """).tests("def test_hangs(): sleeper(); hang_holding_the_gil()")
-    both.run("--timeout=1").expect("1 failed")
+    both.run("-n2", "--timeout=1").expect("1 failed")
 
 
 def test_start_up_is_never_charged_to_a_test(both):
@@ -127,7 +127,7 @@ def test_a_test_without_a_deadline_is_named_once_it_is_slow(both):
         read = settings.read
         settings.read = lambda *args: dataclasses.replace(read(*args), slow_after=0.2)
     """).tests("def test_stuck(): wait_for('seen')")
-    run = both.start("-q")
+    run = both.start("-n2", "-q")
     run.read_until("warden: test_it.py::test_stuck has been running for")
     both.write("seen.notes", "true\n")
     run.wait().expect("1 passed")

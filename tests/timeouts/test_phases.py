@@ -114,6 +114,11 @@ def test_a_hang_at_import_has_its_own_deadline(both, stuck):
 
 def test_a_hang_in_a_conftests_import(project):
     run = project.conftest("hang_holding_the_gil()").start("--warden-collect-timeout=1")
+    run.wait().expect("1 error", 'conftest.py", line 2', code=2)
+
+
+def test_a_hang_in_a_conftests_import_in_the_controller(project):
+    run = project.conftest("hang_holding_the_gil()").start("-n2", "--warden-collect-timeout=1")
     result = run.wait(survivors=True)
     assert result.code == 1
     assert 'conftest.py", line 2' in result.out

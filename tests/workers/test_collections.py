@@ -48,8 +48,8 @@ def test_random_ids_outlive_the_worker_that_collected_them(project):
 
 def test_a_test_that_no_remaining_worker_has_fails(project):
     project.tests("""
-        def test_crash(): os._exit(1)
-        if worker() == "gw0":
+        def test_crash(): note("crashed"); os._exit(1)
+        if not noted("crashed"):
             def test_only_in_the_first(): pass
     """)
     project.run().expect("2 failed", "did not collect this test")

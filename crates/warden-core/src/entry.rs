@@ -18,6 +18,8 @@ pub enum Entry {
     Idle(Mark),
     Attempt(Attempt),
     SetUp(SetUp),
+    /// Workers were forked from a template, which is not yet known when the run is planned.
+    Forked,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -4,6 +4,8 @@ pub mod collection;
 pub mod concurrency;
 pub mod costs;
 pub mod entry;
+pub mod fingerprint;
+pub mod fixture_losses;
 pub mod frame;
 pub mod leasing;
 pub mod ledger;

@@ -192,6 +192,10 @@ impl WorkerBoard {
         self.0[Self::CLOCK].fetch_update(SeqCst, SeqCst, change).ok().map(|word| word / Self::EPOCH)
     }
 
+    pub fn excuse(&self) {
+        self.0[Self::CLOCK].fetch_and(!Self::CONDEMNED, SeqCst);
+    }
+
     pub fn condemned(&self) -> bool {
         self.0[Self::CLOCK].load(SeqCst) & Self::CONDEMNED != 0
     }

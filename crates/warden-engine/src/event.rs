@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use warden_core::TestIndex;
 use warden_core::entry::Entry;
+use warden_core::fingerprint::Obstacle;
 use warden_core::record::Outcome;
 use warden_process::{Exit, Gauge, Process};
 
@@ -19,13 +20,15 @@ pub enum Event {
     /// A worker was started, and waits for [`crate::Command::Configured`].
     Wanted {
         worker: usize,
+        name: usize,
     },
     Collecting {
         items: usize,
     },
-    Hazard {
-        #[serde(with = "serde_bytes")]
-        payload: Vec<u8>,
+    /// Workers were spawned where forks would have paid. `cost` is given if it was noticeable.
+    ForkDeclined {
+        obstacle: Obstacle,
+        cost: Option<Duration>,
     },
     /// The first complete collection, which is the run's.
     Collected {
@@ -57,7 +60,7 @@ pub enum Event {
         outcome: Outcome,
         seconds: f64,
     },
-    /// Whole lines that a worker wrote past pytest's capture.
+    /// What a worker wrote past pytest's capture.
     Output {
         stream: Stream,
         text: Vec<u8>,
@@ -69,6 +72,15 @@ pub enum Event {
     /// The worker is being ended. Its notes from here to its loss are not to be taken as they are.
     Condemned {
         worker: usize,
+    },
+    /// The worker is not being ended after all, because a debugger is attached to it.
+    Excused {
+        worker: usize,
+    },
+    /// Later workers are to fail this set-up of a fixture at once. It comes just before the loss.
+    FixtureGivenUp {
+        worker: usize,
+        set_up: String,
     },
     /// If the loss has a test, its slot waits for [`crate::Command::Settle`].
     Lost(Loss),
@@ -151,6 +163,8 @@ pub struct Loss {
     /// How many unstarted tests were planned for the worker.
     pub left: usize,
     pub replaced: bool,
+    /// Whether the worker lived to tear its fixtures down.
+    pub torn_down: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -10,13 +10,20 @@ use warden_process::{Birth, BirthClock, Channel, Meter, monotonic};
 
 use crate::board::{RunBoard, WorkerBoard};
 use crate::protocol::{self, Reply, Welcome};
-use crate::{HoldMessage, Message, Phase, Role, Ticket};
+use crate::{HoldMessage, Message, Need, Phase, Ticket};
 
 pub enum Claim {
     Run(Ticket),
     /// Nothing now, but perhaps once this test is over.
     Later,
     Finish,
+}
+
+/// What the engine wants of a worker that has collected.
+pub enum AfterCollection {
+    Work,
+    Fingerprint,
+    Serve { reseed: Vec<usize> },
 }
 
 #[derive(Default)]
@@ -55,8 +62,12 @@ impl Link {
         self.welcome.number
     }
 
-    pub fn role(&self) -> Role {
-        self.welcome.role
+    pub fn name(&self) -> usize {
+        self.welcome.name
+    }
+
+    pub fn may_be_fingerprinted(&self) -> bool {
+        self.welcome.may_be_fingerprinted
     }
 
     pub fn folder(&self) -> &Path {
@@ -93,9 +104,19 @@ impl Link {
         self.flush()
     }
 
-    /// Blocks until the engine lets the worker go on. Returns whether to become the template.
-    pub fn await_reply(&self) -> io::Result<bool> {
-        Ok(protocol::read::<Reply>(self.channel.reader())? == Reply::Serve)
+    /// Blocks until the engine lets the worker go on.
+    pub fn await_reply(&self) -> io::Result<AfterCollection> {
+        Ok(match protocol::read(self.channel.reader())? {
+            Reply::Fingerprint => AfterCollection::Fingerprint,
+            Reply::Serve { reseed } => AfterCollection::Serve { reseed },
+            _ => AfterCollection::Work,
+        })
+    }
+
+    /// Blocks for the answer. Returns whether the timeout is taken back.
+    pub fn excuse_timeout(&self) -> io::Result<bool> {
+        self.send(&Message::Debugged)?;
+        Ok(protocol::read::<Reply>(self.channel.reader())? == Reply::Proceed)
     }
 
     /// Blocks until the terminal is this worker's. Returns `false` if it never will be.
@@ -105,9 +126,9 @@ impl Link {
     }
 
     /// Replaces the deadline. A condemned worker keeps the one it has.
-    pub fn set_clock(&self, limit: Option<Duration>) -> io::Result<()> {
+    pub fn set_clock(&self, limit: Option<Duration>, spent: Duration) -> io::Result<()> {
         match self.board.next_epoch() {
-            Some(epoch) => self.send(&Message::Clock { epoch, limit }),
+            Some(epoch) => self.send(&Message::Clock { epoch, limit, spent }),
             None => self.flush(),
         }
     }
@@ -119,14 +140,18 @@ impl Link {
 
     /// The next test, if that needs no round trip.
     pub fn claim_leased(&self) -> Option<Claim> {
-        if self.must_stop() { Some(Claim::Finish) } else { self.board.take().map(Claim::Run) }
+        if self.run.stopped() || self.condemned() {
+            Some(Claim::Finish)
+        } else {
+            self.board.take().map(Claim::Run)
+        }
     }
 
-    pub fn ask(&self, wait: bool) -> io::Result<Claim> {
-        if wait {
-            self.set_clock(None)?;
+    pub fn ask(&self, need: Need) -> io::Result<Claim> {
+        if need == Need::Now {
+            self.set_clock(None, Duration::ZERO)?;
         }
-        self.send(&Message::Ask { wait })?;
+        self.send(&Message::Ask(need))?;
         Ok(match protocol::read(self.channel.reader())? {
             Reply::Run(ticket) => Claim::Run(ticket),
             Reply::Later => Claim::Later,
@@ -140,7 +165,7 @@ impl Link {
         let Some(epoch) = epoch else { return Ok(false) };
         self.board.enter(Phase::Setup);
         self.queue(&Message::Started { birth: self.birth(), at: monotonic(), payload })?;
-        self.send(&Message::Clock { epoch, limit })?;
+        self.send(&Message::Clock { epoch, limit, spent: Duration::ZERO })?;
         Ok(true)
     }
 
@@ -169,8 +194,8 @@ impl Link {
         self.run.stop();
     }
 
-    pub fn must_stop(&self) -> bool {
-        self.run.stopped() || self.condemned()
+    pub fn is_run_stopped(&self) -> bool {
+        self.run.stopped()
     }
 
     pub fn condemned(&self) -> bool {

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use warden_core::collection::Collection;
 use warden_core::entry::PhaseResult;
+use warden_core::fingerprint::Fingerprint;
 use warden_core::frame::Marker;
 use warden_core::record::Outcome;
 use warden_process::{Birth, Reading};
@@ -24,18 +25,16 @@ pub enum Message {
         items: usize,
         units: usize,
     },
-    Hazard(#[serde(with = "serde_bytes")] Vec<u8>),
     /// `suite` is `None` when nothing may run, as after a collection error.
     Collected {
         suite: Option<Collection>,
-        forkable: bool,
         #[serde(with = "serde_bytes")]
         payload: Vec<u8>,
     },
-    /// The lease is empty. A worker that cannot `wait` is still tearing down a test.
-    Ask {
-        wait: bool,
-    },
+    /// The answer to [`Reply::Fingerprint`].
+    Fingerprint(Fingerprint),
+    /// The lease is empty.
+    Ask(Need),
     Started {
         birth: Birth,
         /// On [`warden_process::monotonic`].
@@ -47,8 +46,14 @@ pub enum Message {
     Clock {
         epoch: u64,
         limit: Option<Duration>,
+        /// How much of the limit is gone already.
+        spent: Duration,
     },
     Note(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// The set-up of a fixture wider than a function begins. [`Self::FixtureCost`] ends it.
+    FixtureStart {
+        set_up: String,
+    },
     FixtureCost {
         definition: String,
         seconds: f64,
@@ -71,6 +76,8 @@ pub enum Message {
         outcome: Outcome,
         seconds: f64,
     },
+    /// A debugger is attached, so the worker asks to be let off its timeout.
+    Debugged,
     /// The interrupt reached Python, so the grace period is worth waiting for.
     Answered,
     /// No more tests will run here. With `wait`, the worker goes on once that is true of all.
@@ -78,6 +85,9 @@ pub enum Message {
         wait: bool,
     },
     Hold(HoldMessage),
+    /// The run's only worker has plugins that report at the end of their session. If it is lost,
+    /// another must end that session, even when no test is left.
+    HasReporters,
     /// The session is over, and only the interpreter's exit remains.
     Done,
 }
@@ -99,33 +109,38 @@ pub enum HoldMessage {
     },
 }
 
+/// When a worker needs its next test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Role {
-    /// Collects while watching for hazards, and becomes the template if there is none.
-    Watch,
-    /// Watches, so that a hazard that is gone can be forgotten, but has company already.
-    WatchOnly,
-    /// Collects, and becomes the template.
-    Template,
-    /// Collects for itself, or is a fork of the template.
-    Work,
+pub enum Need {
+    /// Its present test has only begun, but a plugin must be told which comes next.
+    Ahead,
+    /// It is tearing down a test, and cannot wait.
+    Soon,
+    /// It is idle, and waits.
+    Now,
 }
 
 /// The first thing that a worker reads.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Welcome {
     pub number: usize,
-    pub role: Role,
+    /// The number in its name, such as `gw0`, which it may have taken over from a lost worker.
+    pub name: usize,
+    pub may_be_fingerprinted: bool,
     pub marker: Marker,
     pub folder: PathBuf,
     pub board: PathBuf,
 }
 
-/// From the engine. Each is awaited and tiny, so that writing one never blocks.
+/// From the engine. Each is awaited, so that writing one never blocks.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Reply {
     Proceed,
-    Serve,
+    Fingerprint,
+    /// Become the template. Each fork seeds these of the fingerprint's generators afresh.
+    Serve {
+        reseed: Vec<usize>,
+    },
     Run(Ticket),
     Later,
     Finish,
@@ -133,14 +148,14 @@ pub(crate) enum Reply {
 
 pub(crate) fn write(mut to: impl Write, value: &impl Serialize) -> io::Result<()> {
     let body = postcard::to_stdvec(value).map_err(io::Error::other)?;
-    to.write_all(&[&(body.len() as u16).to_le_bytes()[..], &body].concat())
+    to.write_all(&[&(body.len() as u32).to_le_bytes()[..], &body].concat())
 }
 
 /// Reads no further than the value: what follows may be meant for a nursery.
 pub(crate) fn read<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
-    let mut length = [0; 2];
+    let mut length = [0; 4];
     from.read_exact(&mut length)?;
-    let mut body = vec![0; u16::from_le_bytes(length).into()];
+    let mut body = vec![0; u32::from_le_bytes(length) as usize];
     from.read_exact(&mut body)?;
     postcard::from_bytes(&body).map_err(io::Error::other)
 }

@@ -100,12 +100,9 @@ impl Readers {
                         Ok(Some(Err(_))) | Err(_) => break true,
                     }
                 };
-                // On macOS the template's last message is followed by its nursery's answers.
-                let forkable = |m: &Message| matches!(m, Message::Collected { forkable: true, .. });
-                let last = messages.iter().any(forkable);
                 let gather = !messages.is_empty() && length < READ_SIZE;
                 this.tell(News::Messages(messages));
-                if damaged || last {
+                if damaged {
                     return News::ChannelClosed { damaged };
                 }
                 if gather && board.leased() >= DEEP_LEASE {
@@ -116,12 +113,19 @@ impl Readers {
         })
     }
 
-    pub fn output(&self, mut pipe: PipeReader, stream: Stream, to: Arc<Outbox>) -> io::Result<()> {
+    /// With `whole_lines`, a line waits for its end, so that another worker's cannot break into it.
+    pub fn output(
+        &self,
+        mut pipe: PipeReader,
+        stream: Stream,
+        whole_lines: bool,
+        to: Arc<Outbox>,
+    ) -> io::Result<()> {
         self.spawn(move |this| {
             let (mut line, mut bytes) = (Vec::new(), vec![0; READ_SIZE]);
             while let Some(length) = read_some(&mut pipe, &mut bytes) {
                 this.let_messages_catch_up();
-                let ended = bytes[..length].iter().rposition(|&byte| byte == b'\n');
+                let ended = bytes[..length].iter().rposition(|&byte| byte == b'\n' || !whole_lines);
                 let (whole, rest) = bytes[..length].split_at(ended.map_or(0, |at| at + 1));
                 line.extend(whole);
                 if ended.is_some() || line.len() > LONGEST_LINE {

@@ -9,10 +9,8 @@ use warden_process::Program;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
-    /// Fork, unless the first worker finds a hazard.
+    /// Workers load for themselves, and are forked where that pays and two loads agree.
     Auto,
-    /// As `Auto`, but a hazard is expected, so the other workers do not wait for the verdict.
-    Suspect,
     Fork,
     Spawn,
 }
@@ -21,6 +19,12 @@ pub enum Start {
 #[derive(Clone, Debug)]
 pub struct Launch {
     pub start: Start,
+    /// How many workers are likely to have a test, and so may start before any has collected.
+    pub expected_units: usize,
+    /// How many of those may start before the run's number of workers is known.
+    pub first_workers: usize,
+    /// The run has one worker at a time, which gets the controller's standard streams.
+    pub is_single: bool,
     pub worker: Program,
     pub root_keeper: Program,
     /// The run's private folder.
@@ -48,6 +52,8 @@ pub struct Settings {
     pub strategy: Strategy,
     pub max_failures: u64,
     pub grace: Duration,
+    /// Whether every test has a deadline.
+    pub has_timeout: bool,
     pub collect_timeout: Option<Duration>,
     pub session_timeout: Option<Duration>,
     /// A test without a deadline is named after this long.

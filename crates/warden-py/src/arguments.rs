@@ -19,7 +19,7 @@ pub fn duration(seconds: f64) -> Duration {
     Duration::from_secs_f64(seconds.clamp(0.0, LONGEST))
 }
 
-fn choose<T: Copy>(name: &str, choices: &[(&str, T)]) -> PyResult<T> {
+pub fn choose<T: Copy>(name: &str, choices: &[(&str, T)]) -> PyResult<T> {
     let found = choices.iter().find(|(known, _)| *known == name);
     found.map(|(_, choice)| *choice).ok_or_else(|| PyValueError::new_err(name.to_owned()))
 }
@@ -42,6 +42,9 @@ impl From<ProgramArgument> for Program {
 #[pyo3(from_item_all)]
 pub struct LaunchArgument {
     start: String,
+    expected_units: usize,
+    first_workers: usize,
+    is_single: bool,
     worker: ProgramArgument,
     root_keeper: ProgramArgument,
     folder: PathBuf,
@@ -54,10 +57,13 @@ impl TryFrom<LaunchArgument> for Launch {
     type Error = PyErr;
 
     fn try_from(given: LaunchArgument) -> PyResult<Self> {
-        use Start::{Auto, Fork, Spawn, Suspect};
-        let starts = [("auto", Auto), ("suspect", Suspect), ("fork", Fork), ("spawn", Spawn)];
+        use Start::{Auto, Fork, Spawn};
+        let starts = [("auto", Auto), ("fork", Fork), ("spawn", Spawn)];
         Ok(Self {
             start: choose(&given.start, &starts)?,
+            expected_units: given.expected_units,
+            first_workers: given.first_workers,
+            is_single: given.is_single,
             worker: given.worker.into(),
             root_keeper: given.root_keeper.into(),
             folder: given.folder,
@@ -76,6 +82,7 @@ pub struct SettingsArgument {
     chunk_size: Option<usize>,
     max_failures: u64,
     grace: f64,
+    timeout: Option<f64>,
     collect_timeout: Option<f64>,
     session_timeout: Option<f64>,
     slow_after: f64,
@@ -94,6 +101,7 @@ impl From<SettingsArgument> for Settings {
             strategy: chunks.unwrap_or_default(),
             max_failures: given.max_failures,
             grace: duration(given.grace),
+            has_timeout: given.timeout.is_some(),
             collect_timeout: given.collect_timeout.map(duration),
             session_timeout: given.session_timeout.map(duration),
             slow_after: duration(given.slow_after),

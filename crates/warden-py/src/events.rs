@@ -15,9 +15,16 @@ pub fn to_python(py: Python<'_>, event: Event) -> PyResult<Bound<'_, PyTuple>> {
         Event::Unnumbered | Event::GaveBack { .. } => unreachable!("only a hub gets these"),
         Event::Node { text, is_warning, is_fault } => named!("node", text, is_warning, is_fault),
         Event::Withdrawn { worker } => named!("withdrawn", worker),
-        Event::Wanted { worker } => named!("wanted", worker),
+        Event::Wanted { worker, name } => named!("wanted", worker, name),
         Event::Collecting { items } => named!("collecting", items),
-        Event::Hazard { payload } => named!("hazard", bytes(payload)),
+        Event::ForkDeclined { obstacle, cost } => {
+            named!(
+                "fork_declined",
+                obstacle.text,
+                obstacle.in_project,
+                cost.map(|c| c.as_secs_f64())
+            )
+        }
         Event::Collected { payload } => named!("collected", bytes(payload)),
         Event::Planned { workers, quarantined } => named!("planned", workers, quarantined),
         Event::Ready { worker } => named!("ready", worker),
@@ -29,7 +36,19 @@ pub fn to_python(py: Python<'_>, event: Event) -> PyResult<Bound<'_, PyTuple>> {
         }
         Event::Slow { worker, seconds } => named!("slow", worker, seconds),
         Event::Condemned { worker } => named!("condemned", worker),
-        Event::Lost(Loss { worker, test, phase, cause, killed, seconds, left, replaced }) => {
+        Event::Excused { worker } => named!("excused", worker),
+        Event::FixtureGivenUp { worker, set_up } => named!("fixture_given_up", worker, set_up),
+        Event::Lost(Loss {
+            worker,
+            test,
+            phase,
+            cause,
+            killed,
+            seconds,
+            left,
+            replaced,
+            torn_down,
+        }) => {
             let killed: Vec<_> = killed.into_iter().map(|p| (p.pid, p.command)).collect();
             let (kind, detail) = cause.describe();
             named!(
@@ -42,7 +61,8 @@ pub fn to_python(py: Python<'_>, event: Event) -> PyResult<Bound<'_, PyTuple>> {
                 killed,
                 seconds,
                 left,
-                replaced
+                replaced,
+                torn_down
             )
         }
         Event::Left { worker } => named!("left", worker),

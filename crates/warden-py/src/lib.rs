@@ -2,10 +2,12 @@
 #![allow(clippy::needless_pass_by_value, reason = "PyO3 extracts arguments by value")]
 
 mod arguments;
+mod audit;
 mod cluster;
 mod debug;
 mod engine;
 mod events;
+mod heap;
 mod host;
 mod interpreter;
 mod link;
@@ -13,15 +15,20 @@ mod lock;
 mod report;
 mod shard;
 mod ui;
+mod unpatched;
 
 #[pyo3::pymodule]
 mod _native {
+    #[pymodule_export]
+    use super::audit::AuditHook;
     #[pymodule_export]
     use super::cluster::{project_files, serve_as_node, start_hub};
     #[pymodule_export]
     use super::debug::{Relay, serve_mcp};
     #[pymodule_export]
     use super::engine::Engine;
+    #[pymodule_export]
+    use super::heap::HeapWalk;
     #[pymodule_export]
     use super::host::{heed_host, run_hosted};
     #[pymodule_export]
@@ -41,4 +48,6 @@ mod _native {
     use super::shard::{shard_faults, shards};
     #[pymodule_export]
     use super::ui::{Feed, Host};
+    #[pymodule_export]
+    use super::unpatched::{RawFile, exit_now, monotonic, wall_time};
 }

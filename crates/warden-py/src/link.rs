@@ -6,10 +6,12 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use warden_core::entry::PhaseResult;
-use warden_engine::{Claim, HoldMessage, Link as Inner, Message, Phase, Role};
+use warden_core::fingerprint::{Fingerprint, Obstacle};
+use warden_engine::{AfterCollection, Claim, HoldMessage, Link as Inner, Message, Need, Phase};
 use warden_process::{Birth, Channel};
 
 use crate::arguments::{self, SuiteArgument, duration};
+use crate::heap::HeapWalk;
 use crate::interpreter::exit_at_once;
 
 /// The exit code of a worker that can no longer reach the engine (`EX_IOERR`).
@@ -44,12 +46,19 @@ impl Link {
         self.with(|link| Ok(act(link)))
     }
 
+    /// A plugin may run a test's phases in a fork. That fork has nothing to tell the engine.
+    fn inform(&self, act: impl FnOnce(&Inner) -> io::Result<()>) {
+        if self.is_owner() {
+            self.with(act);
+        }
+    }
+
     fn send(&self, message: &Message) {
-        self.with(|link| link.send(message));
+        self.inform(|link| link.send(message));
     }
 
     fn queue(&self, message: &Message) {
-        self.with(|link| link.queue(message));
+        self.inform(|link| link.queue(message));
     }
 }
 
@@ -66,13 +75,13 @@ impl Link {
     }
 
     #[getter]
-    fn role(&self) -> &'static str {
-        match self.get(Inner::role) {
-            Role::Watch => "watch",
-            Role::WatchOnly => "watch only",
-            Role::Template => "template",
-            Role::Work => "work",
-        }
+    fn name(&self) -> String {
+        format!("gw{}", self.get(Inner::name))
+    }
+
+    #[getter]
+    fn may_be_fingerprinted(&self) -> bool {
+        self.get(Inner::may_be_fingerprinted)
     }
 
     #[getter]
@@ -84,26 +93,32 @@ impl Link {
         self.owner == std::process::id()
     }
 
-    fn await_reply(&self, py: Python) -> bool {
-        py.detach(|| self.with(Inner::await_reply))
+    fn await_reply(&self, py: Python) -> PyResult<Py<PyAny>> {
+        match py.detach(|| self.with(Inner::await_reply)) {
+            AfterCollection::Work => "work".into_py_any(py),
+            AfterCollection::Fingerprint => "fingerprint".into_py_any(py),
+            AfterCollection::Serve { reseed } => reseed.into_py_any(py),
+        }
     }
 
     fn collecting(&self, items: usize, units: usize) {
         self.send(&Message::Collecting { items, units });
     }
 
-    fn hazard(&self, payload: Vec<u8>) {
-        self.send(&Message::Hazard(payload));
+    fn fingerprint(
+        &self,
+        obstacle: Option<(String, bool)>,
+        mut walk: PyRefMut<HeapWalk>,
+        generators: Vec<u64>,
+    ) {
+        let obstacle = obstacle.map(|(text, in_project)| Obstacle { text, in_project });
+        let owners = walk.take_owners();
+        self.send(&Message::Fingerprint(Fingerprint { obstacle, owners, generators }));
     }
 
-    fn collected(
-        &self,
-        suite: Option<SuiteArgument>,
-        forkable: bool,
-        payload: Vec<u8>,
-    ) -> PyResult<()> {
+    fn collected(&self, suite: Option<SuiteArgument>, payload: Vec<u8>) -> PyResult<()> {
         let suite = suite.map(TryInto::try_into).transpose()?;
-        self.send(&Message::Collected { suite, forkable, payload });
+        self.send(&Message::Collected { suite, payload });
         Ok(())
     }
 
@@ -117,9 +132,11 @@ impl Link {
         Self::over(channel)
     }
 
-    fn claim(&self, py: Python, wait: bool) -> PyResult<Py<PyAny>> {
+    fn claim(&self, py: Python, need: &str) -> PyResult<Py<PyAny>> {
+        let needs = [("ahead", Need::Ahead), ("soon", Need::Soon), ("now", Need::Now)];
+        let need = arguments::choose(need, &needs)?;
         let leased = self.get(Inner::claim_leased);
-        match leased.unwrap_or_else(|| py.detach(|| self.with(|link| link.ask(wait)))) {
+        match leased.unwrap_or_else(|| py.detach(|| self.with(|link| link.ask(need)))) {
             Claim::Run(t) => (t.position, t.attempts, t.quarantined).into_py_any(py),
             Claim::Later => "later".into_py_any(py),
             Claim::Finish => "finish".into_py_any(py),
@@ -130,8 +147,9 @@ impl Link {
         self.with(|link| link.start(limit.map(duration), payload))
     }
 
-    fn set_clock(&self, limit: Option<f64>) {
-        self.with(|link| link.set_clock(limit.map(duration)));
+    #[pyo3(signature = (limit, spent = 0.0))]
+    fn set_clock(&self, limit: Option<f64>, spent: f64) {
+        self.inform(|link| link.set_clock(limit.map(duration), duration(spent)));
     }
 
     fn stop_clock(&self, limit: Option<f64>, for_debugger: bool) {
@@ -155,7 +173,7 @@ impl Link {
 
     fn enter(&self, phase: &str) -> PyResult<()> {
         let phase = Phase::named(phase).ok_or_else(|| PyValueError::new_err(phase.to_owned()))?;
-        self.with(|link| link.enter(phase));
+        self.inform(|link| link.enter(phase));
         Ok(())
     }
 
@@ -164,7 +182,11 @@ impl Link {
     }
 
     fn flush(&self) {
-        self.with(Inner::flush);
+        self.inform(Inner::flush);
+    }
+
+    fn fixture_start(&self, set_up: String) {
+        self.send(&Message::FixtureStart { set_up });
     }
 
     fn fixture_cost(&self, definition: String, seconds: f64) {
@@ -190,7 +212,7 @@ impl Link {
     }
 
     fn again(&self) {
-        self.with(Inner::lap);
+        self.inform(Inner::lap);
         self.queue(&Message::Again);
     }
 
@@ -202,12 +224,24 @@ impl Link {
         self.send(&Message::Donate(since.0..self.now().0));
     }
 
+    fn excuse_timeout(&self) -> bool {
+        self.with(Inner::excuse_timeout)
+    }
+
     fn answered(&self) {
         self.send(&Message::Answered);
     }
 
     fn drained(&self, wait: bool) {
         self.send(&Message::Drained { wait });
+    }
+
+    fn has_reporters(&self) {
+        self.send(&Message::HasReporters);
+    }
+
+    fn is_run_stopped(&self) -> bool {
+        self.get(Inner::is_run_stopped)
     }
 
     fn done(&self) {
@@ -222,12 +256,8 @@ impl Link {
         self.get(Inner::stop_run);
     }
 
-    fn must_stop(&self) -> bool {
-        self.get(Inner::must_stop)
-    }
-
     fn condemned(&self) -> bool {
-        self.get(Inner::condemned)
+        self.is_owner() && self.get(Inner::condemned)
     }
 
     fn interrupted(&self) -> bool {

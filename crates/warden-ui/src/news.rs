@@ -37,8 +37,6 @@ pub struct Learnt {
     pub barred: BTreeSet<String>,
     /// The project's changes to the environment. What is imported after one may depend on it.
     pub environment: BTreeSet<String>,
-    /// Plugins that load without a hazard.
-    pub vetted: Vec<String>,
     /// Folders outside the rootdir that hold code of the project's.
     pub folders: Vec<PathBuf>,
 }

@@ -254,7 +254,6 @@ impl Session {
             "failed": failed,
             "written": self.settings.watch.then(|| self.written().to_string_lossy().into_owned()),
             "saved": self.saved.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),
-            "vetted": zygote.as_ref().map(|zygote| &zygote.learnt.vetted),
         });
         drop(board);
         fs::write(self.folder.path().join("order"), order.to_string())?;

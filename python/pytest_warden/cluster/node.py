@@ -47,6 +47,7 @@ def _serve(home: Path, threads: int, patience: float) -> None:
         "args": [f"--rootdir={project}", *map(moved, invocation["args"])],
         "path": [*own(invocation["path"]), *sys.path[1:]],
         "rootdir": str(project),
+        "program": None,
         "node": {"paths": paths, "temp": str(home / "temp"), "workers": workers},
     }
     theirs = own(given["environ"].pop("PYTHONPATH", os.devnull).split(os.pathsep))
@@ -59,6 +60,9 @@ def _serve(home: Path, threads: int, patience: float) -> None:
     environ |= invocation["identity"]
     launch = {
         "start": given["start"] if sys.platform == "linux" else "spawn",
+        "is_single": False,
+        "expected_units": 1,
+        "first_workers": 1,
         "worker": (worker_command(folder), list(environ.items()), project / given["folder"]),
         "root_keeper": hosted.root_keeper(home),
         "folder": folder,

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_warden import hookspecs
-from pytest_warden.compat import xdist
+from pytest_warden import hookspecs, single
+from pytest_warden.compat import timeout, xdist
 from pytest_warden.private import hooks, parser
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ def install(config: pytest.Config) -> None:
     """In controller and workers alike, before the conftests load."""
     config.pluginmanager.add_hookspecs(hookspecs)
     xdist.install(config)
+    timeout.install(config)
     # pytest-timeout reads these as strings, and would refuse a TOML number.
     for name in ("timeout", "session_timeout"):
         if (value := parser.ini_text(config, name)) is not None:
@@ -52,26 +53,34 @@ def _register(config: pytest.Config, side: str, *more: str) -> None:
 
 def prepare_controller(config: pytest.Config, supervised: bool) -> None:
     """pytest-cov decides whether it leads workers before any conftest loads."""
-    config.known_args_namespace.numprocesses = int(supervised)
-    config.known_args_namespace.dist = "load" if supervised else "no"
+    is_parallel = supervised and not single.is_single(config)
+    config.known_args_namespace.numprocesses = int(is_parallel)
+    config.known_args_namespace.dist = "load" if is_parallel else "no"
+    if not single.is_single(config):
+        xdist.stand_in(config)
 
 
 def stop_timing(config: pytest.Config) -> None:
     """For a run without workers, in which pytest-timeout must not keep the time either."""
     if "pytest_timeout" in sys.modules:
-        importlib.import_module(f"{__name__}.timeout").Controller(config)
+        timeout.Controller(config)
 
 
-def take_over(config: pytest.Config, settings: Settings) -> None:
+def take_over(config: pytest.Config, settings: Settings, run_id: str) -> None:
     """In a controller that is sure to have workers."""
-    config.option.numprocesses = settings.workers
-    config.option.maxprocesses = None
-    config.option.dist = "load" if config.option.dist == "no" else config.option.dist
     _register(config, "Controller")
+    if single.is_single(config):
+        config.option.numprocesses, config.option.dist = None, "no"
+        return
+    xdist.take_over(config, settings, run_id)
     reporters = importlib.import_module(f"{__name__}.reporters")
     config.pluginmanager.register(reporters.Controller(config, settings.disabled_plugins))
 
 
 def prepare_worker(config: pytest.Config) -> None:
     config.pluginmanager.register(xdist.Worker(config))
-    _register(config, "Worker", "reporters")
+    if single.is_single(config):
+        _register(config, "Worker")
+    else:
+        xdist.stand_in(config)
+        _register(config, "Worker", "reporters")

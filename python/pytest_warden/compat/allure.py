@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_warden import single
+
 if TYPE_CHECKING:
     from pytest_warden.controller.nodes import Node
 
@@ -45,5 +47,6 @@ class Worker:
         pass
 
     def pytest_warden_worker_configure(self, config: pytest.Config) -> None:
-        # The controller has cleaned it, and a replacement would wipe the results so far.
-        config.option.clean_alluredir = False
+        # It has been cleaned once, and doing so again would wipe the results so far.
+        if not single.is_first_worker(config):
+            config.option.clean_alluredir = False

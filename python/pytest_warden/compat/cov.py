@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_warden import single
+from pytest_warden.private import hooks
+
 if TYPE_CHECKING:
     from pytest_warden.worker.session import Worker as WorkerSession
 
@@ -53,13 +56,17 @@ class Controller:
 
 
 class Worker:
+    _worker: WorkerSession
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         # Otherwise it would begin by erasing what the other workers have saved.
-        config.known_args_namespace.cov_append = True
+        if not single.is_first_worker(config):
+            config.known_args_namespace.cov_append = True
         self._follow: Callable[[Any], None] = lambda _data: None
 
     def pytest_warden_worker_configure(self, worker: WorkerSession) -> None:
+        self._worker = worker
         if worker.node and _measurer(self._config):
             from pytest_warden.compat.cov_nodes import Sender
 
@@ -72,14 +79,22 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        """It starts a second measurement here, and would never save the conftests' part."""
         if early := _measurer(self._config):
-            early.cov.stop()
-            self._follow(early.cov._data)
-            early.cov._collector.flush_data()
+            # As xdist's worker it starts a second measurement here, and never saves the first.
+            if not single.is_single(self._config):
+                early.cov.stop()
+                self._follow(early.cov._data)
+                early.cov._collector.flush_data()
             self._config.pluginmanager.register(_Flusher(self._config, self._follow))
 
-    def pytest_warden_hazard(self) -> str | None:
+    def pytest_warden_condemned(self) -> None:
+        """The only worker's replacement reports, from all the data."""
+        plugin = self._config.pluginmanager.get_plugin("_cov")
+        if plugin and self._worker.is_single and not self._worker.link.is_run_stopped():
+            plugin.options.cov_report, plugin.options.cov_fail_under = {}, None
+            hooks.remove(self._config, plugin, ["pytest_terminal_summary"])
+
+    def pytest_warden_fork_obstacle(self) -> str | None:
         measurer = _measurer(self._config)
         if measurer and "fork" in getattr(measurer.cov.config, "patch", ()):
             return "coverage is configured with patch = fork"

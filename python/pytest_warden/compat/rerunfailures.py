@@ -58,6 +58,10 @@ class Controller:
         if hook := getattr(self._module.XDistHooks, "pytest_runtest_logreport", None):
             hook(self, report)
 
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> Any:
+        """With one worker, the plugin's own hooks are not called here."""
+        return self._module.pytest_report_teststatus(report)
+
     def pytest_warden_note(self, node: Node, name: str, data: Any) -> None:
         if name == "rerun policy":
             self._policies[node] = (node.attempt and node.attempt.test, *data)
@@ -119,7 +123,9 @@ class Worker:
         if call.when == "teardown" and hasattr(item, "execution_count"):
             backoff = getattr(self._module, "get_reruns_delay_backoff_factor", lambda _: 1)(item)
             if delay := self._module.get_reruns_delay(item):
-                self._worker.loop.allow_pause(delay * backoff ** min(item.execution_count - 1, 50))
+                self._worker.loop.deadline.allow_pause(
+                    delay * backoff ** min(item.execution_count - 1, 50)
+                )
         return report
 
     def pytest_warden_condemned(self, item: Any) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from typing import Any
 
 import pytest
 
@@ -13,7 +14,24 @@ _TIMING = [
     "pytest_runtest_call",
     "pytest_exception_interact",
     "pytest_report_header",
+    "pytest_timeout_set_timer",
+    "pytest_timeout_cancel_timer",
 ]
+
+
+class Hooks:
+    """pytest-timeout's, which a conftest may define though that plugin is not installed."""
+
+    @pytest.hookspec(firstresult=True)
+    def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> Any: ...
+
+    @pytest.hookspec(firstresult=True)
+    def pytest_timeout_cancel_timer(self, item: pytest.Item) -> Any: ...
+
+
+def install(config: pytest.Config) -> None:
+    if not config.pluginmanager.is_registered(sys.modules.get("pytest_timeout", Hooks)):
+        config.pluginmanager.add_hookspecs(Hooks)
 
 
 class Controller:

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import sys
-from typing import Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from pytest_warden import settings
 from pytest_warden.private import hooks
+
+if TYPE_CHECKING:
+    from pytest_warden.worker.session import Worker as WorkerSession
 
 
 class Hooks:
@@ -18,6 +23,15 @@ class Hooks:
 
     @pytest.hookspec
     def pytest_xdist_newgateway(self, gateway: Any) -> None: ...
+
+    @pytest.hookspec
+    def pytest_xdist_rsyncstart(self, source: Any, gateways: Any) -> None: ...
+
+    @pytest.hookspec
+    def pytest_xdist_rsyncfinish(self, source: Any, gateways: Any) -> None: ...
+
+    @pytest.hookspec(firstresult=True)
+    def pytest_xdist_getremotemodule(self) -> Any: ...
 
     @pytest.hookspec
     def pytest_configure_node(self, node: Any) -> None: ...
@@ -41,24 +55,76 @@ class Hooks:
     def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> Any: ...
 
 
+class _AutoCount:
+    """An editor's plugin wraps this hook, and expects a number from inside."""
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_xdist_auto_num_workers(self, config: pytest.Config) -> int:
+        return settings.count_automatically(config, config.option)
+
+
 class _StandIn:
     """Plugins look for this name before they register their hooks for xdist."""
 
 
+class _DistributedSession:
+    """Plugins look for ``dsession`` to learn that they are in a controller, and its size."""
+
+    def __init__(self, config: pytest.Config, workers: int, run_id: str) -> None:
+        self.config = config
+        specs = [spec(f"gw{number}") for number in range(workers)]
+        self.nodemanager = SimpleNamespace(specs=specs, roots=[], testrunuid=run_id)
+        self.sched = SimpleNamespace(numnodes=workers, config=config)
+
+
+def spec(name: str) -> SimpleNamespace:
+    """A worker as execnet would describe it."""
+    return SimpleNamespace(
+        id=name, popen=True, chdir=None, python=None, ssh=None, socket=None, env={}, _spec="popen"
+    )
+
+
+def _real(config: pytest.Config) -> object:
+    plugin = sys.modules.get("xdist.plugin")
+    return plugin if plugin and config.pluginmanager.is_registered(plugin) else None
+
+
 def install(config: pytest.Config) -> None:
-    manager = config.pluginmanager
-    real = sys.modules.get("xdist.plugin")
-    if real and manager.is_registered(real):
-        hooks.remove(config, real, ["pytest_cmdline_main", "pytest_xdist_auto_num_workers"])
-        return
-    manager.add_hookspecs(Hooks)
-    hooks.unblock(config, "xdist")
-    manager.register(_StandIn(), "xdist")
+    if real := _real(config):
+        names = ["pytest_cmdline_main", "pytest_configure", "pytest_xdist_auto_num_workers"]
+        hooks.remove(config, real, names)
+    else:
+        config.pluginmanager.add_hookspecs(Hooks)
+    config.pluginmanager.register(_AutoCount())
+
+
+def stand_in(config: pytest.Config) -> None:
+    """For a parallel run."""
+    if not _real(config):
+        hooks.unblock(config, "xdist")
+        config.pluginmanager.register(_StandIn(), "xdist")
+
+
+def take_over(config: pytest.Config, chosen: settings.Settings, run_id: str) -> None:
+    """Makes the controller of a parallel run look as xdist's does."""
+    option = config.option
+    option.numprocesses, option.maxprocesses = chosen.workers, None
+    option.tx = ["popen"] * chosen.workers
+    if chosen.dist != "test" or option.dist == "no":
+        option.dist = chosen.dist.replace("test", "load")
+    config.pluginmanager.register(_DistributedSession(config, chosen.workers, run_id), "dsession")
+
+
+def announce_workers(config: pytest.Config) -> None:
+    if session := config.pluginmanager.get_plugin("dsession"):
+        config.hook.pytest_xdist_setupnodes(config=config, specs=session.nodemanager.specs)
 
 
 class Worker:
     def __init__(self, config: pytest.Config) -> None:
         vars(config.known_args_namespace).update(numprocesses=None, dist="no", distload=False)
 
-    def pytest_warden_worker_configure(self, config: pytest.Config) -> None:
+    def pytest_warden_worker_configure(self, config: pytest.Config, worker: WorkerSession) -> None:
         vars(config.option).update(numprocesses=None, maxprocesses=None, dist="no", distload=False)
+        if not worker.is_single:
+            config.option.loadgroup = worker.input["dist"] == "loadgroup"

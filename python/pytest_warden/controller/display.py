@@ -11,10 +11,11 @@ from typing import IO, Any, TextIO
 
 import pytest
 
+from pytest_warden import single
 from pytest_warden.controller.footer import Footer
 from pytest_warden.controller.nodes import Node
 from pytest_warden.controller.text import printable
-from pytest_warden.private import hooks, terminal
+from pytest_warden.private import capture, hooks, terminal
 
 _COLOURS = {"passed": "green", "failed": "red", "error": "red"}
 
@@ -53,8 +54,9 @@ class _Stream:
 class Display:
     _counter: terminal.Counter
 
-    def __init__(self, config: pytest.Config, on_closed: Callable[[], None]) -> None:
-        self._config = config
+    def __init__(self, config: pytest.Config, output: str, on_closed: Callable[[], None]) -> None:
+        self._config, self._output = config, output
+        self._is_in_workers_line = False
         self._terminal = terminal.reporter(config)
         self._level = config.getoption("verbose", 0)
         self._total = self._started = self._ended = 0
@@ -69,22 +71,26 @@ class Display:
             self._stream = _Stream(self._file, on_closed)
             terminal.swap_file(self._terminal, self._stream)
 
-    def begin(self, total: int, running: Callable[[], list[Node]]) -> None:
+    def begin(self, total: int, workers: int, running: Callable[[], list[Node]]) -> None:
         self._total = total
         reporter = self._terminal
         if reporter is None or not terminal.is_stock(reporter):
             return
-        self._own_lines = self._level >= 0
-        hooks.remove(self._config, reporter, ["pytest_runtest_logstart"])
+        self._own_lines = self._level >= 0 and self._output == "lines"
+        # The names of files and tests that pytest prints ahead of a result suit one worker only.
+        if self._own_lines or self._level < 0 or workers > 1:
+            hooks.remove(self._config, reporter, ["pytest_runtest_logstart"])
         hooks.replace(self._config, reporter, "pytest_runtest_logreport", self._report)
         self._counter = terminal.Counter(reporter)
         if self._level < 0 and terminal.prints_dots(reporter) and self._counter.is_stock:
             self._dots = terminal.Dots(reporter)
-        if self._level == 0:
+        if self._level == 0 and self._own_lines:
             terminal.hide_percentage(reporter)
         writer = self._config.get_terminal_writer()
         self._passed = writer.markup("PASSED", green=True)
-        if self._own_lines and self._stream.isatty() and writer.hasmarkup:
+        # The only worker's output comes in parts of lines, such as a prompt.
+        may_prompt = single.is_single(self._config) and not capture.is_on(self._config)
+        if self._level >= 0 and self._stream.isatty() and writer.hasmarkup and not may_prompt:
             self.footer = Footer(self._stream.write, total, lambda: self._ended, running)
 
     def end(self) -> None:
@@ -125,8 +131,7 @@ class Display:
 
     def after_batch(self) -> None:
         if self.footer and self._terminal and not self.is_lent:
-            terminal.end_line(self._terminal)
-            self.footer.draw()
+            self.footer.draw(self._config.get_terminal_writer().width_of_current_line)
         self._stream.really_flush()
 
     def say(self, text: str, *, always: bool = False, **markup: bool) -> None:
@@ -135,8 +140,13 @@ class Display:
             self._terminal.write_line(text, **markup)
 
     def output(self, to_stderr: bool, text: bytes) -> None:
+        # Under pytest's own dots, the only worker's output follows them as in plain pytest.
+        runs_on = single.is_single(self._config) and not self._own_lines
         if self._terminal:
-            terminal.end_line(self._terminal)
+            if not (self._is_in_workers_line or runs_on):
+                terminal.end_line(self._terminal)
+            self._is_in_workers_line = not text.endswith(b"\n")
+            terminal.leave_line_open(self._terminal, self._is_in_workers_line)
         if self.is_lent:
             self._stream.write(text.decode("utf-8", "replace"))
             return
@@ -159,13 +169,14 @@ class Display:
 
     def _report(self, report: pytest.TestReport) -> None:
         if self._counter.count_silent(report):
+            self._ended += report.when == "teardown" and not self._own_lines
             return
         reporter, node = self._terminal, report.__dict__.get("node")
         assert reporter
         # Another plugin's hook may have changed the report since it came.
         passed = node and node.attempt.quiet is report and report.outcome == "passed"
         passed = bool(passed) and report.when == "call" and "wasxfail" not in report.__dict__
-        if node and self._level == 0:
+        if node and self._level == 0 and self._own_lines:
             category, _, word = self._counter.count(report, passed)
         elif passed and self._dots:
             self._counter.count(report, is_plain_pass=True)
@@ -179,6 +190,7 @@ class Display:
                 return
             report.node = node  # type: ignore[attr-defined]
             if not self._own_lines:
+                self._ended += report.when == "teardown"
                 return
             category, _, word = self._config.hook.pytest_report_teststatus(
                 report=report, config=self._config
@@ -206,7 +218,7 @@ class Display:
         assert self._terminal
         if self._level:
             terminal.end_line(self._terminal)
-        name = printable(node.attempt.nodeid)
+        name, self._is_in_workers_line = printable(node.attempt.nodeid), False
         terminal.write_line(
             self._terminal, f"[{number}/{self._total}] worker {node.number} -> {name} {word}"
         )

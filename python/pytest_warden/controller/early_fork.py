@@ -1,18 +1,27 @@
-"""Whether the first worker can be a fork of the controller, which spares it pytest's start-up."""
+"""Forking the workers off the controller before the conftests load.
+
+That spares them pytest's start-up, and is the only way in which a launcher's state can reach them.
+"""
 
 from __future__ import annotations
 
+import atexit
 import os
+import random
 import sys
-import threading
+import weakref
 from typing import Any
 
 import pytest
 
-from pytest_warden.controller import watchdog
+from pytest_warden import _native
+from pytest_warden.code_origin import CodeOrigin
+from pytest_warden.controller import program
+from pytest_warden.forking import generators
 from pytest_warden.private import hooks
+from pytest_warden.worker import boot
 
-# Whatever is loaded by now was not watched for hazards. These are known to have none at import.
+# Forks share what plugins have made as they were imported. These are known to make nothing.
 _KNOWN = {
     "_pytest",
     "pytest_warden",
@@ -41,27 +50,60 @@ _SHAPING = (
     *("pytest_collect_file", "pytest_pycollect_makeitem", "pytest_pyfunc_call", "pytest_addoption"),
     *("pytest_runtest_setup", "pytest_runtest_call", "pytest_runtest_makereport"),
 )
+_padding: list[object] = []
 
 
-def is_chosen(config: pytest.Config, start: str, in_time: bool, vetted: Any) -> bool:
-    """``vetted`` lists more plugins, if an earlier run has watched them load."""
-    possible = in_time and start != "spawn" and _is_alone()
+def is_chosen(config: pytest.Config, is_allowed: bool) -> bool:
+    possible = is_allowed and sys.platform == "linux"
     objects = [p for p in config.invocation_params.plugins or () if not isinstance(p, str)]
-    if needed := [plugin for plugin in objects if _shapes_tests(plugin)]:
-        if not possible:
-            raise pytest.UsageError(
-                f"--warden cannot pass the plugin object {needed[0]!r} to spawned workers: "
-                "put it in a module, and pass that module's name"
-            )
-        return True
+    if not possible and (needed := [plugin for plugin in objects if _shapes_tests(plugin)]):
+        raise pytest.UsageError(
+            f"--warden cannot pass the plugin object {needed[0]!r} to spawned workers: "
+            "put it in a module, and pass that module's name"
+        )
+    if not possible or not program.is_pytest_itself(config):
+        return possible
     plugins = [plugin for _, plugin in config.pluginmanager.list_name_plugin() if plugin]
-    known = set(map(hooks.package_of, plugins)) <= _KNOWN.union(vetted or ())
-    return possible and known and watchdog.pytest_is_the_program(config) and not _is_traced()
+    is_known = set(map(hooks.package_of, plugins)) <= _KNOWN
+    return is_known and len(os.listdir("/proc/self/task")) == 1 and not _is_traced()
 
 
-def _is_alone() -> bool:
-    main = threading.current_thread() is threading.main_thread()
-    return sys.platform == "linux" and main and len(os.listdir("/proc/self/task")) == 1
+def fork(config: pytest.Config, invocation: dict[str, Any]) -> _native.Origin | boot.Arrival:
+    """Returns in the controller, and again in each worker."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    state, loaded = random.getstate(), set(sys.modules)
+    forked = _native.fork_origin()
+    if not isinstance(forked, _native.Link):
+        return forked
+    is_launched = not program.is_pytest_itself(config)
+    if is_launched:
+        _disown_clean_up()
+    if "gevent" in loaded:
+        sys.modules["gevent"].reinit()
+    if invocation["is_single"]:
+        # Python seeds its generator afresh in a fork, though a launcher may have seeded it.
+        random.setstate(state)
+    else:
+        generators.reseed(generators.of_libraries(CodeOrigin(invocation["rootdir"])))
+        _shift_addresses()
+    return boot.arrive(forked, invocation, is_launched)
+
+
+def _shift_addresses() -> None:
+    """Forks put their objects at the same addresses, and some names are made from ``id()``."""
+    for size in range(0, 480, 16):
+        _padding.extend(bytes(size + 2) for _ in range(random.randrange(64)))
+    for make in (object, float, list, dict, lambda: (_padding,)):
+        _padding.extend(make() for _ in range(random.randrange(512)))
+
+
+def _disown_clean_up() -> None:
+    """The calling program's exit handlers would remove its files as each worker ends."""
+    atexit._clear()
+    for finalizer in weakref.finalize._registry:  # type: ignore[attr-defined]
+        finalizer.atexit = False
+    weakref.finalize._registered_with_atexit = False  # type: ignore[attr-defined]
 
 
 def _is_traced() -> bool:

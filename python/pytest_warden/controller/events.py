@@ -14,7 +14,7 @@ from pytest_warden.controller.launch import Launch
 from pytest_warden.controller.losses import Loss, read_evidence
 from pytest_warden.controller.nodes import Attempt, Node, Nodes
 from pytest_warden.controller.replay import Replay
-from pytest_warden.controller.stacks import Stacks
+from pytest_warden.controller.stacks import Stacks, StackStyle
 from pytest_warden.controller.summary import Summary
 from pytest_warden.controller.text import printable
 from pytest_warden.debug import plugins as debug_plugins
@@ -32,22 +32,31 @@ class Events:
         self.replay = Replay(config)
         self.collection = Collection(session, self.replay)
         self.summary = Summary(session, settings.leaks)
-        self.display = Display(config, self._output_closed)
+        self.display = Display(config, settings.output, self._output_closed)
         debug = debug_plugins.in_controller(config, launch.engine, settings, self.display.say)
         self.nodes = Nodes(config, launch, settings, debug)
         self._terminal_key: object = None
         self._running: set[Node] = set()
         self._losses: dict[int, Loss] = {}
+        self._giving_up: dict[int, str] = {}
+        self._stack_style = StackStyle(config)
         self._crashes = 0
 
         self.collected: dict[str, Any] | None = None
-        self.hazard: tuple[str, tuple[str, int] | None] | None = None
         self.halt: tuple[Any, ...] | None = None
         self.planned_workers = 0
         self.unrun: int | None = None
 
     def running(self) -> list[Node]:
         return sorted(self._running, key=lambda node: node.number)
+
+    @property
+    def used_workers(self) -> int:
+        """One that was started on a guess, and then had no test, does not count."""
+        surplus = [
+            n for n in self.nodes.values() if n.attempt is None and n.number not in self._losses
+        ]
+        return max(len(self.nodes) - len(surplus), self.planned_workers)
 
     def last_loss(self) -> tuple[Node, Loss] | None:
         return next(((self.nodes[n], loss) for n, loss in reversed(self._losses.items())), None)
@@ -56,14 +65,21 @@ class Events:
         self.halt = self.halt or ("stop", False, "the output was closed")
         self._engine.interrupt()
 
-    def on_wanted(self, worker: int) -> None:
-        self.nodes.configure(worker)
+    def on_wanted(self, worker: int, name: int) -> None:
+        self.nodes.configure(worker, name)
 
     def on_collecting(self, items: int) -> None:
         self.collection.show_progress(items)
 
-    def on_hazard(self, payload: bytes) -> None:
-        self.hazard = self.hazard or wire.unpack(payload)
+    def on_fork_declined(self, reason: str, in_project: bool, cost: float | None) -> None:
+        if cost is None and self._session.config.option.verbose < 1:
+            return
+        price = f", which cost about {cost:.1f}s" if cost else ""
+        advice = "Move that into a fixture, or pass" if in_project else "Pass"
+        self.display.say(
+            f"warden: each worker loaded the suite for itself{price}, because {printable(reason)}. "
+            f"{advice} --warden-start=fork if workers may share it."
+        )
 
     def on_collected(self, payload: bytes) -> None:
         self.collected = summary = wire.unpack(payload)
@@ -169,7 +185,7 @@ class Events:
                 stacks = Stacks(
                     read_evidence(self._launch.folder, node.number, "stacks", clear=True)
                 )
-                self.display.say("\n".join([title, *stacks.lines()]), always=True)
+                self.display.say("\n".join([title, *stacks.lines(self._stack_style)]), always=True)
 
     def on_node(self, text: str, is_warning: bool, is_fault: bool) -> None:
         self.display.say(f"warden: {printable(text)}", always=is_warning, yellow=is_warning)
@@ -211,9 +227,18 @@ class Events:
     def on_condemned(self, worker: int) -> None:
         self.nodes[worker].is_condemned = True
 
+    def on_excused(self, worker: int) -> None:
+        self.nodes[worker].is_condemned = False
+
+    def on_fixture_given_up(self, worker: int, set_up: str) -> None:
+        self._giving_up[worker] = set_up
+
     def on_lost(self, worker: int, *fields: Any) -> None:
         node = self.nodes[worker]
-        loss = self._losses[worker] = Loss(self._launch.folder, worker, *fields)
+        loss = self._losses[worker] = Loss(self._launch.folder, self._stack_style, worker, *fields)
+        node.is_condemned = True
+        if set_up := self._giving_up.pop(worker, None):
+            self.nodes.given_up[set_up] = (loss.limit, loss.text())
         self._running.discard(node)
         blame = loss.test is not None and loss.phase not in _AFTER_TESTS
         self._count_crash(loss)

@@ -26,16 +26,23 @@ class Footer:
         running: Callable[[], list[Node]],
     ) -> None:
         self._write, self._total, self._ended, self._running = write, total, ended, running
-        self._rows = 0
+        self._rows = self._column = 0
         self.seconds_left: float | None = None
 
     def erase(self) -> None:
         if self._rows:
-            self._write(f"\r\x1b[{self._rows}A\x1b[J")
+            back = f"\x1b[A\x1b[{self._column + 1}G" if self._column else ""
+            self._write(f"\r\x1b[{self._rows}A\x1b[J{back}")
             self._rows = 0
 
-    def draw(self) -> None:
-        width, ended, now = shutil.get_terminal_size().columns, self._ended(), time.time()
+    def draw(self, column: int) -> None:
+        """``column`` is where a line of dots has got to, and goes on once the footer is erased."""
+        self._column = column
+        width, ended, now = (
+            shutil.get_terminal_size().columns,
+            min(self._ended(), self._total),
+            time.time(),
+        )
         filled = _BAR * ended // max(self._total, 1)
         left = f", about {_clock(self.seconds_left)} left" if self.seconds_left and ended else ""
         lines = [f"[{'#' * filled:.<{_BAR}}] {ended}/{self._total}{left}"]
@@ -45,7 +52,7 @@ class Footer:
                 name = printable(shorten(attempt.nodeid, width))
                 lines.append(f"  {_clock(age):>6}  worker {node.number}  {name}")
         text = "".join(f"\x1b[2m{shorten(line, width - 1)}\x1b[0m\n" for line in lines)
-        self._write(_NO_WRAP + text + _WRAP)
+        self._write("\n" * bool(column) + _NO_WRAP + text + _WRAP)
         self._rows = len(lines)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
 import os
 import shutil
@@ -11,18 +10,17 @@ import subprocess
 import sys
 import tempfile
 import time
-import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pytest_warden import _native, hosted, run_folder, wire
-from pytest_warden.controller import early_fork, watchdog
-from pytest_warden.controller.verdict import Verdict
+from pytest_warden import _native, hosted, run_folder, single, wire
+from pytest_warden.controller import discovery, early_fork, program, watchdog
 from pytest_warden.settings import Settings
 from pytest_warden.shards import wishes as shard_wishes
+from pytest_warden.single.controller import SingleController, await_configuration
 from pytest_warden.worker import boot
 
 _DESCRIPTORS = 10_000
@@ -48,8 +46,10 @@ class Launch:
     bell_push: socket.socket
 
     def __init__(self, config: pytest.Config, early: Settings) -> None:
-        self.is_started = False
-        self.verdict = Verdict(config)
+        self.is_started = self.is_single = False
+        self.single: SingleController | None = None
+        # What the engine has said before the session began.
+        self.early_events: list[tuple[Any, ...]] = []
         self.run_id = (
             getattr(config.known_args_namespace, "testrunuid", None) or os.urandom(16).hex()
         )
@@ -63,22 +63,21 @@ class Launch:
             drawn = str(int.from_bytes(os.urandom(4), "big") or 1)
             self.hash_seed = shard_wishes.HASH_SEED if early.shard else drawn
 
-    def start(self, may_fork: bool) -> boot.Arrival | None:
-        """Returns an arrival in each worker that is forked from here, and ``None`` here."""
-        config, start = self._config, self._early.start
+    def start(self, is_early: bool) -> boot.Arrival | None:
+        """Returns an arrival in each worker that is forked from here, and ``None`` here.
+
+        ``is_early`` says that no conftest has been loaded.
+        """
+        config, start, order = self._config, self._early.start, self._early.order
+        self.is_single = is_early and not self._early.is_parallel
         invocation = self.invocation = self._invocation()
-        origin, order = None, self._early.order
         # A fork would have this process's seed.
-        may_fork &= not (self._early.shard and self.hash_seed) and not self._early.cluster
-        if early_fork.is_chosen(config, start, may_fork, order and order["run"]["vetted"]):
-            sys.stdout.flush()
-            sys.stderr.flush()
-            forked = _native.fork_origin()
-            if isinstance(forked, _native.Link):
-                embedded = not watchdog.pytest_is_the_program(config)
-                if embedded:
-                    _disown_clean_up()
-                return boot.arrive(forked, invocation, embedded)
+        needs_new_process = (self._early.shard and self.hash_seed) or self._early.cluster
+        origin = None
+        if early_fork.is_chosen(config, is_early and start != "spawn" and not needs_new_process):
+            forked = early_fork.fork(config, invocation)
+            if isinstance(forked, boot.Arrival):
+                return forked
             origin = forked
 
         self.folder = Path(
@@ -91,15 +90,24 @@ class Launch:
         if self.hash_seed:
             environ["PYTHONHASHSEED"] = self.hash_seed
         folder = config.invocation_params.dir
+        most = _native.logical_cpus() * 2 if self._early.is_automatic else self._early.workers
+        units = (
+            most
+            if most == 1
+            else discovery.expected_units(config, self._early.dist != "test", most)
+        )
         launch = {
-            "start": "suspect" if start == "auto" and self.verdict.recall() else start,
+            "start": start,
+            "is_single": self.is_single,
+            "expected_units": units,
+            "first_workers": 1 if self._early.is_automatic else units,
             "worker": (worker_command(self.folder), list(environ.items()), folder),
             "root_keeper": hosted.root_keeper(folder),
             "folder": self.folder,
             "home": self.folder,
             "collect_timeout": self._early.collect_timeout,
             # Python's start is all computing, so this is how long ago it was.
-            "age": time.process_time() if watchdog.pytest_is_the_program(config) else 0.0,
+            "age": time.process_time() if program.is_pytest_itself(config) else 0.0,
         }
         bell = self.bell_push.dup().detach()
         if cluster := self._early.cluster:
@@ -110,6 +118,18 @@ class Launch:
         self.is_started = True
         config.add_cleanup(self.close)
         return None
+
+    def follow_single_worker(self, args: list[str]) -> None:
+        """Waits until the only worker is configured, and takes its configuration over."""
+        word, data = await_configuration(self)
+        if word == "start failed":
+            # Loading the conftests here shows the error as pytest does.
+            self.close()
+            self.is_single, self.early_events = False, []
+            return
+        self._config.stash[single.IS_FIRST_WORKER] = False
+        self.single = SingleController(self._config, args, word, data)
+        self._config.pluginmanager.register(self.single)
 
     def close(self) -> None:
         if self.is_started:
@@ -134,19 +154,23 @@ class Launch:
         }
 
     def _invocation(self) -> dict[str, Any]:
-        given = self._config.invocation_params
+        given, main = self._config.invocation_params, vars(sys.modules["__main__"])
+        started_as = main.get("__file__"), getattr(main.get("__spec__"), "name", None)
+        for_xdist = {
+            "PYTEST_XDIST_WORKER_COUNT": str(self._early.workers),
+            "PYTEST_XDIST_TESTRUNUID": self.run_id,
+        }
         return {
             "args": [os.fspath(arg) for arg in given.args],
             "plugins": [plugin for plugin in given.plugins or () if isinstance(plugin, str)],
             "argv": list(sys.argv),
+            "orig_argv": sys.orig_argv,
+            "program": program.is_pytest_itself(self._config) and started_as,
             "path": self._path,
             "rootdir": str(self._config.rootpath),
             "seed_is_ours": self.hash_seed is not None,
-            "identity": {
-                "PYTEST_WARDEN_WORKER": "1",
-                "PYTEST_XDIST_WORKER_COUNT": str(self._early.workers),
-                "PYTEST_XDIST_TESTRUNUID": self.run_id,
-            },
+            "is_single": self.is_single,
+            "identity": {"PYTEST_WARDEN_WORKER": "1", **({} if self.is_single else for_xdist)},
         }
 
 
@@ -164,14 +188,6 @@ def path_before_pytest(config: pytest.Config) -> list[str]:
     added = [str(folder) for folder in config.getini("pythonpath")]
     path = [os.fspath(entry) for entry in sys.path]
     return path[len(added) :] if path[: len(added)] == added else path
-
-
-def _disown_clean_up() -> None:
-    """The calling program's exit handlers would remove its files as each worker ends."""
-    atexit._clear()
-    for finalizer in weakref.finalize._registry:  # type: ignore[attr-defined]
-        finalizer.atexit = False
-    weakref.finalize._registered_with_atexit = False  # type: ignore[attr-defined]
 
 
 def _allow_more_descriptors(config: pytest.Config) -> None:

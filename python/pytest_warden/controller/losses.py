@@ -7,10 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from pytest_warden import run_folder, wire
-from pytest_warden.controller.stacks import Stacks
+from pytest_warden.controller.stacks import Stacks, StackStyle
 from pytest_warden.controller.text import printable, shorten
 
 _LISTED = 30
+_CUT_SHORT = (
+    "Teardown was cut short: the worker was killed before its fixtures were torn down, so what "
+    "they hold in other programs, such as a database's locks, may still be held."
+)
 _DURING = {
     "collect": "collection",
     "between": "the time between tests",
@@ -25,7 +29,7 @@ _DURING = {
 def read_evidence(folder: Path, worker: int, kind: str, clear: bool = False) -> str:
     try:
         with open(run_folder.worker_file(folder, worker, kind), "r+b", buffering=0) as file:
-            text = wire.read_text(file.fileno())
+            text = wire.read_text(wire.raw_file(file.fileno()))
             if clear:
                 file.truncate(0)
             return text
@@ -41,6 +45,7 @@ def process_lines(processes: list[tuple[int, str]]) -> list[str]:
 @dataclasses.dataclass
 class Loss:
     folder: Path
+    style: StackStyle
     worker: int
     test: int | None
     phase: str
@@ -50,9 +55,15 @@ class Loss:
     seconds: float
     left: int
     replaced: bool
+    torn_down: bool
 
     def __post_init__(self) -> None:
         self.stacks = Stacks(read_evidence(self.folder, self.worker, "stacks"))
+
+    @property
+    def limit(self) -> float | None:
+        """The deadline that was missed, if that is what ended the worker."""
+        return float(self.detail.removesuffix("s")) if self.kind == "timeout" else None
 
     @property
     def headline(self) -> str:
@@ -75,11 +86,13 @@ class Loss:
         return f"Crash: worker {self.worker} {self.detail}{suffix}"
 
     def text(self) -> str:
-        stacks = self.stacks.lines()
+        stacks = self.stacks.lines(self.style)
         if not stacks and self.kind != "crash":
             stacks = ["The worker did not answer the request for its stacks.", ""]
         killed = ["Processes killed with it:", *process_lines(self.killed)] if self.killed else []
-        return "\n".join([self.headline, "", *stacks, *killed]).rstrip()
+        is_cut_short = self.kind != "crash" and self.test is not None and not self.torn_down
+        cut_short = [_CUT_SHORT, ""] * is_cut_short
+        return "\n".join([self.headline, "", *stacks, *cut_short, *killed]).rstrip()
 
     def sections(self, when: str) -> list[tuple[str, str]]:
         """What the worker had captured and not yet put into a report."""
@@ -92,7 +105,11 @@ class Loss:
 
     def longrepr(self, location: tuple[str, int | None, str], text: str) -> dict[str, Any]:
         """In the form of a serialised exception, so that summaries and JUnit get its headline."""
-        path, line, _ = self.stacks.innermost() or (location[0], (location[1] or 0) + 1, "")
+        path, line, _ = self.stacks.innermost(self.style) or (
+            location[0],
+            (location[1] or 0) + 1,
+            "",
+        )
         entry = {"type": "ReprEntryNative", "data": {"lines": [f"{text}\n"]}}
         return {
             "reprcrash": {"path": path, "lineno": line, "message": text.partition("\n")[0]},

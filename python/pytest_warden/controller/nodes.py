@@ -11,13 +11,12 @@ from typing import Any
 import pytest
 
 from pytest_warden import run_folder, wire
+from pytest_warden.compat import xdist
 from pytest_warden.controller.launch import Launch
 from pytest_warden.private import capture, session, terminal
 from pytest_warden.settings import Settings
 
-_FOR_WORKERS = (
-    *("workers", "dist", "grace", "timeout", "func_only", "exit_limit", "quarantine", "record"),
-)
+_FOR_WORKERS = (*("workers", "dist", "grace", "timeout", "exit_limit", "quarantine", "record"),)
 
 
 @dataclasses.dataclass
@@ -38,12 +37,13 @@ class Attempt:
 class Node:
     workeroutput: dict[str, Any]
 
-    def __init__(self, config: pytest.Config, number: int, workerinput: dict[str, Any]) -> None:
-        name = f"gw{number}"
+    def __init__(
+        self, config: pytest.Config, number: int, name: str, workerinput: dict[str, Any]
+    ) -> None:
         self.config = config
         self.number = number
         self.workerinput = {**workerinput, "workerid": name}
-        spec = SimpleNamespace(id=name, popen=True, chdir=None, python=None, env={})
+        spec = xdist.spec(name)
         self.workerinfo = {
             "id": name,
             "spec": spec,
@@ -82,9 +82,8 @@ class Nodes(dict[int, Node]):
             "mainargv": list(sys.argv),
         }
         writer = config.get_terminal_writer() if terminal.reporter(config) else None
-        options: dict[str, object] = {"cacheclear": False, "log_file": os.devnull, "debug": None}
-        if writer:
-            options["color"] = "yes" if writer.hasmarkup else "no"
+        # For each set-up of a fixture that workers are to fail at once: its deadline, and why.
+        self.given_up: dict[str, tuple[float | None, str]] = {}
         self._shared = {
             **{name: getattr(settings, name) for name in _FOR_WORKERS},
             "debug": debug,
@@ -92,19 +91,23 @@ class Nodes(dict[int, Node]):
             "environ": launch.environ_changes(),
             "width": writer.fullwidth if writer else 80,
             "log_file": _share_log_file(config),
-            # While it configures, a worker must not clear or overwrite what the controller made.
-            "options": options,
-            "options_after_configure": {name: config.getoption(name, None) for name in options},
+            "color": writer and ("yes" if writer.hasmarkup else "no"),
+            "given_up": self.given_up,
         }
 
-    def configure(self, number: int) -> None:
-        node = self[number] = Node(self._config, number, self._workerinput)
+    def configure(self, number: int, name: int) -> None:
+        node = self[number] = Node(self._config, number, f"gw{name}", self._workerinput)
         self._config.hook.pytest_xdist_newgateway(gateway=node.gateway)
         self._config.hook.pytest_configure_node(node=node)
-        base_temp = self._base_temp and str(self._base_temp / f"popen-{node.gateway.id}")
+        single = self._launch.single
+        base_temp = self._base_temp and str(
+            self._base_temp / ("" if single else f"popen-gw{number}")
+        )
         given = {**self._shared, "workerinput": node.workerinput, "basetemp": base_temp}
+        # The earlier reports are plain already, and may be many.
+        given = wire.plain(given, 1 << 28) | (single.input_for(node) if single else {})
         path = run_folder.worker_file(self._launch.folder, number, "input")
-        path.write_bytes(wire.pack(wire.plain(given, 1 << 28)))
+        path.write_bytes(wire.pack(given))
         self._launch.engine.configured(number)
 
 

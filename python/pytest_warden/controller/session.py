@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import dataclasses
 import gc
-import os
 import time
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
@@ -13,12 +13,14 @@ from typing import Any
 import pytest
 
 from pytest_warden import _native
-from pytest_warden.controller import footer, precompile, watchdog
+from pytest_warden.compat import xdist
+from pytest_warden.controller import footer, precompile, program, watchdog
 from pytest_warden.controller.events import Events
 from pytest_warden.controller.launch import Launch
 from pytest_warden.controller.signals import Signals
-from pytest_warden.controller.text import printable
-from pytest_warden.settings import Settings
+from pytest_warden.private import session as private
+from pytest_warden.settings import Settings, read_deadlines
+from pytest_warden.values import Sources
 
 # pytest keeps every report, so a collector that runs often walks them again and again in vain.
 _GC_THRESHOLD = 200_000
@@ -44,13 +46,24 @@ class Controller:
         self._spare_work: Iterator[object] = iter(())
         config.add_cleanup(self._undo.close)
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        """The only worker's plugins have lines for the header."""
+        if single := self._launch.single:
+            self.begin(session)
+            self._pump(until=lambda: single.header is not None or bool(self._events.collected))
+
     def pytest_collection(self, session: pytest.Session) -> bool:
-        self.begin(session)
+        if not self._launch.single:
+            self.begin(session)
         self.collect(already_reported=False)
         return True
 
     def begin(self, session: pytest.Session) -> None:
         self._session = session
+        deadlines = read_deadlines(Sources(self._config, self._config.option))
+        self._settings = dataclasses.replace(self._settings, **deadlines)
+        self._pending.extend(self._launch.early_events)
         self._events = events = Events(session, self._launch, self._settings)
         self._handlers = {n[3:]: getattr(events, n) for n in dir(events) if n.startswith("on_")}
         carrying = self._undo.enter_context(contextlib.ExitStack())
@@ -74,7 +87,7 @@ class Controller:
         self._launch.engine.begin(self._settings)
         if cluster:
             connected.start()
-        self._config.hook.pytest_xdist_setupnodes(config=self._config, specs=[])
+        xdist.announce_workers(self._config)
 
     def collect(self, already_reported: bool) -> None:
         events = self._events
@@ -97,28 +110,18 @@ class Controller:
         self._pump(until=lambda: bool(events.planned_workers))
         if events.planned_workers:
             self._config.hook.pytest_warden_planned(session=session)
-            display.begin(len(events.collection.ids), events.running)
+            display.begin(len(events.collection.ids), events.planned_workers, events.running)
             self._announce()
         self._cpu_at_start = time.process_time()
         self._finish()
-        if session.testsfailed and not events.planned_workers:
-            if not self._config.option.continue_on_collection_errors:
-                plural = "s" * (session.testsfailed != 1)
-                raise session.Interrupted(f"{session.testsfailed} error{plural} during collection")
+        if not events.planned_workers:
+            private.interrupt_for_collection_errors(session)
         elif events.unrun:
             raise RuntimeError(f"pytest-warden left {events.unrun} test(s) without a result")
         return True
 
     def _announce(self) -> None:
         events = self._events
-        reason, place = events.hazard or (None, None)
-        if self._settings.start == "auto":
-            self._launch.verdict.remember(place[0] if place else None)
-        if reason:
-            where = (
-                f" ({os.path.relpath(place[0], self._config.rootpath)}:{place[1]})" if place else ""
-            )
-            events.display.say(printable(f"warden: spawning workers, not forking: {reason}{where}"))
         scheduling = "work-stealing" if self._settings.work_stealing else "LPT"
         workers = f"{events.planned_workers} worker(s)"
         events.display.say(f"warden: starting run with {workers} ({scheduling} scheduling)")
@@ -128,7 +131,7 @@ class Controller:
         events, session = self._events, self._session
         self._pump(until=lambda: False)
         if events.planned_workers:
-            events.display.say(f"warden: distributed across {len(events.nodes)} worker(s)")
+            events.display.say(f"warden: distributed across {events.used_workers} worker(s)")
         self._undo.close()
 
         kind, *details = events.halt or (None,)
@@ -203,7 +206,7 @@ class Controller:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self) -> Generator[None]:
         self._undo.close()
-        if watchdog.pytest_is_the_program(self._config):
+        if program.is_pytest_itself(self._config):
             # pytest and Python would each walk every report in search of garbage on the way out.
             gc.freeze()
         if self._settings.exit_limit and hasattr(self, "_events"):
@@ -214,5 +217,5 @@ class Controller:
 
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self, config: pytest.Config) -> None:
-        if self._settings.exit_limit and watchdog.pytest_is_the_program(config):
+        if self._settings.exit_limit and program.is_pytest_itself(config):
             watchdog.bound_exit(self._settings.exit_limit)

@@ -3,8 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import linecache
 import re
+from collections.abc import Iterator
+
+import pytest
+
+from pytest_warden.code_origin import CodeOrigin, library_name
 
 _HEADING = re.compile(r"(Current thread|Thread|Task|Stack) ?(.*?) ?\(most recent call first\):")
 _FRAME = re.compile(r'  File "(.*)", line (\d+|\?\?\?) in (.*)')
@@ -16,6 +22,28 @@ _ESCAPE = re.compile(r"\\(x[89a-f][0-9a-f]|u[0-9a-f]{4}|U[0-9a-f]{8})")
 _OWN_EXCEPTION = "Windows fatal exception: code 0xe0575244"
 
 Frame = tuple[str, int, str]
+
+
+class StackStyle:
+    """Tells the user's frames from the libraries', which only ``--full-trace`` unfolds."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._kind = CodeOrigin(str(config.rootpath)).kind
+        self._is_full = config.getoption("fulltrace", False)
+
+    def is_users(self, frame: Frame) -> bool:
+        return self._kind(frame[0]) == "project" and not _RUNNER.search(frame[0])
+
+    def folded(self, frames: list[Frame]) -> Iterator[Frame | str]:
+        """The innermost frame stays, because it says what is being waited for."""
+        for is_users, group in itertools.groupby(frames[:-1], self.is_users):
+            run = list(group)
+            if is_users or self._is_full or len(run) == 1:
+                yield from run
+            else:
+                names = dict.fromkeys(library_name(path) for path, _, _ in run)
+                yield f"  ... {len(run)} frames in {', '.join(names)}"
+        yield from frames[-1:]
 
 
 @dataclasses.dataclass
@@ -49,7 +77,8 @@ class Stacks:
             if heading := _HEADING.fullmatch(line):
                 frames = []
                 title = f"{'Task' if heading[1] == 'Task' else 'Thread'} {heading[2]}"
-                stacks[title] = _Stack(title, frames)
+                # A later dump of a thread replaces the earlier. Tasks may share a name.
+                stacks[f"{title} {len(stacks) * (heading[1] == 'Task')}"] = _Stack(title, frames)
             elif frame := _FRAME.fullmatch(line):
                 number = int(frame[2]) if frame[2].isdigit() else 0
                 frames.append((_unescape(frame[1]), number, _unescape(frame[3])))
@@ -65,17 +94,21 @@ class Stacks:
     def main_frames(self) -> list[Frame]:
         return self._stacks[0].own_frames() if self._stacks else []
 
-    def innermost(self) -> Frame | None:
-        return self.main_frames()[-1] if self._stacks else None
+    def _users_first(self, style: StackStyle) -> list[_Stack]:
+        return sorted(self._stacks, key=lambda s: not any(map(style.is_users, s.own_frames())))
 
-    def lines(self) -> list[str]:
+    def innermost(self, style: StackStyle) -> Frame | None:
+        """The user's line that was running, or failing that a library's."""
+        frames = self._users_first(style)[0].own_frames() if self._stacks else []
+        return next(itertools.chain(filter(style.is_users, frames[::-1]), frames[::-1]), None)
+
+    def lines(self, style: StackStyle | None) -> list[str]:
+        """Without a style, every frame is shown."""
         lines = [*self._fatal, ""] if self._fatal else []
-        for stack in self._stacks:
+        for stack in self._users_first(style) if style else self._stacks:
             lines.append(f"{self._title(stack)} (most recent call last):")
-            for path, number, function in stack.own_frames():
-                lines.append(f'  File "{path}", line {number}, in {function}')
-                if source := linecache.getline(path, number).strip():
-                    lines.append(f"    {source}")
+            for frame in style.folded(stack.own_frames()) if style else stack.own_frames():
+                lines += [frame] if isinstance(frame, str) else _frame_lines(*frame)
             lines.append("")
         return lines
 
@@ -83,6 +116,11 @@ class Stacks:
         ident = re.match(r"Thread (0x[0-9a-f]+)", stack.title)
         name = self._names.get(int(ident[1], 16)) if ident else None
         return f"Thread {name}" if name else "Main thread" if stack.is_main else stack.title
+
+
+def _frame_lines(path: str, number: int, function: str) -> list[str]:
+    source = linecache.getline(path, number).strip()
+    return [f'  File "{path}", line {number}, in {function}', *[f"    {source}"] * bool(source)]
 
 
 def _unescape(text: str) -> str:

@@ -22,7 +22,8 @@ class Summary:
         self.warnings: list[str] = []
         self.leaks: dict[str, list[tuple[int, str]]] = {}
         self.quarantined: list[tuple[str, str]] = []
-        self.worker_status: int | None = None
+        # The status that a worker ended with, and whether one of its hooks set that.
+        self.worker_status: tuple[int, bool] | None = None
         session.config.pluginmanager.register(self)
 
     def error(self, text: str) -> None:
@@ -55,9 +56,11 @@ class Summary:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self._is_finishing = True
+        status, is_from_hook = self.worker_status or (session.exitstatus, False)
+        replaceable = (*_SOFT, pytest.ExitCode.TESTS_FAILED) if is_from_hook else _SOFT
+        if session.exitstatus in replaceable:
+            session.exitstatus = status
         self._fail_for_faults()
-        if self.worker_status and session.exitstatus in (*_SOFT, pytest.ExitCode.TESTS_FAILED):
-            session.exitstatus = self.worker_status
 
     @pytest.hookimpl(trylast=True)
     def pytest_terminal_summary(self, terminalreporter: terminal.Reporter) -> None:

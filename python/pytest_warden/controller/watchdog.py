@@ -23,19 +23,6 @@ class _Overdue(BaseException):
     pass
 
 
-def pytest_is_the_program(config: pytest.Config) -> bool:
-    """False where a program called ``pytest.main()``, and goes on after it."""
-    frame: Any = sys._getframe()
-    names = []
-    while frame:
-        if frame.f_globals.get("__name__") == "_pytest.config":
-            names.append(frame.f_code.co_name)
-        frame = frame.f_back
-    mains = [name for name in names if name.endswith("main")]
-    outermost = bool(mains) and mains[-1].endswith("console_main")
-    return outermost and not config.invocation_params.plugins and mains.count(mains[0]) == 1
-
-
 @contextlib.contextmanager
 def backstop(limit: float | None) -> Iterator[None]:
     """Prints every stack and exits with 1, even if the GIL is held. The keepers do the rest."""

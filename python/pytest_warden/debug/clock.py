@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from time import perf_counter
 from typing import TYPE_CHECKING
+
+from pytest_warden import _native
 
 if TYPE_CHECKING:
     from pytest_warden.worker.session import Worker
@@ -16,12 +17,14 @@ class Clock:
         self._worker = worker
         self._holds: list[tuple[float | None, bool]] = []
         self.held_seconds = 0.0
+        self.has_had_debugger = False
 
     @contextlib.contextmanager
     def stopped(self, limit: float | None = None, for_debugger: bool = True) -> Iterator[None]:
         """Without a ``limit``, something else must end the hold."""
-        link, began = self._worker.link, perf_counter()
+        link, began = self._worker.link, _native.monotonic()
         self._holds.append((limit, for_debugger))
+        self.has_had_debugger |= for_debugger
         link.stop_clock(limit, for_debugger)
         try:
             yield
@@ -31,4 +34,4 @@ class Clock:
                 link.stop_clock(*self._holds[-1])
             else:
                 link.start_clock()
-                self.held_seconds += perf_counter() - began
+                self.held_seconds += _native.monotonic() - began

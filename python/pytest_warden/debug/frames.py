@@ -9,8 +9,8 @@ from typing import Any
 
 import pytest
 
-from pytest_warden.worker.culprits import Culprits, package
-from pytest_warden.worker.interrupts import task_frames
+from pytest_warden.code_origin import CodeOrigin, package
+from pytest_warden.worker.suspended import task_frames
 
 # A frame, with the line that matters in it. A frame that has ended stands at its last line.
 Place = tuple[FrameType, int]
@@ -64,7 +64,7 @@ def as_traceback(places: list[Place]) -> TracebackType | None:
 
 class Lens:
     def __init__(self, rootdir: str, libraries: bool = False) -> None:
-        self._kind, self._libraries = Culprits(rootdir).kind, libraries
+        self._kind, self._libraries = CodeOrigin(rootdir).kind, libraries
 
     def is_library(self, frame: FrameType) -> bool:
         return self._kind(frame.f_code.co_filename) != "project"

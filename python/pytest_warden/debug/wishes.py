@@ -63,10 +63,15 @@ def _need_debugpy(flag: str) -> None:
 
 def is_under_debugger(given: Sources) -> bool:
     """As when an editor's "debug test" started pytest. Its breakpoints work in this process."""
-    if first(SWITCH, given.ini("timeout_disable_debugger_detection")):
-        return False
-    if given.flag("--timeout-disable-debugger-detection")[1]:
-        return False
+    return detects_debuggers(given) and is_attached()
+
+
+def detects_debuggers(given: Sources) -> bool:
+    flag, ini = given.both("--timeout-disable-debugger-detection")
+    return not (flag[1] or first(SWITCH, ini))
+
+
+def is_attached() -> bool:
     pydevd, bdb = sys.modules.get("pydevd"), sys.modules.get("bdb")
     tracer = getattr(sys.gettrace(), "__self__", None)
     monitoring = getattr(sys, "monitoring", None)

@@ -47,7 +47,7 @@ class _Reporter:
         result = yield
         if controller := self._config.pluginmanager.get_plugin("warden-controller"):
             recording, cpu = controller.recording()
-            slots = recording.slots or self._config.option.numprocesses
+            slots = recording.slots or self._config.option.numprocesses or 1
             request = self._wished.request((slots, "pytest-warden", "detected"))
         else:
             assert self._observer

@@ -25,6 +25,12 @@ def stop_tracking_failures(config: pytest.Config) -> None:
         hooks.remove(config, failed, ["pytest_runtest_logreport"])
 
 
+def leave_saving_to_controller(config: pytest.Config) -> None:
+    """For a worker that pytest's plugins do not know for one."""
+    for plugin in filter(None, _cache_plugins(config)):
+        hooks.remove(config, plugin, ["pytest_sessionfinish"])
+
+
 def _key(nodeid: str) -> Any:
     """How the cache plugins know a test."""
     if not hasattr(pytest.Item, "id"):

@@ -35,6 +35,14 @@ def uncaptured(config: pytest.Config, standard: int) -> int:
     return getattr(own, "targetfd_save", standard)
 
 
+def uncaptured_copies(config: pytest.Config) -> list[int]:
+    """Those that lead to what was standard output, as capture stands just now."""
+    own = descriptor_captures(config).get("stdout")
+    if own is None:
+        return [1]
+    return [own.targetfd_save] if own._state == "started" else [1, own.targetfd_save]
+
+
 def sections_so_far(item: pytest.Item) -> list[tuple[str, str]]:
     """The kind and text of what was captured in the phases that have ended."""
     return [(kind, text) for _, kind, text in item._report_sections]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import sys
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from _pytest import debugging
 from _pytest.config import findpaths
 
 from pytest_warden.private import hooks
+from pytest_warden.worker import audit
 
 
 def take_over_post_mortem(config: pytest.Config) -> Callable[[Any, Any, Any], None] | None:
@@ -26,11 +26,8 @@ def take_over_post_mortem(config: pytest.Config) -> Callable[[Any, Any, Any], No
 
 def before_each_prompt(config: pytest.Config, prepare: Callable[[], None]) -> None:
     """Not for a debugger that a test drives by itself, or one of a pytest run inside a test."""
-    pdb: Any = sys.modules.get("pdb")
-    if pdb is None:
-        return
     own: Any = debugging.pytestPDB
-    make, interact = own._init_pdb, pdb.Pdb.interaction
+    make = own._init_pdb
 
     def make_prepared(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
@@ -38,15 +35,22 @@ def before_each_prompt(config: pytest.Config, prepare: Callable[[], None]) -> No
             prepare()
         return make(*args, **kwargs)
 
-    @functools.wraps(interact)
+    def prepare_instance(*_: object) -> None:
+        frame: Any = sys._getframe()
+        while frame and frame.f_code.co_name != "__init__":
+            frame = frame.f_back
+        if debugger := frame and frame.f_locals.get("self"):
+            debugger.interaction = lambda *args: interact_prepared(debugger, *args)
+
     def interact_prepared(debugger: Any, *args: Any) -> Any:
         __tracebackhide__ = True
         is_ours = hasattr(debugger, "_pytest_capman") or sys.stdin is sys.__stdin__
         if is_ours and debugger.use_rawinput and own._config is config:
             prepare()
-        return interact(debugger, *args)
+        return type(debugger).interaction(debugger, *args)
 
-    own._init_pdb, pdb.Pdb.interaction = staticmethod(make_prepared), interact_prepared
+    own._init_pdb = staticmethod(make_prepared)
+    audit.listen(["pdb.Pdb"], prepare_instance)
 
 
 def configured_root(file: Path) -> Path | None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
 import pytest
@@ -12,7 +13,33 @@ def remove(config: pytest.Config, plugin: object, names: Iterable[str] | None = 
     """Takes the plugin out of the named hooks, or out of all."""
     for caller in config.pluginmanager.get_hookcallers(plugin) or []:
         if names is None or caller.name in names:
+            # pluggy 1.3 does not copy the list for a call, and one may be in progress.
+            caller._hookimpls = list(caller._hookimpls)  # type: ignore[misc]
             caller._remove_plugin(plugin)
+
+
+def disable(config: pytest.Config, plugin: object, keep: Iterable[str]) -> None:
+    """Takes the plugin out of all other hooks, even out of a call that is in progress."""
+
+    def pass_on(*_: object) -> Generator[None, Any, Any]:
+        return (yield)
+
+    names = {caller.name for caller in config.pluginmanager.get_hookcallers(plugin) or []} - {*keep}
+    for hook in (hook for name in names for hook in implementations(config, name)):
+        if hook.plugin is plugin:
+            hook.function = pass_on if hook.wrapper or hook.hookwrapper else lambda *_: None
+    remove(config, plugin, names)
+
+
+def caller_for(config: pytest.Config, name: str, is_wanted: Callable[[object], bool]) -> Any:
+    """The hook, with only the implementations of the wanted plugins."""
+    caller = copy.copy(getattr(config.hook, name))
+    caller._hookimpls = [hook for hook in caller._hookimpls if is_wanted(hook.plugin)]
+    return caller
+
+
+def foreign_caller(config: pytest.Config, name: str) -> Any:
+    return caller_for(config, name, is_foreign)
 
 
 def implementations(config: pytest.Config, name: str) -> list[Any]:
@@ -27,6 +54,13 @@ def replace(config: pytest.Config, plugin: object, name: str, function: object) 
             hook.function = function
 
 
+def answer(config: pytest.Config, name: str, result: object) -> None:
+    """From inside a wrapper: gives the call this result, without running the plugins."""
+    for hook in implementations(config, name):
+        if not (hook.wrapper or hook.hookwrapper):
+            hook.function = lambda *_: result
+
+
 def package_of(plugin: object) -> str:
     """The top-level package or module that defines a plugin."""
     name: str = getattr(plugin, "__module__", None) or getattr(plugin, "__name__", "")
@@ -35,8 +69,17 @@ def package_of(plugin: object) -> str:
 
 def foreign(config: pytest.Config, name: str) -> list[Any]:
     """The implementations that are neither pytest's nor ours."""
-    own = ("_pytest", "pytest_warden")
-    return [i for i in implementations(config, name) if package_of(i.plugin) not in own]
+    return [hook for hook in implementations(config, name) if is_foreign(hook.plugin)]
+
+
+def is_foreign(plugin: object) -> bool:
+    return plugin is not None and package_of(plugin) not in ("_pytest", "pytest_warden")
+
+
+def is_argument_taken(config: pytest.Config, argument: str) -> bool:
+    """Whether any foreign implementation of any hook has this argument."""
+    hooks = (hook for name in vars(config.hook) for hook in foreign(config, name))
+    return any(argument in (*hook.argnames, *hook.kwargnames) for hook in hooks)
 
 
 def is_fixture(member: object) -> bool:

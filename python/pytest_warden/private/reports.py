@@ -10,6 +10,7 @@ from _pytest._code.code import TerminalRepr
 from pytest_warden.private import hooks
 
 WAS_REPR = "$warden_was_repr"
+STATUS = "$warden_status"
 
 
 class _Text(TerminalRepr):
@@ -31,6 +32,20 @@ def deserialise(config: pytest.Config, data: dict[str, Any]) -> Any:
         # These are reprs already, of which pytest has just taken the repr again.
         object.__setattr__(report.context, "kwargs", context["kwargs"])
     return report
+
+
+def status_from_worker(report: Any) -> Any:
+    """The category, letter and word that the worker chose, unless the outcome has changed since."""
+    outcome, status = vars(report).get(STATUS, (None, None))
+    return status if outcome == report.outcome else None
+
+
+def without_origin(report: Any) -> Any:
+    """A copy without what the controller adds for the sake of xdist's plugins."""
+    copy = object.__new__(type(report))
+    added = ("node", "worker_id", "item_index", "testrun_uid", STATUS)
+    vars(copy).update({name: value for name, value in vars(report).items() if name not in added})
+    return copy
 
 
 def is_serialised_by_pytest_alone(config: pytest.Config) -> bool:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
+import sys
+from collections.abc import Iterator
 from typing import Any
 
 import pytest
@@ -12,6 +15,8 @@ from pytest_warden.private import hooks
 
 Reporter = TerminalReporter
 
+# These hooks only add to the counts, which other plugins read.
+_COUNTING = {"pytest_deselected", "pytest_warning_recorded"}
 _WIDEST_PROGRESS = len(" [1000000/1000000] ")
 
 
@@ -25,6 +30,28 @@ def is_stock(terminal: Reporter) -> bool:
     return type(terminal) is TerminalReporter
 
 
+def foreign_authors(config: pytest.Config) -> set[str]:
+    """The packages that have replaced the terminal reporter, or any of its methods."""
+    terminal = reporter(config)
+    kinds = type(terminal).__mro__ if terminal else ()
+    members = [member for kind in kinds for member in (kind, *vars(kind).values())]
+    own = [member for member in members if isinstance(member, (type, type(reporter)))]
+    packages = {member.__module__.partition(".")[0] for member in own}
+    return packages - {"_pytest", "pytest_warden", *sys.stdlib_module_names}
+
+
+@contextlib.contextmanager
+def recording(terminal: Reporter) -> Iterator[io.StringIO]:
+    """Gathers what is written through the reporter, or printed."""
+    text = io.StringIO()
+    file = swap_file(terminal, text)
+    try:
+        with contextlib.redirect_stdout(text):
+            yield text
+    finally:
+        swap_file(terminal, file)
+
+
 def swap_file(terminal: Reporter, file: Any) -> Any:
     former, terminal._tw._file = terminal._tw._file, file
     return former
@@ -34,7 +61,8 @@ def silence(terminal: Reporter, session: pytest.Session) -> None:
     """It stays for those who write through it, but reports nothing by itself."""
     # That hook is being called right now, so it is too late to be taken out of it.
     hooks.replace(session.config, terminal, "pytest_sessionstart", lambda *_: None)
-    hooks.remove(session.config, terminal)
+    callers = session.config.pluginmanager.get_hookcallers(terminal) or []
+    hooks.remove(session.config, terminal, {caller.name for caller in callers} - _COUNTING)
     option, file = session.config.option, swap_file(terminal, io.StringIO())
     verbose, option.verbose = option.verbose, -1
     try:
@@ -71,6 +99,17 @@ class Counter:
             key: Any = getattr(report, "id", None) or report.nodeid
             self._terminal._progress_nodeids_reported.add(key)
         return status
+
+
+def count_collected(terminal: Reporter, report: pytest.CollectReport) -> None:
+    terminal._numcollected += sum(isinstance(node, pytest.Item) for node in report.result)
+    if not report.passed:
+        terminal._add_stats("error" if report.failed else "skipped", [report])
+
+
+def leave_line_open(terminal: Reporter, is_open: bool) -> None:
+    """After writing past the reporter."""
+    terminal._tw._current_line = " " * is_open
 
 
 def hide_percentage(terminal: Reporter) -> None:

@@ -45,12 +45,7 @@ class Feed:
             self._learnt = self._learnt or data
 
     def pytest_warden_planned(self) -> None:
-        """By now it is known whether loading the suite is safe to fork."""
         if self._learnt:
-            if hazard := self._events.hazard:
-                self._learnt["vetted"] = []
-                if not hazard[1] or "-packages" in hazard[1][0]:
-                    self._learnt["modules"] = []
             self._send("learnt", self._learnt)
 
     def pytest_warden_held(self, text: str) -> None:
@@ -93,7 +88,7 @@ class Feed:
                 "at": time.monotonic(),
                 "processes": processes,
                 "sections": [(name, _cut(text)) for name, text in sections + now if text],
-                "stacks": "\n".join(Stacks(dump).lines()).strip() if dump else None,
+                "stacks": "\n".join(Stacks(dump).lines(None)).strip() if dump else None,
             }
             self._send("inspection", {"test": node.attempt.test, "seen": seen})
 

@@ -8,9 +8,9 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pytest_warden.code_origin import CodeOrigin, package
 from pytest_warden.private import hooks, rewriting
 from pytest_warden.worker import audit
-from pytest_warden.worker.culprits import Culprits, package
 
 if TYPE_CHECKING:
     import pytest
@@ -29,16 +29,14 @@ def _is_shadowed(name: str, file: str) -> bool:
 class Imports:
     def __init__(self, worker: Worker) -> None:
         self._worker, self._config = worker, worker.config
-        self._kind = Culprits(str(worker.config.rootpath)).kind
+        self._kind = CodeOrigin(str(worker.config.rootpath)).kind
         self._changes: list[str] = []
         self._collected: set[str] = set()
         # A package may read the environment as it is imported, so later ones are left cold.
         self._before_changes: list[str] | None = None
-        self._stop_listening = audit.listen(self._audit)
+        self._stop_listening = audit.listen(("os.putenv", "os.unsetenv"), self._audit)
 
-    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if event not in ("os.putenv", "os.unsetenv"):
-            return
+    def _audit(self, _event: str, args: tuple[Any, ...]) -> None:
         frame: Any = sys._getframe()
         while frame and frame.f_code.co_name != "<module>" and package(frame) != "pluggy":
             frame = frame.f_back
@@ -80,7 +78,6 @@ class Imports:
             "modules": [name for name in self._before_changes or files if name in installed],
             "barred": sorted(barred - {"_pytest", "pytest", "pluggy", "pytest_warden"}),
             "environment": self._changes,
-            "vetted": sorted(plugins & installed),
             "folders": sorted(filter(self._is_the_projects, folders)),
         }
         self._worker.tell("imports", learnt)

@@ -11,8 +11,8 @@ import threading
 import warnings
 from pathlib import Path
 
-from pytest_warden.worker import leftovers
-from pytest_warden.worker.culprits import Culprits
+from pytest_warden.code_origin import CodeOrigin
+from pytest_warden.forking import generators, kernel
 from pytest_warden.worker.evidence import descriptors
 
 _OWN = ("pytest", "pytest_warden.controller.mode", "pytest_warden.worker.session")
@@ -45,8 +45,7 @@ def load(list_file: Path) -> None:
 
 
 def after_fork() -> None:
-    if leftovers.numpy_random():
-        sys.modules["numpy.random"].seed()
+    generators.reseed(generators.of_libraries(CodeOrigin(os.getcwd())))
 
 
 def _files(modules: list[str]) -> list[str]:
@@ -70,12 +69,12 @@ def _imports_cleanly(modules: list[str], barred: list[str]) -> bool:
             return False
     added = [name for name in sys.modules if name not in before]
     # Libraries have modules that are named like tests. Those with collected tests are barred.
-    kind = Culprits(os.getcwd()).kind_by_place
+    kind = CodeOrigin(os.getcwd()).kind_by_place
     return not (
         raised
         or any(name.partition(".")[0] in barred for name in added)
         or any(kind(file) == "project" for file in _files(added))
         or set(descriptors().values()) - files
         or threading.active_count() > 1
-        or leftovers.threads_that_outlive_a_fork()
+        or kernel.threads_that_outlive_a_fork()
     )

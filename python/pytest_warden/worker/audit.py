@@ -1,16 +1,64 @@
-"""Audit hooks that can be switched off. Python cannot remove one, and tests raise many events."""
+"""Watching what code does, through audit events, without replacing any function."""
 
 from __future__ import annotations
 
-import functools
-import operator
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+from pytest_warden import _native
 
-def listen(hook: Callable[[str, tuple[Any, ...]], None]) -> Callable[[], None]:
-    """Returns the function that puts a call which runs no Python in the hook's place."""
-    holder: Any = functools.partial(hook)
-    sys.addaudithook(holder)
-    return lambda: holder.__setstate__((operator.is_, (), None, None))
+Handler = Callable[[str, tuple[Any, ...]], None]
+
+# The events by which code changes something outside its process, apart from writing a file.
+_OUTSIDE_CHANGES = (
+    *("os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.symlink", "os.link", "shutil.rmtree"),
+    *("os.system", "os.posix_spawn", "os.fork", "subprocess.Popen"),
+    *("socket.bind", "socket.connect", "sqlite3.connect"),
+)
+_WRITING = os.O_WRONLY | os.O_RDWR
+
+_handlers: dict[str, list[Handler]] = {}
+_wanted: dict[str, Handler] = {}
+_hook: _native.AuditHook | None = None
+
+
+def _dispatch(event: str, args: tuple[Any, ...]) -> None:
+    __tracebackhide__ = True
+    for handler in tuple(_handlers[event]):
+        handler(event, args)
+
+
+def listen(events: Iterable[str], handler: Handler) -> Callable[[], None]:
+    """Passes these events to the handler. Returns a function that stops that."""
+    global _hook
+    names = list(events)
+    # Python cannot remove an audit hook, so there is only ever one.
+    if _hook is None:
+        sys.addaudithook(_hook := _native.AuditHook(_wanted))
+    for name in names:
+        _handlers.setdefault(name, []).append(handler)
+        _wanted[name] = _dispatch
+
+    def stop() -> None:
+        while names:
+            _handlers[name := names.pop()].remove(handler)
+            if not _handlers[name]:
+                del _wanted[name]
+
+    return stop
+
+
+def listen_for_outside_changes(handler: Handler) -> Callable[[], None]:
+    """For what changes files, starts a process or uses a socket. Bytecode does not count."""
+
+    def sift(event: str, args: tuple[Any, ...]) -> None:
+        if event == "open" and (not args[2] & _WRITING or args[0] == os.devnull):
+            return
+        # Bytecode is written to a private name and renamed, which is safe at any time.
+        caller = sys._getframe(2).f_globals.get("__name__", "")
+        if not (caller.startswith(("importlib", "_pytest")) or "__pycache__" in str(args[:1])):
+            handler(event, args)
+
+    return listen(("open", *_OUTSIDE_CHANGES), sift)

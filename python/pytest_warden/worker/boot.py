@@ -3,34 +3,36 @@
 from __future__ import annotations
 
 import dataclasses
-import gc
+import importlib.util
 import io
 import os
+import random
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_warden import _native, wire
 from pytest_warden.worker.evidence import Stacks
-from pytest_warden.worker.hazards import Watch
 from pytest_warden.worker.interrupts import Interrupts
-from pytest_warden.worker.template import Seeding
 from pytest_warden.worker.turn import Turn
 
-# Nearly all that imports and collection allocate stays alive, so collecting it is wasted.
-LOADING_THRESHOLD = 5_000_000
+if TYPE_CHECKING:
+    from pytest_warden.forking.template import Candidate
 
 
 @dataclasses.dataclass
 class Arrival:
+    """What a worker has before pytest loads the project."""
+
     link: _native.Link
     stacks: Stacks
     interrupts: Interrupts
     turn: Turn
-    seeding: Seeding
-    watch: Watch | None
-    gc_threshold: tuple[int, int, int]
+    candidate: Candidate | None
+    random_state: tuple[Any, ...]
+    # The run has one worker at a time, which plugins take for a plain pytest.
+    is_single: bool
     # A fork of a program that called pytest.main(), whose clean-up is not the worker's to run.
     embedded: bool
     # On a cluster: what differs here from the controller's machine.
@@ -46,25 +48,49 @@ def take_arrival() -> Arrival | None:
 
 
 def arrive(link: _native.Link, invocation: dict[str, Any], embedded: bool = False) -> Arrival:
-    os.environ.update(invocation["identity"], PYTEST_XDIST_WORKER=f"gw{link.number}")
+    is_single = invocation["is_single"]
+    os.environ.update(invocation["identity"])
+    if not is_single:
+        os.environ["PYTEST_XDIST_WORKER"] = link.name
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     stacks = Stacks(link)
-    threshold = gc.get_threshold()
-    gc.set_threshold(LOADING_THRESHOLD)
-    seeding = Seeding()
-    watch = Watch(link, invocation["rootdir"], seeding) if link.role.startswith("watch") else None
-    interrupts = Interrupts(link, stacks)
+    candidate = None
+    if link.may_be_fingerprinted:
+        from pytest_warden.forking.template import Candidate
+
+        candidate = Candidate(link, invocation["rootdir"])
     if node := invocation.get("node"):
         wire.paths = node["paths"]
-    return Arrival(link, stacks, interrupts, Turn(link), seeding, watch, threshold, embedded, node)
+    return Arrival(
+        link=link,
+        stacks=stacks,
+        interrupts=Interrupts(link, stacks),
+        turn=Turn(link),
+        candidate=candidate,
+        random_state=random.getstate(),
+        is_single=is_single,
+        embedded=embedded,
+        node=node,
+    )
 
 
 def main(invocation: dict[str, Any], address: str) -> None:
     """The start of a spawned worker."""
     link = _native.Link(address)
-    sys.argv = invocation["argv"]
+    sys.argv, sys.orig_argv = invocation["argv"], invocation["orig_argv"]
     if invocation["seed_is_ours"]:
         del os.environ["PYTHONHASHSEED"]
+    if program := invocation["program"]:
+        _present_main_as(*program)
     _spawned.append(arrive(link, invocation))
     sys.exit(pytest.main(invocation["args"], invocation["plugins"]))
+
+
+def _present_main_as(file: str | None, module: str | None) -> None:
+    """click, argparse and multiprocessing learn from ``__main__`` how the program was started."""
+    main = sys.modules["__main__"]
+    if module and (spec := importlib.util.find_spec(module)):
+        vars(main).update(__spec__=spec, __package__=spec.parent, __file__=spec.origin)
+    elif file and os.path.isfile(file):
+        main.__file__ = file

@@ -14,8 +14,6 @@ import pytest
 from pytest_warden import _native, run_folder, wire
 from pytest_warden.private import capture
 
-_write, _ftruncate, _lseek, _fstat = os.write, os.ftruncate, os.lseek, os.fstat
-
 
 def _create(link: _native.Link, kind: str, flags: int = 0) -> int:
     path = run_folder.worker_file(link.folder, link.number, kind)
@@ -25,7 +23,7 @@ def _create(link: _native.Link, kind: str, flags: int = 0) -> int:
 
 
 def _identity(fd: int) -> tuple[int, int]:
-    status = _fstat(fd)
+    status = os.fstat(fd)
     return status.st_dev, status.st_ino
 
 
@@ -52,8 +50,11 @@ def _replace_file(fds: list[int], link: _native.Link, kind: str, flags: int = 0)
 
 
 class Stacks:
+    """The file to which faulthandler writes every thread's stack, on a crash or on request."""
+
     def __init__(self, link: _native.Link) -> None:
         self._fd = _create(link, "stacks", os.O_APPEND)
+        self._file = wire.raw_file(self._fd)
         self.arm()
 
     def arm(self) -> None:
@@ -63,7 +64,10 @@ class Stacks:
             faulthandler.register(_native.nudge_signals()[0], self._fd, all_threads=True)
 
     def write(self, text: str) -> None:
-        _write(self._fd, text.encode("ascii", "backslashreplace"))
+        self._file.append(text.encode("ascii", "backslashreplace"))
+
+    def clear(self) -> None:
+        self._file.clear()
 
     def renew(self, link: _native.Link) -> None:
         _replace_file([self._fd], link, "stacks", os.O_APPEND)
@@ -75,29 +79,28 @@ class Output:
     def __init__(self, config: pytest.Config, link: _native.Link) -> None:
         self._captures = capture.descriptor_captures(config)
         self._needed = capture.descriptors_in_use(config)
-        self._log = _create(link, "log", os.O_APPEND)
+        self._log_fd = _create(link, "log", os.O_APPEND)
+        self._log = wire.raw_file(self._log_fd)
         self.logged = 0
-        for stream in self._captures.values():
-            stream.snap = functools.partial(_snap, stream.tmpfile.fileno())
         if handler := capture.report_log_handler(config):
             handler.format = functools.partial(self._copy_record, handler.format)  # type: ignore[method-assign]
         so_far = [(s.tmpfile.fileno(), s.snap()) for s in self._captures.values()]
         self._attach(link)
         for fd, text in so_far:
-            _write(fd, text.encode())
+            wire.raw_file(fd).append(text.encode())
 
     def _attach(self, link: _native.Link) -> None:
         for kind, stream in self._captures.items():
             _replace_file(_copies_of(stream.tmpfile.fileno()), link, kind)
-        self._inodes = [_fstat(fd).st_ino for fd in self._needed]
+            stream.snap = functools.partial(_snap, wire.raw_file(stream.tmpfile.fileno()))
+
+    def note_descriptors(self) -> None:
+        """Before the first test, for ``is_intact``."""
+        self._identities = [(file, file.identity()) for file in map(wire.raw_file, self._needed)]
 
     def renew(self, link: _native.Link) -> None:
-        _replace_file([self._log], link, "log", os.O_APPEND)
+        _replace_file([self._log_fd], link, "log", os.O_APPEND)
         self._attach(link)
-
-    def terminal_descriptors(self) -> list[int]:
-        """Those that lead to the controller's standard output while capture is suspended."""
-        return [1, *(c.targetfd_save for kind, c in self._captures.items() if kind == "stdout")]
 
     def is_intact(self, after_failure: bool) -> bool:
         """False once a test has closed a descriptor that pytest needs."""
@@ -105,20 +108,21 @@ class Output:
         if self._captures and not after_failure:
             return True
         try:
-            return [_fstat(fd).st_ino for fd in self._needed] == self._inodes
+            return all(file.identity() == identity for file, identity in self._identities)
         except OSError:
             return False
 
     def forget_log(self) -> None:
         self.logged = 0
-        _ftruncate(self._log, 0)
+        self._log.clear()
 
     def _copy_record(self, format_record: Any, record: logging.LogRecord) -> str:
         text: str = format_record(record)
         if self.logged > wire.MAX_TEXT:
             self.forget_log()
-            _write(self._log, b"[warden: earlier records cut here]\n")
-        self.logged += _write(self._log, f"{text}\n".encode("utf-8", "replace"))
+            self._log.append(b"[warden: earlier records cut here]\n")
+        self._log.append(line := f"{text}\n".encode("utf-8", "replace"))
+        self.logged += len(line)
         return text
 
 
@@ -128,11 +132,8 @@ def _copies_of(fd: int) -> list[int]:
     return [copy for copy, file in descriptors().items() if file == _identity(fd)]
 
 
-def _snap(fd: int) -> str:
+def _snap(file: _native.RawFile) -> str:
     """pytest's own would read gigabytes whole."""
-    if not _lseek(fd, 0, os.SEEK_END):
-        return ""
-    text = wire.read_text(fd)
-    _lseek(fd, 0, os.SEEK_SET)
-    _ftruncate(fd, 0)
+    if text := wire.read_text(file):
+        file.clear()
     return text

@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Generator
-from time import perf_counter, time
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_warden import wire
-from pytest_warden.private import capture, hooks
+from pytest_warden import _native, wire
+from pytest_warden.private import hooks
 from pytest_warden.private import session as private
-from pytest_warden.worker.reports import Reports
-from pytest_warden.worker.suite import Suite, definition_name
-
-if sys.version_info < (3, 11):
-    from exceptiongroup import BaseExceptionGroup
+from pytest_warden.worker.deadline import Deadline
+from pytest_warden.worker.teardown import Teardown
+from pytest_warden.worker.wide_fixtures import WideFixtures
 
 if TYPE_CHECKING:
     from pytest_warden.worker.session import Worker
-
-_TEARDOWN_ERRORS = "errors during test teardown"
 
 
 class _Abandon(KeyboardInterrupt):
@@ -30,24 +23,26 @@ class _Abandon(KeyboardInterrupt):
 
 
 class Loop:
-    def __init__(self, worker: Worker, session: pytest.Session, suite: Suite) -> None:
-        self._worker, self._session, self._suite = worker, session, suite
+    """Takes the place of pytest's own loop over the collected tests."""
+
+    def __init__(self, worker: Worker, session: pytest.Session) -> None:
+        self._worker, self._session = worker, session
         self._link, self._config = worker.link, worker.config
-        self._reports, self._output = Reports(worker), worker.output
+        self._reports, self._output = worker.reports, worker.output
         self._forget_hook_proxies = private.remember_hook_proxies(session)
-        self._tear_down = private.swap_teardown(session, self._tear_down_and_claim)
+        self._pytest_teardown = private.swap_teardown(session, self._tear_down)
+        self._teardown = Teardown(session, self._pytest_teardown)
+        self.deadline = Deadline(worker)
+        self._fixtures = WideFixtures(worker, session, self.deadline)
         self._item: pytest.Item | None = None
-        self._last: pytest.Item | None = None
+        self._position = -1
         self._claimed: Any = "later"
-        self._limit: float | None = None
-        self._func_only = False
+        self._is_next_visible: bool | None = None
+        self._is_next_true = False
         self._set_ups = 0
-        self._fixture_seconds = 0.0
         self.attempts_before = 0
-        self._config.pluginmanager.register(self._reports, "warden-reports")
+        self._config.pluginmanager.register(self._fixtures, "warden-fixtures")
         self._config.pluginmanager.register(self, "warden-loop")
-        if not suite.definitions:
-            hooks.remove(self._config, self, ["pytest_fixture_setup"])
 
     def condemned(self, frame: FrameType | None) -> None:
         if self._item:
@@ -61,11 +56,12 @@ class Loop:
         session, link = self._session, self._link
         between = bool(hooks.implementations(self._config, "pytest_warden_between_tests"))
         link.enter("between")
+        self._output.note_descriptors()
         if self._worker.input["record"]:
             link.record()
         try:
             self._config.hook.pytest_warden_between_tests()
-            while (ticket := self._claim(wait=True)) != "finish":
+            while (ticket := self._claim("now")) != "finish":
                 self._claimed = "later"
                 if not self._run_test(*ticket):
                     break
@@ -82,15 +78,17 @@ class Loop:
             pass
         finally:
             self._item = None
-            self._tear_down_the_rest()
+            if self._position >= 0 and private.is_set_up(session):
+                self._enter_session_teardown()
+                self._teardown.between_tests(session.items[self._position], None)
 
-    def _claim(self, wait: bool) -> Any:
+    def _claim(self, need: Any) -> Any:
         if self._claimed == "later":
-            self._claimed = self._link.claim(wait)
+            self._claimed = self._link.claim(need)
         return self._claimed
 
     def _run_test(self, position: int | None, attempts: int, quarantined: bool) -> bool:
-        link, items = self._link, self._session.items
+        link, items, deadline = self._link, self._session.items, self.deadline
         if position is None:
             started = link.start(None, wire.pack(None))
             if started:
@@ -98,26 +96,49 @@ class Loop:
                 link.finished("failed", 0.0)
             return started
 
-        item, marks, given = items[position], self._suite.marks[position], self._worker.input
-        self._limit = (given["timeout"] if marks.timeout is None else marks.timeout) or None
-        self._func_only = given["func_only"] if marks.func_only is None else marks.func_only
-        limit = None if self._func_only else self._limit
-        if not link.start(limit, wire.pack_texts((item.location, attempts, time()))):
+        item, follows = items[position], position == self._position + 1
+        # A plugin that runs a test in a fork leaves its fixtures up here.
+        if not follows and private.is_set_up_for_another(item):
+            link.set_clock(deadline.limit)
+            self._teardown.between_tests(items[self._position], item)
+        limit = deadline.begin(item)
+        if not link.start(limit, wire.pack_texts((item.location, attempts, _native.wall_time()))):
+            deadline.end()
             return False
-        self._item = self._last = item
-        self._set_ups, self._fixture_seconds, self.attempts_before = 0, 0.0, attempts
+        self._item, self._position = item, position
+        self._set_ups, self.attempts_before = 0, attempts
+        self._fixtures.is_repeat, self._fixtures.seconds = not follows, 0.0
         self._reports.begin_test(quarantined)
-        # Only a guess, except for one worker: the real one is claimed during teardown.
-        is_alone = given["workers"] == 1 and not self._worker.node
-        is_last = position + 1 == len(items) and (is_alone or position == 0)
-        guess = None if is_last else items[(position + 1) % len(items)]
-        clock = self._worker.clock
-        began = perf_counter() - clock.held_seconds
-        self._config.hook.pytest_runtest_protocol(item=item, nextitem=guess)
+        began = deadline.now()
+        self._config.hook.pytest_runtest_protocol(item=item, nextitem=self._next_item())
+        deadline.end()
         self._item = None
-        seconds = perf_counter() - clock.held_seconds - began - self._fixture_seconds
+        seconds = deadline.now() - began - self._fixtures.seconds
         link.finished(self._reports.outcome, max(seconds, 0.0))
         return True
+
+    def _next_item(self) -> pytest.Item | None:
+        """The test that this worker runs next, wherever a plugin could see that argument.
+
+        Otherwise any test stands in, and the true one is claimed only during teardown, so that it
+        does not wait behind a slow test while other workers are free.
+        """
+        if self._is_next_visible is None:
+            self._is_next_visible = hooks.is_argument_taken(self._config, "nextitem")
+        is_alone = self._worker.input["workers"] == 1 and not self._worker.node
+        self._is_next_true = is_alone or self._is_next_visible
+        if is_alone:
+            return self._successor()
+        return self._item_of(self._claim("ahead")) if self._is_next_visible else self._item
+
+    def _successor(self) -> pytest.Item | None:
+        """The test that plain pytest would run next."""
+        items, position = self._session.items, self._position + 1
+        return items[position] if position < len(items) else None
+
+    def _item_of(self, ticket: Any) -> pytest.Item | None:
+        is_test = isinstance(ticket, tuple) and ticket[0] is not None
+        return self._session.items[ticket[0]] if is_test else None
 
     def _enter(self, phase: str) -> None:
         if self._reports.unlogged:
@@ -128,105 +149,51 @@ class Loop:
 
     def pytest_plugin_registered(self) -> None:
         self._forget_hook_proxies()
+        self._is_next_visible = None
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_setup(self) -> None:
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
         self._set_ups += 1
         if self._set_ups > 1:
             if self._link.condemned():
                 raise _Abandon
             self._link.again()
-            self._link.set_clock(None if self._func_only else self._limit)
+            self._link.set_clock(self.deadline.begin(item))
             self._enter("setup")
-        elif self._output.logged:
+            return
+        self.deadline.follow_marker()
+        if self._output.logged:
             self._output.forget_log()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self) -> None:
         self._enter("call")
-        if self._func_only:
-            self._link.set_clock(self._limit)
+        self.deadline.before_call()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self) -> None:
-        if self._func_only:
-            self._link.set_clock(None)
+        self.deadline.before_teardown()
         self._enter("teardown")
 
-    def allow_pause(self, seconds: float) -> None:
-        """Keeps a plugin's wait between two attempts from counting against either."""
-        if self._limit and not self._func_only:
-            self._link.set_clock(self._limit + seconds)
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+    def _tear_down(self, given: pytest.Item | None) -> None:
         __tracebackhide__ = True
-        if fixturedef.scope == "function":
-            return (yield)
-        began, before = perf_counter(), self._fixture_seconds
-        try:
-            return (yield)
-        finally:
-            own = perf_counter() - began - (self._fixture_seconds - before)
-            self._fixture_seconds += own
-            self._link.fixture_cost(definition_name(fixturedef), own)
+        if self._item is None or not self._link.is_owner():
+            return self._pytest_teardown(given)
+        return self._teardown.after(
+            self._item, self._successor(), lambda: self._kept(given), self._enter_session_teardown
+        )
 
-    def _tear_down_and_claim(self, guess: pytest.Item | None) -> None:
-        """pytest wants the next test up front, which would hold it hostage behind a slow one."""
-        __tracebackhide__ = True
-        item, session = self._item, self._session
-        if item is None:
-            return self._tear_down(guess)
-        errors = self._errors_of(item.parent)
-        target: Any = None
-        if guess is not None and private.is_set_up(session):
-            ticket = self._claim(wait=False)
-            if ticket != "finish":
-                unknown = ticket == "later" or ticket[0] is None
-                target = session if unknown else session.items[ticket[0]]
-        if target is None:
-            errors += self._errors_of(session)
-            # A hang from here on is not this test's, unless the test has an error to report.
-            if not errors and private.is_set_up(session):
-                self._enter_session_teardown()
-        if target is None or target.parent is not item.parent:
-            errors += self._errors_of(target)
-        if len(errors) > 1:
-            __tracebackhide__ = False  # Or the group would have no frame left to show.
-            raise BaseExceptionGroup(_TEARDOWN_ERRORS, errors[::-1])
-        if errors:
-            raise errors[0]
-        return None
-
-    def _errors_of(self, target: object) -> list[BaseException]:
-        __tracebackhide__ = True
-        try:
-            self._tear_down(target)
-        except BaseExceptionGroup as group:
-            return list(group.exceptions[::-1]) if group.message == _TEARDOWN_ERRORS else [group]
-        except (Exception, private.OutcomeException) as error:
-            return [error]
-        return []
+    def _kept(self, given: pytest.Item | None) -> object:
+        """The node whose fixtures stay up after the test."""
+        if given is None or self._link.condemned() or not private.is_set_up(self._session):
+            return None
+        if self._is_next_true:
+            return given
+        ticket = self._claim("soon")
+        return None if ticket == "finish" else self._item_of(ticket) or self._session
 
     def _enter_session_teardown(self) -> None:
-        limits = (self._worker.exit_limit, self._limit and max(self._limit, self._worker.grace))
+        limit = self.deadline.limit
+        limits = (self._worker.exit_limit, limit and max(limit, self._worker.grace))
         self._link.set_clock(max(filter(None, limits), default=None))
         self._enter("session teardown")
-
-    def _tear_down_the_rest(self) -> None:
-        """For a worker that kept its fixtures for a next test that never came."""
-        item = self._last
-        if item is None or not private.is_set_up(self._session):
-            return
-        self._enter_session_teardown()
-
-        def tear_down() -> None:
-            __tracebackhide__ = True
-            with capture.capturing(item, "teardown"):
-                self._tear_down(None)
-
-        call = pytest.CallInfo.from_call(tear_down, "teardown", reraise=KeyboardInterrupt)
-        if call.excinfo:
-            item.ihook.pytest_runtest_logreport(
-                report=pytest.TestReport.from_item_and_call(item, call)
-            )

@@ -9,9 +9,8 @@ import pytest
 
 from pytest_warden.values import seconds
 
-_ORDERING = ("order", "run", "dependency")
 _SCHEDULING = ("warden_group", "xdist_group", "warden_lock", "warden_serial")
-_READ = {"timeout", "poolwatch_ignore", *_SCHEDULING, *_ORDERING}
+_READ = {"timeout", "poolwatch_ignore", *_SCHEDULING}
 _TIMEOUT_KEYWORDS = {"timeout", "seconds", "method", "func_only", "disable_debugger_detection"}
 
 
@@ -19,11 +18,9 @@ _TIMEOUT_KEYWORDS = {"timeout", "seconds", "method", "func_only", "disable_debug
 class Marks:
     # None where the marker says nothing, and the run's setting holds.
     timeout: float | None = None
-    func_only: bool | None = None
     group: str | None = None
     locks: tuple[str, ...] = ()
     serial: bool = False
-    ordered: bool = False
     ignored: bool = False
 
 
@@ -44,12 +41,10 @@ def read(item: pytest.Item, inherited: dict[object, list[pytest.Mark]] | None = 
     groups = {_names(m, ("default",))[0] for m in found if m.name.endswith("_group")}
     locks = [name for m in found if m.name == "warden_lock" for name in _lock_names(item, m)]
     return Marks(
-        timeout=timeout and _seconds(item, timeout),
-        func_only=timeout and timeout.kwargs.get("func_only"),
+        timeout=timeout and timeout_seconds(item, timeout),
         group="_".join(sorted(groups)) if groups else None,
         locks=tuple(locks),
         serial=any(mark.name == "warden_serial" for mark in found),
-        ordered=any(mark.name in _ORDERING for mark in found),
         ignored=any(mark.name == "poolwatch_ignore" for mark in found),
     )
 
@@ -65,15 +60,16 @@ def _lock_names(item: pytest.Item, mark: pytest.Mark) -> list[str]:
     raise pytest.UsageError(f'{item.nodeid}: @pytest.mark.warden_lock takes a name, such as "db"')
 
 
-def _seconds(item: pytest.Item, mark: pytest.Mark) -> float | None:
+def timeout_seconds(item: pytest.Item, mark: pytest.Mark) -> float | None:
+    """``None`` where the marker leaves the time to the run's setting."""
     value = mark.args[0] if mark.args else mark.kwargs.get("timeout", mark.kwargs.get("seconds"))
     try:
         if not (mark.args or mark.kwargs) or set(mark.kwargs) - _TIMEOUT_KEYWORDS:
             raise ValueError
-        return None if value is None else seconds(value)
+        # pytest-timeout takes a negative time for none.
+        return None if value is None else seconds(max(float(str(value)), 0))
     except ValueError:
         given = ", ".join([*map(repr, mark.args), *(f"{k}={v!r}" for k, v in mark.kwargs.items())])
         raise pytest.UsageError(
-            f"{item.nodeid}: @pytest.mark.timeout takes a number of seconds, 0 or more, "
-            f"not ({given})"
+            f"{item.nodeid}: @pytest.mark.timeout takes a number of seconds, not ({given})"
         ) from None

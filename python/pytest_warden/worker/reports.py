@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Generator
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_warden import quarantine, wire
-from pytest_warden.private import cache, hooks, session, terminal
-from pytest_warden.private.reports import WAS_REPR, Quiet, is_serialised_by_pytest_alone
+from pytest_warden import _native, quarantine, wire
+from pytest_warden.private import cache, hooks, terminal
+from pytest_warden.private.reports import STATUS, WAS_REPR, Quiet, is_serialised_by_pytest_alone
 
 if TYPE_CHECKING:
     from pytest_warden.worker.session import Worker
 
 _PHASES = {"setup": 0, "call": 1, "teardown": 2}
+# pytest's category, letter and word for a phase that has passed.
+_PASSED = {"setup": ("", "", ""), "call": ("passed", ".", "PASSED"), "teardown": ("", "", "")}
 
 
 def serialise(config: pytest.Config, report: Any) -> dict[str, Any]:
@@ -57,12 +57,18 @@ def serialise_warning(
 
 
 class Reports:
+    """Sends each report to the controller, and keeps the running test's outcome."""
+
     def __init__(self, worker: Worker) -> None:
         self._worker, self._link = worker, worker.link
         self._config = config = worker.config
         reporter = terminal.reporter(config)
         self._counter = reporter and terminal.Counter(reporter)
+        # With one worker, the plugins that choose a report's letter and word are only here.
+        self._sends_status = worker.is_single and hooks.foreign(config, "pytest_report_teststatus")
         self._may_be_quiet = is_serialised_by_pytest_alone(config)
+        # Whether a plugin may read the terminal reporter's counts at the end.
+        self.counts_all = False
         self._keywords: object = None
         self._logstarts = 0
         self._is_recording = worker.input["record"]
@@ -70,8 +76,6 @@ class Reports:
         self.quarantined = False
         self.outcome = "passed"
         cache.stop_tracking_failures(config)
-        if config.getoption("xmlpath", None) and not session.junit(config):
-            session.set_junit(config, _Junit(worker))
         if worker.input["quarantine"]:
             config.pluginmanager.register(_Quarantine(self))
         takers = hooks.foreign(config, "pytest_runtest_protocol")
@@ -97,28 +101,36 @@ class Reports:
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self.unlogged.clear()
-        # After a failed subtest, counting the parent's report is what fails it.
-        if self._may_be_quiet and self.outcome == "passed" and Quiet.matches(report):
-            self._send_quiet(report)
-            return
-        link, was_failed = self._link, report.failed
+        link = self._link
         if not link.is_owner():
             # A test forked, and its child has run on into pytest.
-            os._exit(int(was_failed))
-        if self._counter:
-            self._counter.count(report)
+            _native.exit_now(int(report.failed))
+        self.unlogged.clear()
+        # After a failed subtest, counting the parent's report is what fails it.
+        is_quiet = self._may_be_quiet and self.outcome == "passed" and Quiet.matches(report)
+        status = self.count(report) if self._sends_status or not is_quiet else None
+        if is_quiet and status in (None, _PASSED.get(report.when)):
+            self._send_quiet(report, is_counted=status is not None)
+            return
+        was_failed = report.failed
         self.judge(report)
         if self._is_recording and type(report) is pytest.TestReport and report.when in _PHASES:
             link.reported(_PHASES[report.when], str(report.outcome), report.duration)
         if was_failed and not hasattr(report, "wasxfail") and not link.condemned():
             link.count_failure()
-        link.note(wire.pack(("report", serialise(self._config, report))))
+        data = serialise(self._config, report)
+        if self._sends_status and not self.quarantined:
+            data[STATUS] = wire.plain((report.outcome, status))
+        link.note(wire.pack(("report", data)))
         # Subtests and failures come while the test goes on, so no next phase would send them.
         if not report.passed or type(report) is not pytest.TestReport:
             link.flush()
 
-    def _send_quiet(self, report: pytest.TestReport) -> None:
+    def count(self, report: pytest.TestReport) -> tuple[Any, ...] | None:
+        """Returns the report's category, letter and word."""
+        return tuple(self._counter.count(report)) if self._counter else None
+
+    def _send_quiet(self, report: pytest.TestReport, is_counted: bool) -> None:
         keywords = None
         if report.keywords != self._keywords:
             self._keywords, keywords = report.keywords, report.keywords
@@ -126,8 +138,8 @@ class Reports:
         self._link.note(wire.pack_texts(("quiet", (timing, keywords))))
         if self._is_recording:
             self._link.reported(_PHASES[report.when], "passed", timing[1])
-        if report.when == "call" and self._counter:
-            self._counter.count(report, is_plain_pass=True)
+        if self._counter and not is_counted and (report.when == "call" or self.counts_all):
+            self._counter.count(report, is_plain_pass=report.when == "call")
 
     def judge(self, report: pytest.TestReport) -> None:
         if report.failed:
@@ -159,26 +171,3 @@ class _Made:
         report = yield
         self._made.append(report)
         return report
-
-
-class _Junit:
-    """Stands in for the JUnit writer, for the fixtures that write to it directly."""
-
-    def __init__(self, worker: Worker) -> None:
-        self.family = worker.config.getini("junit_family").replace("legacy", "xunit1")
-        self._worker = worker
-
-    def add_global_property(self, name: str, value: object) -> None:
-        __tracebackhide__ = True
-        if not isinstance(name, str):
-            raise TypeError(f"name parameter needs to be a string, but {type(name).__name__} given")
-        self._send("suite", name, value)
-
-    def node_reporter(self, _nodeid: object) -> object:
-        return SimpleNamespace(
-            add_attribute=lambda name, value: self._send("add_attribute", name, value),
-            add_property=lambda name, value: self._send("add_property", name, value),
-        )
-
-    def _send(self, kind: str, name: str, value: object) -> None:
-        self._worker.tell("junit", (kind, name, wire.describe(value, str)))

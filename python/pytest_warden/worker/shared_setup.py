@@ -34,10 +34,13 @@ class SharedSetup:
             self._worker.tell("teardown owed", key)
 
     def drain(self) -> None:
-        """Says that this worker runs no more tests, and tears down once no other does."""
+        """Says that this worker runs no more tests, waits until no other does, and tears down.
+
+        What ends a session, such as an exit handler, may remove what other workers still use.
+        """
         link = self._worker.link
         # A condemned worker cannot wait, and others may still need what it set up.
-        if not self._teardowns or link.condemned() or self._worker.is_broken:
+        if link.condemned() or self._worker.is_broken:
             link.drained(False)
             return
         link.set_clock(None)

@@ -22,6 +22,7 @@ impl Recording {
         match entry {
             Entry::Planned(plan) => self.plan = *plan,
             Entry::Grown { slots, cores } => (self.plan.slots, self.plan.cores) = (slots, cores),
+            Entry::Forked => self.plan.forked = true,
             Entry::Idle(mark) => self.marks.push(mark),
             Entry::SetUp(set_up) => self.unattached.entry(set_up.slot).or_default().push(set_up),
             Entry::Attempt(attempt) => {

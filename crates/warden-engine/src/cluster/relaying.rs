@@ -143,7 +143,7 @@ impl Hub {
         let Some(mut event) = self.act_on(node, event) else { return Ok(()) };
         let member = &self.members[node];
         match (&mut event, &mut self.plan) {
-            (Event::Wanted { worker }, _) => self.seats[*worker].is_up = true,
+            (Event::Wanted { worker, .. }, _) => self.seats[*worker].is_up = true,
             (Event::Started { worker, test, .. }, _) => {
                 *test = member.test(*test);
                 self.seats[*worker].test = Some(*test);

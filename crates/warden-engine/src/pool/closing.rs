@@ -17,6 +17,7 @@ const OUTPUT_TIME: Duration = Duration::from_millis(250);
 impl Pool {
     pub(super) fn close(&mut self, inputs: &Receiver<Input>) {
         self.save_history();
+        self.report_forking();
         self.outbox.post(&mut self.events);
         self.outbox.stop_holding_back();
 

@@ -11,11 +11,11 @@ use warden_core::plan::Strategy;
 use warden_core::schedule::{Answer, Schedule};
 
 use super::state::Pool;
-use super::worker::{Progress, Waiting, Worker};
+use super::worker::{Progress, Timer, Waiting, Worker};
 use crate::board::LEASE_SIZE;
 use crate::history::{Flaky, History, Results};
 use crate::protocol::Reply;
-use crate::{Event, Settings, Ticket};
+use crate::{Event, Need, Settings, Ticket};
 
 /// The least time between two looks at whether a waiting worker should now take over a queue.
 const RECONSIDER: Duration = Duration::from_millis(25);
@@ -54,13 +54,13 @@ impl Dispatch {
         self.flaky.clone().into_iter().collect()
     }
 
-    pub fn planned(&self, forked: bool) -> Planned {
+    pub fn planned(&self) -> Planned {
         Planned {
             suite: self.schedule.suite().clone(),
             slots: self.schedule.slots(),
             cores: warden_process::logical_cpus(),
             informed: self.informed,
-            forked,
+            forked: false,
             could_fork: cfg!(target_os = "linux"),
         }
     }
@@ -90,14 +90,14 @@ impl Dispatch {
 }
 
 impl Pool {
-    pub(super) fn asked(&mut self, index: usize, wait: bool) {
+    pub(super) fn asked(&mut self, index: usize, need: Need) {
         let worker = &mut self.workers[index];
         if worker.starts.is_empty() {
             worker.progress = Progress::Working;
             self.events.push(Event::Ready { worker: worker.number });
         }
-        if !self.answer(index) {
-            if wait {
+        if !self.answer(index, need) {
+            if need == Need::Now {
                 self.workers[index].waiting = Some(Waiting::ForTest);
             } else {
                 self.workers[index].reply(&Reply::Later);
@@ -106,9 +106,9 @@ impl Pool {
     }
 
     /// Returns whether there was an answer other than to wait.
-    fn answer(&mut self, index: usize) -> bool {
+    fn answer(&mut self, index: usize, need: Need) -> bool {
         let slot = self.workers[index].slot;
-        let reply = match self.next_for(index) {
+        let reply = match self.next_for(index, need) {
             Answer::Wait => {
                 self.mark_unfed(slot, IdleCause::DispatchDelay);
                 return false;
@@ -129,7 +129,7 @@ impl Pool {
         true
     }
 
-    fn next_for(&mut self, index: usize) -> Answer {
+    fn next_for(&mut self, index: usize, need: Need) -> Answer {
         let worker = &self.workers[index];
         let slot = worker.slot;
         let Some(Dispatch { schedule, .. }) = &mut self.dispatch else { return Answer::Finish };
@@ -145,7 +145,8 @@ impl Pool {
             self.recall_leases();
         }
         let schedule = &mut self.dispatch.as_mut().expect("it was there above").schedule;
-        schedule.next(slot, self.clock.now().as_secs_f64())
+        let now = self.clock.now().as_secs_f64();
+        if need == Need::Ahead { schedule.next_ahead(slot, now) } else { schedule.next(slot, now) }
     }
 
     pub(super) fn recall_leases(&mut self) {
@@ -162,7 +163,7 @@ impl Pool {
         let mut waiting = false;
         for index in self.alive() {
             if self.workers[index].waiting == Some(Waiting::ForTest) {
-                waiting |= !self.answer(index);
+                waiting |= !self.answer(index, Need::Now);
             }
         }
         self.release_drained();
@@ -182,16 +183,29 @@ impl Pool {
         dispatch.reconsider_at = waiting.then(|| now + RECONSIDER.max(oldest / 8));
     }
 
+    /// Lets the workers finish their sessions, together, once no test is still to come.
     fn release_drained(&mut self) {
         let drained = |index: usize| {
-            matches!(self.workers[index].progress, Progress::Drained | Progress::Done)
+            let worker = &self.workers[index];
+            matches!(worker.progress, Progress::Drained | Progress::Done) && worker.fault.is_none()
         };
         if !self.alive().all(drained) || self.slots.iter().any(|slot| slot.unsettled.is_some()) {
             return;
         }
+        let has_more = |Dispatch { schedule, .. }: &Dispatch| {
+            (0..schedule.slots()).any(|slot| schedule.wants_worker(slot))
+        };
+        if !self.board.stopped() && self.dispatch.as_ref().is_some_and(has_more) {
+            return;
+        }
+        let end_of_grace = self.clock.now().saturating_add(self.settings.grace);
         for index in self.alive() {
-            if self.workers[index].waiting.take() == Some(Waiting::ForOthers) {
-                self.workers[index].reply(&Reply::Proceed);
+            let worker = &mut self.workers[index];
+            if worker.waiting.take() == Some(Waiting::ForOthers) {
+                worker.reply(&Reply::Proceed);
+                if worker.board.interrupted() {
+                    worker.timer = Some((end_of_grace, Timer::Grace));
+                }
             }
         }
         // While the workers finish their sessions.

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use warden_core::Slot;
-use warden_process::{Nursery, Started, Sweep};
+use warden_process::{Console, Nursery, Started, Sweep};
 
 use super::journal::Tally;
 use super::state::{Pool, SlotState};
@@ -12,7 +12,7 @@ use super::worker::{Life, Progress, Worker};
 use crate::board::WorkerBoard;
 use crate::protocol::{self, Reply, Welcome};
 use crate::readers::Readers;
-use crate::{Event, Launch, Role, Start, Stream};
+use crate::{Event, Launch, Start, Stream};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Source {
@@ -30,8 +30,8 @@ pub(super) struct Sources {
     /// Roots that were killed. Dropping one would end the workers that it started.
     lost_roots: Vec<Nursery>,
     root_is_origin: bool,
-    /// Whether workers collect for themselves, and so should start as early as they can.
-    pub cold: bool,
+    console: Console,
+    pub cpus: usize,
     numbers: usize,
 }
 
@@ -40,20 +40,22 @@ impl Sources {
         let root_is_origin = origin.is_some();
         let root = origin.map_or_else(|| Nursery::spawn(&launch.root_keeper), Ok)?;
         root.remove_at_end(&launch.home)?;
-        let cold = matches!(launch.start, Start::Suspect | Start::Spawn);
+        let console = if launch.is_single { Console::current() } else { Console::default() };
         Ok(Self {
             launch,
             template: None,
             root,
             lost_roots: Vec::new(),
             root_is_origin,
-            cold,
+            console,
+            cpus: warden_process::logical_cpus(),
             numbers: 0,
         })
     }
 
     fn start(&mut self) -> io::Result<(Source, Started)> {
-        if let Some(Ok(started)) = self.template.as_ref().map(|template| template.start(None)) {
+        let console = &self.console;
+        if let Some(Ok(started)) = self.template.as_ref().map(|t| t.start_on(console, None)) {
             return Ok((Source::Template, started));
         }
         self.template = None;
@@ -62,25 +64,30 @@ impl Sources {
         } else {
             (Source::Exec, Some(&self.launch.worker))
         };
-        if let Ok(started) = self.root.start(program) {
+        if let Ok(started) = self.root.start_on(console, program) {
             return Ok((source, started));
         }
         let fresh = Nursery::spawn(&self.launch.root_keeper)?;
         self.lost_roots.push(std::mem::replace(&mut self.root, fresh));
         self.root_is_origin = false;
         self.root.remove_at_end(&self.launch.home)?;
-        Ok((Source::Exec, self.root.start(Some(&self.launch.worker))?))
+        Ok((Source::Exec, self.root.start_on(console, Some(&self.launch.worker))?))
     }
 }
 
 impl Pool {
-    /// Makes sure that the first `count` slots have had a worker.
+    /// Makes sure that the first `count` slots have had a worker, but for those to be forked.
     pub(super) fn open_slots(&mut self, count: usize) -> io::Result<()> {
-        while self.slots.len() < count && !self.board.stopped() {
+        while self.slots.len() < count.min(self.slot_limit()) && !self.board.stopped() {
             self.slots.push(SlotState::default());
             self.start_worker(self.slots.len() - 1)?;
         }
         Ok(())
+    }
+
+    pub(super) fn open_planned_slots(&mut self) -> io::Result<()> {
+        let slots = self.dispatch.as_ref().map_or(0, |dispatch| dispatch.schedule.slots());
+        if self.slots.len() < slots { self.open_slots(slots) } else { Ok(()) }
     }
 
     pub(super) fn start_worker(&mut self, slot: Slot) -> io::Result<()> {
@@ -95,19 +102,20 @@ impl Pool {
     }
 
     pub(super) fn start_numbered(&mut self, slot: Slot, worker: usize) -> io::Result<()> {
-        self.events.push(Event::Wanted { worker });
-        self.launch(slot, worker)
+        let name = self.slots[slot].free_name.take().unwrap_or(worker);
+        self.events.push(Event::Wanted { worker, name });
+        self.launch(slot, worker, name)
     }
 
     /// The worker stays behind as the template, and its first fork takes over its identity.
-    pub(super) fn make_template(&mut self, index: usize) -> io::Result<()> {
+    pub(super) fn make_template(&mut self, index: usize, reseed: Vec<usize>) -> io::Result<()> {
         let worker = &mut self.workers[index];
-        worker.reply(&Reply::Serve);
+        worker.reply(&Reply::Serve { reseed });
         worker.life = Life::Template;
         worker.timer = None;
         self.sources.template = worker.writer.take().map(Nursery::from_template).transpose()?;
-        let (slot, number) = (worker.slot, worker.number);
-        self.launch(slot, number)?;
+        let (slot, number, name) = (worker.slot, worker.number, worker.name);
+        self.launch(slot, number, name)?;
         self.configured(number);
         Ok(())
     }
@@ -118,32 +126,39 @@ impl Pool {
         }
     }
 
-    fn launch(&mut self, slot: Slot, number: usize) -> io::Result<()> {
+    fn launch(&mut self, slot: Slot, number: usize, name: usize) -> io::Result<()> {
         let index = self.workers.len();
         let folder = self.sources.launch.folder.clone();
-        let role = match self.sources.launch.start {
-            _ if self.collected || slot > 0 => Role::Work,
-            Start::Auto if !self.sources.cold => Role::Watch,
-            Start::Auto | Start::Suspect => Role::WatchOnly,
-            Start::Fork => Role::Template,
-            Start::Spawn => Role::Work,
-        };
+        let is_replacement = std::mem::replace(&mut self.slots[slot].has_had_worker, true);
+        let Launch { start, is_single, .. } = self.sources.launch;
+        let may_be_fingerprinted = start == Start::Auto && (is_replacement || !is_single);
         let path = folder.join(format!("{index}.board"));
         let board = Arc::new(WorkerBoard::create(&path)?);
         let (source, started) = self.sources.start()?;
-        let welcome = Welcome { number, role, marker: self.marker, folder, board: path };
+        let welcome = Welcome {
+            number,
+            name,
+            may_be_fingerprinted,
+            marker: self.marker,
+            folder,
+            board: path,
+        };
         // If the worker is already gone, its keeper says so.
         let _ = protocol::write(&started.writer, &welcome);
 
         let readers = Readers::new(index, self.inputs.clone());
         readers.messages(started.reader, self.marker, Arc::clone(&board))?;
         readers.notices(started.notices)?;
-        readers.output(started.stdout, Stream::Stdout, Arc::clone(&self.outbox))?;
-        readers.output(started.stderr, Stream::Stderr, Arc::clone(&self.outbox))?;
+        let whole_lines = !self.sources.launch.is_single;
+        readers.output(started.stdout, Stream::Stdout, whole_lines, Arc::clone(&self.outbox))?;
+        readers.output(started.stderr, Stream::Stderr, whole_lines, Arc::clone(&self.outbox))?;
 
         let mut worker = Worker {
             number,
+            name,
             slot,
+            is_replacement,
+            launched: self.clock.now(),
             source,
             life: Life::Alive,
             progress: Progress::Requested,
@@ -154,6 +169,7 @@ impl Pool {
             matching: None,
             waiting: None,
             running: None,
+            set_ups: Vec::new(),
             starts: Vec::new(),
             tally: Tally::default(),
             epoch: 0,
@@ -164,6 +180,7 @@ impl Pool {
             exit: None,
             fault: None,
             reason: String::new(),
+            was_lost_in_test: false,
             sweep: Sweep::default(),
             survivors: None,
         };

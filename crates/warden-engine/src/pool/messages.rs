@@ -12,7 +12,6 @@ use super::dispatch::Dispatch;
 use super::launch::Source;
 use super::state::{Error, Pool};
 use super::worker::{Life, Progress, Running, Timer, Waiting, Worker};
-use crate::protocol::Reply;
 use crate::readers::News;
 use crate::{Cause, Event, Message};
 
@@ -72,22 +71,15 @@ impl Pool {
                 if slot == 0 {
                     self.events.push(Event::Collecting { items });
                 }
-                if self.sources.cold {
-                    self.open_slots(units.min(self.settings.workers))?;
-                }
+                self.open_slots(units.min(self.settings.workers))?;
             }
             Message::Collecting { .. } => {}
-            Message::Hazard(payload) => {
-                self.sources.cold = true;
-                self.events.push(Event::Hazard { payload });
-            }
-            Message::Collected { suite, forkable, payload } => {
-                self.collection(index, suite, forkable, payload)?;
-            }
-            Message::Ask { wait } => self.asked(index, wait),
+            Message::Collected { suite, payload } => self.collection(index, suite, payload)?,
+            Message::Fingerprint(fingerprint) => self.fingerprinted(index, fingerprint)?,
+            Message::Ask(need) => self.asked(index, need),
             Message::Started { birth, at, payload } => self.started(index, birth, at, payload)?,
-            Message::Clock { epoch, limit } => {
-                worker.set_clock(epoch, limit, now);
+            Message::Clock { epoch, limit, spent } => {
+                worker.set_clock(epoch, limit, now.saturating_sub(spent));
                 if let Some(running) = &mut worker.running {
                     running.name_at = running.name_at.filter(|_| limit.is_none());
                 }
@@ -95,7 +87,11 @@ impl Pool {
             Message::Note(payload) => {
                 self.events.push(Event::Note { worker: worker.number, payload });
             }
+            Message::FixtureStart { set_up } => worker.set_ups.push(set_up),
+            // An interrupted set-up has not come to its end.
+            Message::FixtureCost { .. } if worker.is_condemned() => {}
             Message::FixtureCost { definition, seconds } => {
+                worker.set_ups.pop().inspect(|set_up| self.fixture_losses.ended(set_up));
                 self.set_up(index, &definition, seconds);
             }
             // What a condemned worker reports is of its interruption, not of its test.
@@ -109,6 +105,7 @@ impl Pool {
             Message::Again => self.reopen_attempt(index),
             Message::Donate(span) => worker.sweep.spare.push(span),
             Message::Finished { outcome, seconds } => self.finished(index, outcome, seconds)?,
+            Message::Debugged => self.excuse(index),
             Message::Answered => {
                 if let Some((_, Timer::Repeat | Timer::Answer)) = worker.timer {
                     worker.timer = Some((now.saturating_add(self.settings.grace), Timer::Grace));
@@ -117,10 +114,14 @@ impl Pool {
             Message::Drained { wait } => {
                 worker.progress = Progress::Drained;
                 worker.waiting = wait.then_some(Waiting::ForOthers);
+                if wait && worker.fault.is_none() {
+                    worker.timer = None;
+                }
                 let now = self.stamp_now();
                 self.workers[index].tally.end(now);
             }
             Message::Hold(message) => self.hear_of_hold(index, message),
+            Message::HasReporters => self.has_reporters = true,
             Message::Done => worker.progress = Progress::Done,
         }
         Ok(())
@@ -130,7 +131,6 @@ impl Pool {
         &mut self,
         index: usize,
         suite: Option<Collection>,
-        forkable: bool,
         payload: Vec<u8>,
     ) -> Result<(), Error> {
         let first = !std::mem::replace(&mut self.collected, true);
@@ -139,27 +139,20 @@ impl Pool {
         }
         self.mark_start(self.workers[index].slot, IdleCause::WorkerStartup);
         match suite {
-            Some(suite) if first => self.plan(suite, forkable),
+            Some(suite) if first => self.plan(suite),
             None if first => self.board.stop(),
             _ => self.match_collection(index, &suite.unwrap_or_default()),
         }
-        let slots = self.dispatch.as_ref().map_or(0, |dispatch| dispatch.schedule.slots());
-        if forkable {
-            self.make_template(index)?;
-        } else {
-            self.workers[index].progress = Progress::Working;
-            self.workers[index].reply(&Reply::Proceed);
-        }
-        Ok(self.open_slots(slots)?)
+        Ok(self.after_collection(index, first)?)
     }
 
-    fn plan(&mut self, suite: Collection, forked: bool) {
+    fn plan(&mut self, suite: Collection) {
         let history = self.history.loaded(&mut self.events);
         let dispatch = Dispatch::new(suite, &history, &self.settings, self.sources.launch.is_node);
         let workers = dispatch.schedule.slots();
         self.events.push(Event::Planned { workers, quarantined: dispatch.quarantined() });
         if self.settings.record {
-            self.enter(Entry::Planned(Box::new(dispatch.planned(forked))));
+            self.enter(Entry::Planned(Box::new(dispatch.planned())));
         }
         self.dispatch = Some(dispatch);
     }

@@ -4,6 +4,7 @@ mod closing;
 mod deadlines;
 mod dispatch;
 mod feeding;
+mod forking;
 mod holds;
 mod journal;
 mod launch;

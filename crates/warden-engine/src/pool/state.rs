@@ -7,12 +7,14 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
 use warden_core::entry::IdleCause;
+use warden_core::fixture_losses::FixtureLosses;
 use warden_core::frame::Marker;
 use warden_core::ledger::CountedTwice;
 use warden_process::{Nursery, Order};
 
 use super::deadlines::RunClock;
 use super::dispatch::Dispatch;
+use super::forking::Forking;
 use super::holds::Holds;
 use super::launch::Sources;
 use super::worker::{Life, Worker};
@@ -49,6 +51,9 @@ pub(super) struct SlotState {
     /// The lost worker whose test awaits the controller's verdict.
     pub unsettled: Option<usize>,
     pub awaits_number: bool,
+    pub has_had_worker: bool,
+    /// The name of its last worker, if that tore down all that it had set up under the name.
+    pub free_name: Option<usize>,
     pub cause: IdleCause,
 }
 
@@ -61,9 +66,13 @@ pub(crate) struct Pool {
     pub(super) sources: Sources,
     pub(super) slots: Vec<SlotState>,
     pub(super) collected: bool,
+    /// See [`crate::Message::HasReporters`]. An interrupted run does without.
+    pub(super) has_reporters: bool,
     pub(super) dispatch: Option<Dispatch>,
     pub(super) history: Keeping,
     pub(super) holds: Holds,
+    pub(super) forking: Forking,
+    pub(super) fixture_losses: FixtureLosses,
     pub(super) clock: RunClock,
     pub(super) session_deadline: Option<Duration>,
     pub(super) dumped_at: Option<Duration>,
@@ -88,9 +97,12 @@ impl Pool {
             sources: Sources::new(launch, origin)?,
             slots: Vec::new(),
             collected: false,
+            has_reporters: false,
             dispatch: None,
             history: Keeping::default(),
             holds: Holds::default(),
+            forking: Forking::default(),
+            fixture_losses: FixtureLosses::default(),
             clock: RunClock::new(Instant::now()),
             session_deadline: None,
             dumped_at: None,
@@ -101,7 +113,7 @@ impl Pool {
     }
 
     pub fn run(&mut self, inputs: &Receiver<Input>) -> Result<(), Error> {
-        self.open_slots(1)?;
+        self.open_slots(self.sources.launch.first_workers.max(1))?;
         while !self.is_over() {
             self.outbox.post(&mut self.events);
             let patience = self.next_deadline().map(|at| at.saturating_sub(self.clock.now()));
@@ -117,6 +129,7 @@ impl Pool {
                 }
             }
             self.pass_deadlines()?;
+            self.open_planned_slots()?;
             self.hand_out();
         }
         self.close(inputs);
@@ -143,7 +156,7 @@ impl Pool {
 
     fn obey(&mut self, command: Command) -> Result<(), Error> {
         match command {
-            Command::Begin(settings) => self.begin(settings),
+            Command::Begin(settings) => self.begin(settings)?,
             Command::Configured { worker } => self.configured(worker),
             Command::Settle { worker, verdict } => self.settle(worker, verdict)?,
             Command::Stop => self.board.stop(),
@@ -177,7 +190,7 @@ impl Pool {
         Ok(())
     }
 
-    fn begin(&mut self, settings: Settings) {
+    fn begin(&mut self, settings: Settings) -> io::Result<()> {
         self.board.limit_failures(settings.max_failures);
         self.session_deadline = settings.session_timeout;
         self.history = Keeping::load(settings.history.clone());
@@ -185,6 +198,7 @@ impl Pool {
         for index in self.alive() {
             self.workers[index].set_clock(0, self.settings.collect_timeout, self.clock.now());
         }
+        self.open_slots(self.sources.launch.expected_units.min(self.settings.workers))
     }
 
     /// The template is left out: its tree holds the other trees' keepers.

@@ -13,7 +13,8 @@ use warden_process::{Exit, Order};
 use super::deadlines::DUMP_TIME;
 use super::launch::Source;
 use super::state::{Error, Pool};
-use super::worker::{Fault, Life, Progress, Timer};
+use super::worker::{Fault, Life, Progress, Timer, Waiting};
+use crate::protocol::Reply;
 use crate::{Cause, Event, Loss, Phase, Verdict};
 
 /// Python answers within a millisecond if it can answer at all. The rest is for a busy machine,
@@ -57,7 +58,23 @@ impl Pool {
         }
     }
 
+    /// Takes a test's timeout back for a worker that has found a debugger attached.
+    pub(super) fn excuse(&mut self, index: usize) {
+        let worker = &mut self.workers[index];
+        let is_timeout = |fault: &mut Fault| matches!(fault.cause, Cause::Timeout(_));
+        let may_go_on = worker.life == Life::Alive && !self.board.stopped();
+        if may_go_on && worker.fault.take_if(is_timeout).is_some() {
+            worker.board.excuse();
+            worker.timer = None;
+            worker.reply(&Reply::Proceed);
+            self.events.push(Event::Excused { worker: worker.number });
+        } else {
+            worker.reply(&Reply::Finish);
+        }
+    }
+
     pub(super) fn interrupt(&mut self) {
+        self.has_reporters = false;
         self.board.stop();
         let held = self.end_holds();
         let now = self.clock.now();
@@ -68,6 +85,10 @@ impl Pool {
                 continue;
             }
             worker.board.interrupt();
+            // Its grace period begins when the others have stopped.
+            if worker.waiting == Some(Waiting::ForOthers) {
+                continue;
+            }
             // In any other phase it is already doing what an interrupt would make it do.
             let is_busy =
                 matches!(worker.board.phase(), Phase::Collect | Phase::Setup | Phase::Call);
@@ -81,6 +102,7 @@ impl Pool {
     }
 
     pub(super) fn kill_all(&mut self) {
+        self.has_reporters = false;
         self.board.stop();
         for index in self.alive() {
             self.kill(index, Cause::Interrupted);
@@ -156,8 +178,16 @@ impl Pool {
             self.sources.template = None;
         }
         let slot = worker.slot;
+        // A fixture that was interrupted may have left half of its work under the worker's name.
+        if worker.progress == Progress::Done && phase == Phase::Call && worker.set_ups.is_empty() {
+            self.slots[slot].free_name = Some(worker.name);
+        }
+        if let Some(set_up) = worker.set_ups.pop().filter(|key| self.fixture_losses.lost(key)) {
+            self.events.push(Event::FixtureGivenUp { worker: worker.number, set_up });
+        }
         if running.is_some() {
             worker.reason = cause.reason();
+            worker.was_lost_in_test = !matches!(phase, Phase::SessionFinish | Phase::Exit);
             self.slots[slot].unsettled = Some(index);
         }
         // A hang at import would only be waited out again.
@@ -173,6 +203,7 @@ impl Pool {
             seconds: running.map_or(0.0, |r| r.age(self.clock.now()).as_secs_f64()),
             left,
             replaced: false,
+            torn_down: matches!(worker.progress, Progress::Drained | Progress::Done),
         };
         self.mark(slot, IdleCause::Respawn);
         let at = self.events.len();
@@ -216,6 +247,11 @@ impl Pool {
     }
 
     fn start_or_close(&mut self, slot: Slot, last: usize) -> Result<bool, Error> {
+        // Such a worker has not told its plugins how its last test ended.
+        let was_in_test = std::mem::take(&mut self.workers[last].was_lost_in_test);
+        if self.has_reporters && was_in_test {
+            return Ok(self.start_worker(slot).map(|()| true)?);
+        }
         if self.board.stopped() {
             return Ok(false);
         }

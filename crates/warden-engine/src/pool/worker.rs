@@ -78,7 +78,11 @@ impl Running {
 
 pub(super) struct Worker {
     pub number: usize,
+    /// The number in its name, such as `gw0`.
+    pub name: usize,
     pub slot: Slot,
+    pub is_replacement: bool,
+    pub launched: Duration,
     pub source: Source,
     pub life: Life,
     pub progress: Progress,
@@ -92,6 +96,8 @@ pub(super) struct Worker {
     pub matching: Option<Matching>,
     pub waiting: Option<Waiting>,
     pub running: Option<Running>,
+    /// The wide fixtures that it is in the middle of setting up, outermost first.
+    pub set_ups: Vec<String>,
     pub starts: Vec<(Birth, TestIndex)>,
     pub tally: Tally,
 
@@ -106,6 +112,7 @@ pub(super) struct Worker {
     pub fault: Option<Fault>,
     /// Why it was lost, while its test awaits the verdict.
     pub reason: String,
+    pub was_lost_in_test: bool,
     pub sweep: Sweep,
     pub survivors: Option<Vec<Process>>,
 }

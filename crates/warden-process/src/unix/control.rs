@@ -19,8 +19,8 @@ pub const ACKNOWLEDGE_START: bool = cfg!(target_os = "macos");
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     Order(Order),
-    /// Comes with the new keeper's control socket, then its worker's channel, stdout and stderr.
-    /// Without a program the worker is a fork.
+    /// Comes with the new keeper's control socket, then its worker's channel, stdout, stderr and
+    /// perhaps stdin. Without a program the worker is a fork.
     Start(Option<Program>),
     RemoveAtEnd(PathBuf),
     /// For the root, whose every descendant then carries this number.
@@ -44,7 +44,7 @@ pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, V
     let mut length = [0; 4];
     let mut fds = Vec::new();
     let read = retry(|| {
-        let mut space = nix::cmsg_space!([RawFd; 4]);
+        let mut space = nix::cmsg_space!([RawFd; 5]);
         let mut first = [IoSliceMut::new(&mut length[..1])];
         let got =
             recvmsg::<()>(socket.as_raw_fd(), &mut first, Some(&mut space), MsgFlags::empty())?;

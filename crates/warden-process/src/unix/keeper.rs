@@ -144,12 +144,19 @@ impl Keeper {
         }
     }
 
-    fn become_keeper(self, program: Option<&Program>, fds: Vec<OwnedFd>) -> io::Result<Channel> {
+    fn become_keeper(
+        self,
+        program: Option<&Program>,
+        mut fds: Vec<OwnedFd>,
+    ) -> io::Result<Channel> {
         let inherited = self.inherited;
         drop(self);
+        let stdin = fds.split_off(fds.len().min(4)).pop();
         let [control, channel, stdout, stderr] =
             fds.try_into().map_err(|_| io::Error::other("descriptors were lost"))?;
         let mut keeper = Self::new(control.into(), &inherited)?;
+        // The worker inherits it, whether it is forked or executed.
+        stdin.map(unistd::dup2_stdin).transpose()?;
         let this = Pid::this();
         let started = match program {
             Some(program) => spawn(program, this, &channel, stdout, stderr),

@@ -15,7 +15,7 @@ use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, fork};
 
 use super::control::{self, ACKNOWLEDGE_START, Request};
-use super::{Channel, ChannelWriter, keeper, system};
+use super::{Channel, ChannelWriter, Console, console, keeper, system};
 use crate::types::KILL_LIMIT;
 use crate::{Notice, Order, Program, Started};
 
@@ -49,10 +49,10 @@ impl Nursery {
 
     /// Forks the root keeper off this process. It returns again in each worker forked from that.
     ///
-    /// The caller must have no other thread.
+    /// The caller's other threads must not be in Rust code, whose locks they might hold.
     pub fn fork() -> io::Result<Fork> {
         let (control, theirs) = UnixStream::pair()?;
-        // SAFETY: without other threads, the child may do anything that the parent could.
+        // SAFETY: the child needs only the C library's allocator, which is made safe to fork.
         match unsafe { fork() }? {
             ForkResult::Parent { child } => Self::new(control, Some(child)).map(Fork::Controller),
             ForkResult::Child => {
@@ -84,16 +84,21 @@ impl Nursery {
 
     /// Starts a worker that runs `program`, or that is a fork of this nursery.
     pub fn start(&self, program: Option<&Program>) -> io::Result<Started> {
+        self.start_on(&Console::default(), program)
+    }
+
+    pub fn start_on(&self, console: &Console, program: Option<&Program>) -> io::Result<Started> {
         let (control, their_control) = UnixStream::pair()?;
         let (channel, their_channel) = UnixStream::pair()?;
-        let (stdout, their_stdout) = io::pipe()?;
-        let (stderr, their_stderr) = io::pipe()?;
-        let fds = [
+        let (stdout, their_stdout) = console::output(console.terminals[0])?;
+        let (stderr, their_stderr) = console::output(console.terminals[1])?;
+        let mut fds = vec![
             their_control.as_raw_fd(),
             their_channel.as_raw_fd(),
             their_stdout.as_raw_fd(),
             their_stderr.as_raw_fd(),
         ];
+        fds.extend(console.stdin.as_ref().map(AsRawFd::as_raw_fd));
         control::send(&self.control, &Request::Start(program.cloned()), &fds)?;
         if ACKNOWLEDGE_START {
             control::receive::<()>(&self.control)?;

@@ -1,12 +1,14 @@
 //! Each tree is a kill-on-close Job Object that only the controller holds. No keeper is needed.
 
 mod channel;
+mod console;
 mod job;
 mod nursery;
 mod spawn;
 mod usage;
 
 pub use channel::{Channel, ChannelReader, ChannelWriter};
+pub use console::Console;
 pub use job::BirthClock;
 pub use nursery::{Notices, Nursery, Tree};
 pub use usage::{Meter, monotonic};

@@ -13,7 +13,7 @@ use windows_sys::Win32::System::Threading::{GetExitCodeProcess, INFINITE, WaitFo
 use super::channel::{DUMP, INTERRUPT};
 use super::job::{Held, Job};
 use super::spawn::spawn;
-use super::usage;
+use super::{Console, usage};
 use crate::lineage::Member;
 use crate::types::{KILL_LIMIT, LINGER, MEMORY_INTERVAL};
 use crate::{Birth, ChannelWriter, Exit, Notice, Order, Process, Program, Started, Sweep};
@@ -40,15 +40,19 @@ impl Nursery {
     }
 
     pub fn start(&self, program: Option<&Program>) -> io::Result<Started> {
+        self.start_on(&Console::default(), program)
+    }
+
+    pub fn start_on(&self, console: &Console, program: Option<&Program>) -> io::Result<Started> {
         let program = program.ok_or(io::ErrorKind::Unsupported)?;
-        let stdin = File::open("NUL")?;
+        let null = File::open("NUL")?;
         let (stdout, their_stdout) = io::pipe()?;
         let (stderr, their_stderr) = io::pipe()?;
         let (their_reader, writer) = io::pipe()?;
         let (reader, their_writer) = io::pipe()?;
         let (their_nudges, nudges) = io::pipe()?;
         let handles = [
-            stdin.as_raw_handle(),
+            console.stdin.as_ref().map_or(null.as_raw_handle(), AsRawHandle::as_raw_handle),
             their_stdout.as_raw_handle(),
             their_stderr.as_raw_handle(),
             their_reader.as_raw_handle(),

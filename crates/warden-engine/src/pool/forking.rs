@@ -1,0 +1,147 @@
+//! Deciding whether a worker that has collected becomes the template.
+//!
+//! Workers load for themselves, up to the number of CPUs. Where forks would pay, two of them send
+//! a fingerprint. The first goes on to its tests, and the second becomes the template if they agree.
+
+use std::io;
+use std::time::Duration;
+
+use warden_core::entry::Entry;
+use warden_core::fingerprint::{Fingerprint, Obstacle, compare};
+
+use super::launch::Source;
+use super::state::Pool;
+use super::worker::Progress;
+use crate::protocol::Reply;
+use crate::{Event, Start};
+
+/// From this length on, a load is worth sparing the replacement of a test that times out, and
+/// loads that a declined fork has caused are worth a line to the user.
+const NOTICEABLE: Duration = Duration::from_millis(500);
+
+/// What is known about forking this suite.
+#[derive(Default)]
+pub(super) enum Evidence {
+    #[default]
+    None,
+    /// The fingerprint of the worker with this name.
+    OneLoad(usize, Fingerprint),
+    Agreed,
+    Declined(Obstacle),
+}
+
+#[derive(Default)]
+pub(super) struct Forking {
+    evidence: Evidence,
+    /// How long the first worker took to load.
+    load_time: Duration,
+    /// Loads that an agreement would have spared.
+    spared_loads: u32,
+}
+
+impl Pool {
+    /// How many workers may load at once without slowing each other. A comparison needs two.
+    fn loaders(&self) -> usize {
+        self.sources.cpus.max(2)
+    }
+
+    /// How many slots may have a worker, while the others wait to be forked.
+    pub(super) fn slot_limit(&self) -> usize {
+        let is_loading = |index: usize| {
+            matches!(self.workers[index].progress, Progress::Requested | Progress::Collecting)
+        };
+        match (self.sources.launch.start, &self.forking.evidence) {
+            (Start::Fork, _) if !self.collected => 1,
+            (Start::Auto, Evidence::None | Evidence::OneLoad(..))
+                if self.slots.len() < self.loaders() || self.alive().any(is_loading) =>
+            {
+                self.loaders()
+            }
+            _ => usize::MAX,
+        }
+    }
+
+    /// Tells a worker that has collected what to do next.
+    pub(super) fn after_collection(&mut self, index: usize, is_first: bool) -> io::Result<()> {
+        let worker = &self.workers[index];
+        if is_first {
+            self.forking.load_time = self.clock.now().saturating_sub(worker.launched);
+        }
+        match self.sources.launch.start {
+            Start::Fork if is_first && self.dispatch.is_some() => {
+                return self.make_template(index, Vec::new());
+            }
+            Start::Auto if self.wants_fingerprint(index) => worker.reply(&Reply::Fingerprint),
+            _ => {
+                let is_extra = worker.is_replacement || worker.slot >= self.loaders();
+                self.forking.spared_loads += u32::from(is_extra);
+                self.start_work(index);
+            }
+        }
+        Ok(())
+    }
+
+    fn wants_fingerprint(&self, index: usize) -> bool {
+        let worker = &self.workers[index];
+        let slots = self.dispatch.as_ref().map_or(0, |dispatch| dispatch.schedule.slots());
+        let expects_kills =
+            self.settings.has_timeout && slots > 1 && self.forking.load_time >= NOTICEABLE;
+        matches!(self.forking.evidence, Evidence::None | Evidence::OneLoad(..))
+            && worker.source != Source::Template
+            && worker.slot < slots
+            && !self.board.stopped()
+            && (slots > self.loaders() || expects_kills || worker.is_replacement)
+    }
+
+    pub(super) fn fingerprinted(&mut self, index: usize, own: Fingerprint) -> io::Result<()> {
+        let worker = &self.workers[index];
+        // Two loads under one name cannot show what was made from that name.
+        let is_namesake = |name: usize| name == worker.name && self.settings.workers > 1;
+        match &self.forking.evidence {
+            Evidence::None => self.forking.evidence = Evidence::OneLoad(worker.name, own),
+            Evidence::OneLoad(name, other) if !is_namesake(*name) => {
+                match compare(other, &own).and_then(|reseed| self.has_the_runs_tests(index, reseed))
+                {
+                    Ok(reseed) => {
+                        self.forking.evidence = Evidence::Agreed;
+                        return self.make_template(index, reseed);
+                    }
+                    Err(obstacle) => self.forking.evidence = Evidence::Declined(obstacle),
+                }
+            }
+            _ => {}
+        }
+        self.start_work(index);
+        Ok(())
+    }
+
+    fn has_the_runs_tests(&self, index: usize, reseed: Vec<usize>) -> Result<Vec<usize>, Obstacle> {
+        match self.workers[index].matching {
+            None => Ok(reseed),
+            Some(_) => Err(Obstacle {
+                text: "the tests' ids or order differ between workers".into(),
+                in_project: true,
+            }),
+        }
+    }
+
+    fn start_work(&mut self, index: usize) {
+        self.workers[index].progress = Progress::Working;
+        self.workers[index].reply(&Reply::Proceed);
+    }
+
+    /// At the end of the run, when the cost of a declined fork is known.
+    pub(super) fn report_forking(&mut self) {
+        let Forking { evidence, load_time, spared_loads } = &self.forking;
+        if let Evidence::Declined(obstacle) = evidence {
+            let cost = *load_time * *spared_loads / self.loaders().min(self.slots.len()) as u32;
+            self.events.push(Event::ForkDeclined {
+                obstacle: obstacle.clone(),
+                cost: (cost >= NOTICEABLE).then_some(cost),
+            });
+        }
+        if self.workers.iter().any(|worker| worker.source == Source::Template) {
+            self.enter(Entry::Forked);
+        }
+    }
+}

@@ -1,0 +1,283 @@
+//! Walking Python's heap, for a digest of the values that are reached through each global name.
+//!
+//! A digest is a sum over the strings, bytes and numbers that are reached, so the order of the walk
+//! does not matter. Each object belongs to the first name that reaches it.
+#![allow(unsafe_code, reason = "PyO3 has no safe form of tp_traverse")]
+
+use std::collections::hash_map::Entry;
+use std::ffi::{c_int, c_void};
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use foldhash::quality::FixedState;
+use foldhash::{HashMap, HashSet};
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyString, PyType};
+use pyo3::{ffi, intern};
+use warden_core::fingerprint::Owner;
+
+/// What a default `repr` puts before an object's address.
+const BEFORE_ADDRESS: &str = " at 0x";
+
+/// How the walk treats the instances of a type.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// Its references are followed.
+    Container,
+    /// It is not looked into.
+    Opaque,
+    /// Its value is in native memory, so Python code must describe it.
+    Native,
+}
+
+/// An object that the walk has met.
+#[derive(Clone, Copy)]
+struct Seen {
+    owner: usize,
+    /// What a reference to it adds to another owner's digest.
+    digest: u64,
+}
+
+/// A name's prefix, its namespace, and whether that is the project's.
+type Namespace<'py> = (String, Bound<'py, PyDict>, bool);
+
+/// The digests of one walk.
+#[pyclass]
+pub struct HeapWalk(Vec<Owner>);
+
+#[pymethods]
+impl HeapWalk {
+    #[new]
+    fn new<'py>(
+        namespaces: Vec<Namespace<'py>>,
+        skipped: Vec<Bound<'py, PyAny>>,
+        rules: Bound<'py, PyAny>,
+    ) -> PyResult<Self> {
+        let addresses: Vec<(u64, u64)> = rules.getattr("addresses")?.extract()?;
+        let harmless: HashSet<String> = rules.getattr("harmless")?.extract()?;
+        let mut walk = Walk {
+            addresses: addresses.into_iter().map(|(start, end)| start..end).collect(),
+            rules,
+            kinds: HashMap::default(),
+            seen: HashMap::default(),
+            pending: Vec::new(),
+        };
+        let unowned = Seen { owner: usize::MAX, digest: 0 };
+        let dicts = namespaces.iter().map(|(_, names, _)| names.as_any());
+        walk.seen.extend(skipped.iter().chain(dicts).map(|object| (address(object), unowned)));
+
+        // Each global is given its own value first, so that no other name's walk takes that.
+        let (mut owners, mut values) = (Vec::new(), Vec::new());
+        for (prefix, names, in_project) in namespaces {
+            for (key, value) in names.copy()? {
+                let Ok(key) = key.cast::<PyString>() else { continue };
+                let name = format!("{prefix}.{}", key.to_string_lossy());
+                let is_harmless = harmless.contains(&name);
+                let digest = if is_harmless { 0 } else { mix(&name) };
+                let seen = Seen { owner: owners.len(), digest };
+                let is_first = match walk.seen.entry(address(&value)) {
+                    Entry::Vacant(entry) => entry.insert(seen).owner == seen.owner,
+                    Entry::Occupied(_) => false,
+                };
+                if !is_harmless {
+                    owners.push(Owner { name, digest: 0, in_project });
+                    values.push((value, is_first));
+                }
+            }
+        }
+        // The project's names go first, so that a difference is laid to a name that users know.
+        for in_project in [true, false] {
+            for (at, owner) in owners.iter_mut().enumerate() {
+                if owner.in_project == in_project {
+                    owner.digest = walk.digest(at, &values[at].0, values[at].1, in_project)?;
+                }
+            }
+        }
+        Ok(Self(owners))
+    }
+}
+
+impl HeapWalk {
+    pub fn take_owners(&mut self) -> Vec<Owner> {
+        std::mem::take(&mut self.0)
+    }
+}
+
+struct Walk<'py> {
+    rules: Bound<'py, PyAny>,
+    /// The process's mappings, in order.
+    addresses: Vec<Range<u64>>,
+    kinds: HashMap<usize, Kind>,
+    seen: HashMap<usize, Seen>,
+    pending: Vec<Bound<'py, PyAny>>,
+}
+
+impl<'py> Walk<'py> {
+    fn digest(
+        &mut self,
+        owner: usize,
+        value: &Bound<'py, PyAny>,
+        is_first: bool,
+        in_project: bool,
+    ) -> PyResult<u64> {
+        // Libraries keep addresses as keys, but a project that names one may use it as an id.
+        if let Some(scalar) = self.scalar(value, in_project).filter(|_| !is_container(value)) {
+            return Ok(scalar);
+        }
+        if !is_first {
+            return Ok(self.seen[&address(value)].digest);
+        }
+        let mut total = 0_u64;
+        self.pending.push(value.clone());
+        while let Some(object) = self.pending.pop() {
+            let (own, borrowed) = self.visit(owner, &object, in_project)?;
+            total = total.wrapping_add(own).wrapping_add(borrowed);
+            if !object.is(value) {
+                self.seen.insert(address(&object), Seen { owner, digest: own });
+            }
+        }
+        Ok(total)
+    }
+
+    /// The digest of the values in the object itself, and of its references to other owners'.
+    fn visit(
+        &mut self,
+        owner: usize,
+        object: &Bound<'py, PyAny>,
+        in_project: bool,
+    ) -> PyResult<(u64, u64)> {
+        let (mut own, mut borrowed) = (self.scalar(object, false).unwrap_or(0), 0_u64);
+        match self.kind(object)? {
+            Kind::Opaque => return Ok((0, 0)),
+            Kind::Native => {
+                let describe = intern!(object.py(), "describe");
+                let value = self.rules.call_method1(describe, (object, in_project))?;
+                return Ok((self.scalar(&value, true).unwrap_or(0), 0));
+            }
+            Kind::Container => {}
+        }
+        for member in members(object) {
+            if let Some(scalar) = self.scalar(&member, false).filter(|_| !is_container(&member)) {
+                own = own.wrapping_add(scalar);
+                continue;
+            }
+            match self.seen.entry(address(&member)) {
+                Entry::Occupied(seen) if seen.get().owner == owner => {}
+                Entry::Occupied(seen) => borrowed = borrowed.wrapping_add(seen.get().digest),
+                Entry::Vacant(entry) => {
+                    entry.insert(Seen { owner, digest: 0 });
+                    self.pending.push(member);
+                }
+            }
+        }
+        Ok((own, borrowed))
+    }
+
+    fn kind(&mut self, object: &Bound<'py, PyAny>) -> PyResult<Kind> {
+        let key = object.get_type_ptr() as usize;
+        if let Some(&kind) = self.kinds.get(&key) {
+            return Ok(kind);
+        }
+        let kind = match &*self.rules.call_method1("kind", (object.get_type(),))?.to_string() {
+            "opaque" => Kind::Opaque,
+            "native" => Kind::Native,
+            _ => Kind::Container,
+        };
+        self.kinds.insert(key, kind);
+        Ok(kind)
+    }
+
+    /// `None` unless it is a string, bytes, a number or `None`. No code of a subclass runs.
+    fn scalar(&self, object: &Bound<'py, PyAny>, with_addresses: bool) -> Option<u64> {
+        let py = object.py();
+        if let Ok(text) = object.cast::<PyString>() {
+            // SAFETY: both are live strings.
+            let has_address = unsafe {
+                ffi::PyUnicode_Contains(text.as_ptr(), intern!(py, BEFORE_ADDRESS).as_ptr()) == 1
+            };
+            return Some(if has_address {
+                without_addresses(&text.to_string_lossy())
+            } else {
+                hash_as(&py.get_type::<PyString>(), object)
+            });
+        }
+        if object.is_instance_of::<PyInt>() {
+            let is_address = !with_addresses
+                && object.is_exact_instance_of::<PyInt>()
+                && object.extract().is_ok_and(|number| self.is_address(number));
+            return Some(if is_address { 0 } else { hash_as(&py.get_type::<PyInt>(), object) });
+        }
+        if let Ok(number) = object.cast::<PyFloat>() {
+            return Some(mix(number.value().to_bits()));
+        }
+        if let Ok(bytes) = object.cast::<PyBytes>() {
+            return Some(mix(bytes.as_bytes()));
+        }
+        object.is_none().then_some(1)
+    }
+
+    fn is_address(&self, number: u64) -> bool {
+        let at = self.addresses.partition_point(|range| range.end <= number);
+        // An executable may be mapped as low as ordinary numbers are.
+        (number > u32::MAX.into() || number.is_multiple_of(8))
+            && self.addresses.get(at).is_some_and(|r| r.contains(&number))
+    }
+}
+
+fn address(object: &Bound<PyAny>) -> usize {
+    object.as_ptr() as usize
+}
+
+fn mix(value: impl std::hash::Hash) -> u64 {
+    FixedState::default().hash_one(value)
+}
+
+fn without_addresses(text: &str) -> u64 {
+    let parts = text.split(BEFORE_ADDRESS);
+    mix(parts.map(|p| p.trim_start_matches(|c: char| c.is_ascii_hexdigit())).collect::<Vec<_>>())
+}
+
+/// The hash that `base` gives its instance. All workers share one hash seed.
+fn hash_as(base: &Bound<PyType>, object: &Bound<PyAny>) -> u64 {
+    // SAFETY: the slot holds a function of this signature, and the object is an instance of `base`.
+    mix(unsafe {
+        let slot = ffi::PyType_GetSlot(base.as_type_ptr(), ffi::Py_tp_hash);
+        std::mem::transmute::<*mut c_void, ffi::hashfunc>(slot)(object.as_ptr())
+    })
+}
+
+/// Whether the garbage collector could follow its references.
+fn is_container(object: &Bound<PyAny>) -> bool {
+    let kind = object.get_type_ptr();
+    // SAFETY: the slot is empty or holds a function of this signature, which the collector calls too.
+    unsafe {
+        let ask = ffi::PyType_GetSlot(kind, ffi::Py_tp_is_gc);
+        let ask = std::mem::transmute::<*mut c_void, Option<ffi::inquiry>>(ask);
+        ffi::PyType_IS_GC(kind) != 0 && ask.is_none_or(|ask| ask(object.as_ptr()) != 0)
+    }
+}
+
+/// What `gc.get_referents` lists, and the keys of a dictionary, which that leaves out.
+fn members<'py>(object: &Bound<'py, PyAny>) -> Vec<Bound<'py, PyAny>> {
+    unsafe extern "C" fn add(member: *mut ffi::PyObject, list: *mut c_void) -> c_int {
+        // SAFETY: `list` is the vector below.
+        unsafe { (*list.cast::<Vec<*mut ffi::PyObject>>()).push(member) };
+        0
+    }
+    if let Ok(dict) = object.cast_exact::<PyDict>() {
+        // Some libraries write docstrings as they are imported, with random examples.
+        let is_kept = |(key, _): &(Bound<PyAny>, _)| !key.is(intern!(object.py(), "__doc__"));
+        return dict.iter().filter(is_kept).flat_map(<[_; 2]>::from).collect();
+    }
+    let mut list = Vec::<*mut ffi::PyObject>::new();
+    // SAFETY: this is the collector's own use of the slot. No Python code runs before each member
+    // has been given a reference.
+    unsafe {
+        let slot = ffi::PyType_GetSlot(object.get_type_ptr(), ffi::Py_tp_traverse);
+        let traverse = std::mem::transmute::<*mut c_void, Option<ffi::traverseproc>>(slot);
+        if let Some(traverse) = traverse.filter(|_| is_container(object)) {
+            traverse(object.as_ptr(), add, (&raw mut list).cast());
+        }
+        list.into_iter().filter_map(|m| Bound::from_borrowed_ptr_or_opt(object.py(), m)).collect()
+    }
+}

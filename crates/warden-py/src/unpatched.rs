@@ -1,0 +1,72 @@
+//! Clocks and file access for a worker's own use. Tests fake Python's, even under other names.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::mem::ManuallyDrop;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+
+#[pyfunction]
+pub fn monotonic() -> f64 {
+    warden_process::monotonic().as_secs_f64()
+}
+
+#[pyfunction]
+pub fn wall_time() -> f64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0.0, |since| since.as_secs_f64())
+}
+
+#[pyfunction]
+pub fn exit_now(code: i32) {
+    crate::interpreter::exit_at_once(code)
+}
+
+/// A file that Python has opened, and goes on owning.
+#[pyclass(frozen)]
+pub struct RawFile(ManuallyDrop<File>);
+
+#[pymethods]
+impl RawFile {
+    #[new]
+    #[allow(unsafe_code, reason = "Python passes the file as a number")]
+    fn new(handle: usize) -> Self {
+        // SAFETY: the file is never closed here. If its owner has closed it, each call fails.
+        #[cfg(unix)]
+        let file = unsafe { std::os::fd::FromRawFd::from_raw_fd(handle as i32) };
+        // SAFETY: the same.
+        #[cfg(windows)]
+        let file = unsafe { std::os::windows::io::FromRawHandle::from_raw_handle(handle as _) };
+        Self(ManuallyDrop::new(file))
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        (&*self.0).seek(SeekFrom::End(0))
+    }
+
+    fn read<'py>(&self, py: Python<'py>, start: u64, most: u64) -> io::Result<Bound<'py, PyBytes>> {
+        let (mut file, mut bytes) = (&*self.0, Vec::new());
+        file.seek(SeekFrom::Start(start))?;
+        file.take(most).read_to_end(&mut bytes)?;
+        Ok(PyBytes::new(py, &bytes))
+    }
+
+    fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        self.size()?;
+        (&*self.0).write_all(bytes)
+    }
+
+    fn clear(&self) -> io::Result<()> {
+        (&*self.0).rewind()?;
+        self.0.set_len(0)
+    }
+
+    /// Tells the file from another that has been opened under its number.
+    fn identity(&self) -> io::Result<u64> {
+        #[cfg(unix)]
+        return Ok(std::os::unix::fs::MetadataExt::ino(&self.0.metadata()?));
+        #[cfg(windows)]
+        return Ok(std::os::windows::fs::MetadataExt::creation_time(&self.0.metadata()?));
+    }
+}

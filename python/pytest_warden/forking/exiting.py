@@ -1,0 +1,60 @@
+"""Ending a fork. Walking the objects that it has inherited would copy all their pages."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import gc
+import io
+import sys
+import threading
+import types
+from typing import Any, NoReturn
+
+from pytest_warden import _native
+
+
+def promotions() -> int:
+    """How many collections have moved objects into the oldest generation."""
+    return sum(generation["collections"] for generation in gc.get_stats()[1:])
+
+
+def spare_last_collection(promotions_at_fork: int) -> None:
+    """After the session, pytest collects all garbage, to report what its finalisers raise.
+
+    If every object made since the fork is still young, and none has a finaliser, there is none.
+    """
+    if promotions() == promotions_at_fork:
+        young = _finalisable(gc.get_objects(0) + gc.get_objects(1))
+        if not young:
+            gc.collect(1)
+            gc.freeze()
+
+
+def exit_without_freeing(finalise: bool) -> NoReturn:
+    """Does all else that Python does at exit."""
+    threading._shutdown()  # type: ignore[attr-defined]
+    atexit._run_exitfuncs()
+    finalisable = _finalisable(gc.get_objects()) if finalise else []
+    files = [obj for obj in finalisable if issubclass(type(obj), io.IOBase)]
+    for obj in finalisable:
+        if not issubclass(type(obj), io.IOBase):
+            with contextlib.suppress(Exception):
+                obj.__del__()
+    # Closed in the wrong order, a text file would lose what it has not passed to its buffer.
+    for file in (*files, sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            file.flush()
+    _native.exit_process()
+
+
+def _finalisable(objects: list[Any]) -> list[Any]:
+    kinds = {id(kind): kind for kind in map(type, objects)}
+    wanted = {key for key, kind in kinds.items() if _has_finaliser(kind)}
+    return [obj for obj in objects if id(type(obj)) in wanted]
+
+
+def _has_finaliser(kind: type) -> bool:
+    """Text in memory has nothing to flush, and pytest's own generators are still at work."""
+    is_inert = kind in (types.GeneratorType, io.StringIO, io.BytesIO)
+    return not is_inert and any("__del__" in vars(base) for base in kind.__mro__)

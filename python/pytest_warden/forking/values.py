@@ -1,0 +1,117 @@
+"""Which of a loaded worker's values are compared with another's. The walk itself is native."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import datetime
+import io
+import os
+import sys
+import types
+from typing import Any
+
+import pytest
+
+from pytest_warden import _native
+from pytest_warden.code_origin import CodeOrigin
+from pytest_warden.forking import generators, kernel
+from pytest_warden.private import hooks
+from pytest_warden.private import session as private
+
+# These differ between any two loads, and no test can come to harm by sharing them.
+_HARMLESS = {
+    # Bookkeeping of Python's and pytest's.
+    *("logging._startTime", "threading._main_thread", "threading._active", "posix.environ"),
+    *("sys.orig_argv", "sys.path_importer_cache", "linecache.cache", "os.environb"),
+    *("tempfile._name_sequence", "multiprocessing.process._current_process", "config._inicache"),
+    # Copies of the environment and of the pid, and the time of the start, for messages.
+    *("wsgiref.handlers.BaseHandler", "execnet.gateway_base.pid", "config._benchmarksession"),
+    # What each fork is given anew.
+    *("os.environ", "config.workerinput", "config._tmp_path_factory", "config._tmpdirhandler"),
+    *("config.option.basetemp", "environ.PYTEST_XDIST_WORKER"),
+}
+_NATIVE = (
+    *(datetime.date, datetime.time, datetime.timedelta, bytearray, complex, range),
+    *(io.BytesIO, io.StringIO),
+)
+_NATIVE_IF_LOADED = (("decimal", "Decimal"), ("numpy", "generic"), ("numpy", "ndarray"))
+# Of an array, this many elements are compared.
+_ELEMENTS = 1000
+
+Namespace = tuple[str, dict[Any, Any], bool]
+
+
+class _Rules:
+    """What the native walk asks of Python."""
+
+    def __init__(self) -> None:
+        self.harmless = _HARMLESS
+        ranges = (line.partition(" ")[0].split("-") for line in kernel.mappings())
+        self.addresses = [(int(start, 16), int(end, 16)) for start, end in ranges]
+        self.generators: list[Any] = []
+        self._generators = generators.kinds()
+        loaded = (getattr(sys.modules.get(m), name, None) for m, name in _NATIVE_IF_LOADED)
+        self._native = (*_NATIVE, *self._generators, *filter(None, loaded))
+
+    def kind(self, kind: type) -> str:
+        if any(base in self._native for base in kind.__mro__):
+            return "native"
+        is_ours = str(getattr(kind, "__module__", "")).startswith("pytest_warden.")
+        is_opaque = is_ours or issubclass(kind, (types.ModuleType, types.FrameType))
+        return "opaque" if is_opaque else "container"
+
+    def describe(self, value: Any, in_project: bool) -> object:
+        if isinstance(value, self._generators):
+            self.generators.append(value)
+            return None
+        # A subclass may refuse any of these.
+        with contextlib.suppress(Exception):
+            if isinstance(value, (io.BytesIO, io.StringIO)):
+                return value.getvalue() if in_project else None
+            if hasattr(value, "flat"):
+                # Libraries keep arrays that were never filled.
+                is_data = in_project and not value.dtype.hasobject
+                return value.flat[:_ELEMENTS].tobytes() if is_data else None
+            return repr(value)
+        return None
+
+
+def walk(session: pytest.Session, origin: CodeOrigin) -> tuple[_native.HeapWalk, list[Any]]:
+    """The digest of each name's values, and the random generators that were met."""
+    rules = _Rules()
+    modules = {
+        id(module): (name, module)
+        for name, module in reversed(list(sys.modules.items()))
+        if issubclass(type(module), types.ModuleType)
+    }
+    namespaces: list[Namespace] = []
+    skipped = [sys.modules, *private.machinery(session)]
+    for name, module in reversed(modules.values()):
+        names = object.__getattribute__(module, "__dict__")
+        if name.partition(".")[0] in ("pytest_warden", "__main__"):
+            skipped.append(names)
+        else:
+            namespaces.append((name, names, origin.module_kind(module) == "project"))
+    # A value that the project has imported is the library's.
+    namespaces.sort(key=lambda namespace: namespace[2])
+    namespaces += _beyond_modules(session)
+    return _native.HeapWalk(namespaces, skipped, rules), rules.generators
+
+
+def _beyond_modules(session: pytest.Session) -> list[Namespace]:
+    config = session.config
+    context = {variable.name: value for variable, value in contextvars.copy_context().items()}
+    plugins = {
+        f"{type(plugin).__module__}.{type(plugin).__qualname__}": plugin
+        for _, plugin in config.pluginmanager.list_name_plugin()
+        if hooks.is_foreign(plugin)
+    }
+    return [
+        ("environ", dict(os.environ), True),
+        ("process", {"cwd": os.getcwd(), "context": context}, True),
+        ("config.option", dict(vars(config.option)), True),
+        ("config", private.added_to(config), True),
+        ("plugin", plugins, False),
+        ("session", {**private.added_to(session), "items": session.items}, True),
+    ]

@@ -1,0 +1,170 @@
+"""The only worker's part: it tells the controller what the plugins here would have shown."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_warden import wire
+from pytest_warden.private import cache, hooks, reports, terminal
+from pytest_warden.private import session as private
+from pytest_warden.worker import stdout
+
+if TYPE_CHECKING:
+    from pytest_warden.worker.session import Worker
+
+_MARKER = "PYTEST_WARDEN_WORKER"
+# A plugin with one of these makes something of the whole run.
+_ENDING_HOOKS = ("pytest_sessionfinish", "pytest_terminal_summary", "pytest_unconfigure")
+# What a plugin that runs in the controller does not do here as well.
+_SHOWING_HOOKS = (
+    *stdout.REPORT_HOOKS,
+    *("pytest_collectreport", "pytest_warning_recorded", "pytest_report_header"),
+    *("pytest_sessionfinish", "pytest_terminal_summary"),
+)
+
+
+class SingleWorker:
+    """Registered before the worker is configured."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self._config = worker, worker.config
+        self._environ = os.environ
+        self._parsed = dict(vars(self._config.option))
+        self._before_configure = self._parsed
+        self._in_controller: set[str] = set()
+
+    def before_configure(self) -> None:
+        self._before_configure = dict(vars(self._config.option))
+
+    def configuration(self) -> dict[str, Any]:
+        """What the controller must know to configure itself without the conftests."""
+        config, before = self._config, self._before_configure
+        changed = {
+            name: value
+            for name, value in vars(config.option).items()
+            if name not in before or value is not before[name]
+        }
+        options = {name: _portable(value) for name, value in (self._parsed | changed).items()}
+        return {
+            "options": {name: value for name, value in options.items() if value is not _UNPORTABLE},
+            "in_controller": sorted(self._find_plugins_for_controller()),
+            "base_temp": str(private.base_temp(config))
+            if private.base_temp_is_used(config)
+            else None,
+        }
+
+    def _find_plugins_for_controller(self) -> set[str]:
+        """The packages that draw the terminal, and those of objects that a caller holds."""
+        given = self._config.invocation_params.plugins or ()
+        held = {hooks.package_of(plugin) for plugin in given if not isinstance(plugin, str)}
+        return held | terminal.foreign_authors(self._config)
+
+    def before_session(self) -> None:
+        config = self._config
+        in_controller = self._worker.input["in_controller"]
+        for plugin in config.pluginmanager.get_plugins():
+            if hooks.is_foreign(plugin) and hooks.package_of(plugin) in in_controller:
+                hooks.remove(config, plugin, _SHOWING_HOOKS)
+        private.share_base_temp(config, self._worker.input["basetemp"])
+        cache.leave_saving_to_controller(config)
+
+    def after_session_start(self) -> None:
+        config = self._config
+        lines = []
+        if self._worker.input["shows_header"] and not self._worker.link.number:
+            call = hooks.foreign_caller(config, "pytest_report_header")
+            lines = call(config=config, start_path=config.invocation_params.dir)
+        self._worker.tell("header", lines)
+
+    def before_tests(self, session: pytest.Session) -> None:
+        """Every conftest is loaded by now."""
+        config = self._config
+        stdout.around_report_hooks(config, self._as_controller)
+        if not any(hooks.foreign(config, name) for name in (*stdout.REPORT_HOOKS, *_ENDING_HOOKS)):
+            private.drop_own_junit(config)
+            return
+        self._worker.reports.counts_all = True
+        self._worker.tell("has reporters", None)
+        self._worker.link.has_reporters()
+        self._catch_up(session)
+
+    @contextlib.contextmanager
+    def _as_controller(self) -> Iterator[None]:
+        """A hook that leaves reporting to the controller must report here, where it runs alone."""
+        value = self._environ.pop(_MARKER, None)
+        try:
+            yield
+        finally:
+            if value is not None:
+                self._environ[_MARKER] = value
+
+    def _catch_up(self, session: pytest.Session) -> None:
+        """Passes the reports from before a kill to the plugins of this new worker.
+
+        A plugin that sums the run up needs them all. Any other has acted on each as it came, and
+        gets only those that the killed worker could not give it.
+        """
+        config = self._config
+        summing = {
+            hooks.package_of(i.plugin) for n in _ENDING_HOOKS for i in hooks.foreign(config, n)
+        }
+        keepers = private.report_keepers(session)
+
+        def caller(name: str, is_seen: bool) -> Any:
+            def listens(plugin: object) -> bool:
+                is_wanted = not is_seen or hooks.package_of(plugin) in summing
+                return (hooks.is_foreign(plugin) and is_wanted) or any(plugin is k for k in keepers)
+
+            return hooks.caller_for(config, name, listens)
+
+        callers = {
+            (n, seen): caller(n, seen) for n in stdout.REPORT_HOOKS for seen in (True, False)
+        }
+        for name, arguments, is_seen in self._worker.input["earlier"]:
+            if "report" in arguments:
+                arguments = {"report": reports.deserialise(config, arguments["report"])}
+                self._worker.reports.count(arguments["report"])
+            silence = self._worker.stdout.hidden() if is_seen else contextlib.nullcontext()
+            with self._as_controller(), silence:
+                callers[name, is_seen](**arguments)
+
+    def pytest_warden_condemned(self) -> None:
+        """Its replacement will report this test, and sum the run up, unless the run is over."""
+        if not self._worker.link.is_run_stopped():
+            config = self._config
+            listeners = hooks.foreign(config, "pytest_runtest_logreport")
+            packages = {hooks.package_of(listener.plugin) for listener in listeners}
+            for plugin in config.pluginmanager.get_plugins():
+                if hooks.is_foreign(plugin) and hooks.package_of(plugin) in packages:
+                    names = ("pytest_runtest_logreport", "pytest_terminal_summary")
+                    hooks.remove(config, plugin, names)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_sessionfinish(self, exitstatus: int) -> Generator[None]:
+        result = yield
+        config, reporter = self._config, terminal.reporter(self._config)
+        if private.own_junit(config) and not self._worker.link.number:
+            self._worker.tell("junit written", None)
+        if reporter and exitstatus != pytest.ExitCode.INTERNAL_ERROR:
+            call = hooks.foreign_caller(config, "pytest_terminal_summary")
+            with terminal.recording(reporter) as text, self._as_controller():
+                call(terminalreporter=reporter, exitstatus=exitstatus, config=config)
+            self._worker.link.note(wire.pack(("summary", text.getvalue())))
+        return result
+
+
+_UNPORTABLE = object()
+
+
+def _portable(value: object) -> object:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if type(value) is list:
+        members = list(map(_portable, value))
+        return _UNPORTABLE if any(member is _UNPORTABLE for member in members) else members
+    return value if type(value) in (type(None), bool, int, float, str) else _UNPORTABLE

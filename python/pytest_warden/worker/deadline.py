@@ -1,0 +1,126 @@
+"""The running test's deadline, as pytest-timeout would have it. The engine keeps the time."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pytest
+
+from pytest_warden import _native, settings
+from pytest_warden.debug import wishes
+from pytest_warden.private import hooks
+from pytest_warden.values import Sources
+from pytest_warden.worker import marks
+
+if TYPE_CHECKING:
+    from pytest_warden.worker.session import Worker
+
+
+class TimerSettings(NamedTuple):
+    """What pytest-timeout passes to ``pytest_timeout_set_timer``."""
+
+    timeout: float
+    method: str
+    func_only: bool
+    disable_debugger_detection: bool
+
+
+class Deadline:
+    """Follows the settings and markers, which hooks and fixtures may change up to the call."""
+
+    _item: pytest.Item
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self._link, self._config = worker, worker.link, worker.config
+        self._given = Sources(self._config, self._config.option)
+        own = settings.read_deadlines(self._given)
+        self._default = own["timeout"] or worker.input["timeout"]
+        self._default_func_only = own["func_only"]
+        self._has_timer_hooks = bool(hooks.foreign(self._config, "pytest_timeout_set_timer"))
+        self._marker: pytest.Mark | None = None
+        self._began = self._extra = 0.0
+        self._is_timer_set = self._func_only = False
+        self.limit: float | None = None
+
+    def now(self) -> float:
+        """Seconds on a clock that stands still under a debugger."""
+        return _native.monotonic() - self._worker.clock.held_seconds
+
+    def limit_of(self, item: pytest.Item) -> float | None:
+        # With pytest-timeout installed, code also sets the timeout where that plugin keeps it.
+        default = self._default or getattr(self._config, "_env_timeout", None)
+        marker = item.get_closest_marker("timeout")
+        marked = marker and marks.timeout_seconds(item, marker)
+        return max((default if marked is None else marked) or 0, 0) or None
+
+    def begin(self, item: pytest.Item) -> float | None:
+        """Starts an attempt. Returns its limit, unless only the call is timed."""
+        self.end()
+        self._item, self._began, self._extra = item, self.now(), 0.0
+        self._read_marker()
+        return None if self._func_only else self._set_timer()
+
+    def _read_marker(self) -> None:
+        self._marker = marker = self._item.get_closest_marker("timeout")
+        self.limit = self.limit_of(self._item)
+        func_only = marker and marker.kwargs.get("func_only")
+        self._func_only = self._default_func_only if func_only is None else bool(func_only)
+
+    def follow_marker(self) -> None:
+        if self._item.get_closest_marker("timeout") is not self._marker:
+            self.end()
+            self._read_marker()
+            self._update(None if self._func_only else self._set_timer())
+
+    def before_call(self) -> None:
+        self.follow_marker()
+        if self._func_only:
+            self._link.set_clock(self._set_timer())
+
+    def before_teardown(self) -> None:
+        if self._func_only:
+            self.end()
+            self._link.set_clock(None)
+
+    def allow(self, seconds: float) -> None:
+        """Adds time that is not this test's to pay for, or takes back what was not needed."""
+        if self.limit and not self._func_only:
+            self._began += seconds
+            self._update(self.limit + self._extra)
+
+    def allow_pause(self, seconds: float) -> None:
+        """Keeps a plugin's wait between two attempts from counting against either."""
+        self.allow(self.now() - self._began + seconds)
+
+    def _update(self, limit: float | None) -> None:
+        spent = self.now() - self._began
+        self._link.set_clock(limit and limit - min(spent, 0), spent)
+
+    def _set_timer(self) -> float | None:
+        """Returns the engine's limit. Behind a hook's own timer, that comes a little later."""
+        if not (self.limit and self._has_timer_hooks):
+            return self.limit
+        self._is_timer_set = True
+        given = TimerSettings(self.limit, self._method(), self._func_only, not self._detects())
+        hook: Any = self._config.hook
+        has_own = hook.pytest_timeout_set_timer(item=self._item, settings=given)
+        self._extra = self._worker.grace if has_own else 0.0
+        return self.limit + self._extra
+
+    def end(self) -> None:
+        if self._is_timer_set:
+            self._is_timer_set = False
+            self._config.hook.pytest_timeout_cancel_timer(item=self._item)
+
+    def _method(self) -> str:
+        marked = self._marker and self._marker.kwargs.get("method")
+        flag, ini = self._given.both("--timeout-method")
+        return str(marked or flag[1] or ini[1] or "signal")
+
+    def _detects(self) -> bool:
+        marked = self._marker and self._marker.kwargs.get("disable_debugger_detection")
+        return not marked and wishes.detects_debuggers(self._given)
+
+    def is_debugged(self) -> bool:
+        """Whether a debugger other than warden's own has attached. Those stop the clock."""
+        return not self._worker.clock.has_had_debugger and self._detects() and wishes.is_attached()

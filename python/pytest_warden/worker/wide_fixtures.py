@@ -1,0 +1,72 @@
+"""The set-up of fixtures wider than a function: what it costs, and who pays for it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from pytest_warden.worker.deadline import Deadline
+from pytest_warden.worker.suite import definition_name
+
+if TYPE_CHECKING:
+    from pytest_warden.worker.session import Worker
+
+
+class WideFixtures:
+    """Times each set-up, and fails one at once that has cost other workers their lives."""
+
+    def __init__(self, worker: Worker, session: pytest.Session, deadline: Deadline) -> None:
+        self._link, self._session, self._deadline = worker.link, session, deadline
+        # For each set-up: the deadline under which it was given up, and why.
+        self._given_up: dict[str, tuple[float | None, str]] = worker.input["given_up"]
+        # Whether plain pytest would have had the fixtures up already, from the test before.
+        self.is_repeat = False
+        self.seconds = 0.0
+
+    @pytest.hookimpl(wrapper=True, trylast=True)
+    def pytest_fixture_setup(
+        self, fixturedef: Any, request: pytest.FixtureRequest
+    ) -> Generator[None, Any, Any]:
+        __tracebackhide__ = True
+        deadline = self._deadline
+        deadline.follow_marker()
+        if fixturedef.scope == "function":
+            return (yield)
+        name, function = definition_name(fixturedef), fixturedef.func
+        set_up = ascii((name, request.node.nodeid, getattr(request, "param_index", 0)))
+        if reason := self._reason_to_give_up(set_up):
+            text = f"Not run: the fixture {fixturedef.argname!r} keeps ending its worker\n{reason}"
+            fixturedef.func = lambda *_, **__: pytest.fail(text, pytrace=False)
+        self._link.fixture_start(set_up)
+        allowed = self._allowance(fixturedef) if self.is_repeat else 0.0
+        deadline.allow(allowed)
+        began, before = deadline.now(), self.seconds
+        try:
+            return (yield)
+        finally:
+            fixturedef.func = function
+            own = deadline.now() - began - (self.seconds - before)
+            self.seconds += own
+            self._link.fixture_cost(name, own)
+            if self.is_repeat:
+                deadline.allow(own - allowed)
+
+    def _reason_to_give_up(self, set_up: str) -> str | None:
+        limit, reason = self._given_up.get(set_up, (None, None))
+        # A test with more time than those before it may yet see the fixture through.
+        has_more_time = limit and (self._deadline.limit or float("inf")) > limit
+        return None if has_more_time else reason
+
+    def _allowance(self, fixturedef: Any) -> float:
+        """How much longer the test that pays for this set-up in plain pytest may take."""
+        own = self._deadline.limit
+        first = own and fixturedef.scope == "session" and self._first_users.get(fixturedef.argname)
+        return max((self._deadline.limit_of(first) or 0) - own, 0) if own and first else 0.0
+
+    @functools.cached_property
+    def _first_users(self) -> dict[str, pytest.Item]:
+        items = reversed(self._session.items)
+        return {name: item for item in items for name in getattr(item, "fixturenames", ())}
