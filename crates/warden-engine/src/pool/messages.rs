@@ -88,14 +88,12 @@ impl Pool {
                 self.events.push(Event::Note { worker: worker.number, payload });
             }
             Message::FixtureStart { set_up } => worker.set_ups.push(set_up),
-            // An interrupted set-up has not come to its end.
-            Message::FixtureCost { .. } if worker.is_condemned() => {}
+            // What a condemned worker reports is of its interruption, not of its test.
+            Message::FixtureCost { .. } | Message::Reported { .. } if worker.is_condemned() => {}
             Message::FixtureCost { definition, seconds } => {
                 worker.set_ups.pop().inspect(|set_up| self.fixture_losses.ended(set_up));
                 self.set_up(index, &definition, seconds);
             }
-            // What a condemned worker reports is of its interruption, not of its test.
-            Message::Reported { .. } if worker.is_condemned() => {}
             Message::Reported { phase, result } => worker.tally.phase(phase, result),
             Message::Lap { at, reading } => {
                 let at = self.stamp(at);

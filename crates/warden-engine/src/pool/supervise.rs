@@ -17,9 +17,11 @@ use super::worker::{Fault, Life, Progress, Timer, Waiting};
 use crate::protocol::Reply;
 use crate::{Cause, Event, Loss, Phase, Verdict};
 
-/// Python answers within a millisecond if it can answer at all. The rest is for a busy machine,
-/// which gets this twice.
-pub(super) const ANSWER_TIME: Duration = Duration::from_millis(100);
+/// Between the interrupt and its repetition.
+const REPEAT_TIME: Duration = Duration::from_millis(20);
+/// Python answers within a millisecond if it can answer at all. The rest is for a busy machine, and
+/// for native code that looks for signals ten times a second, as psycopg does.
+pub(super) const ANSWER_TIME: Duration = Duration::from_millis(180);
 /// Longer than a keeper tries to kill for.
 const CLEAR_TIME: Duration = Duration::from_secs(10);
 /// For messages that a dead worker counted as sent, but that a test diverted.
@@ -42,7 +44,7 @@ impl Pool {
             _ if phase == Phase::Collect => (now + DUMP_TIME, Timer::Grace),
             _ => {
                 worker.order(Order::Interrupt(worker.sweep.clone()));
-                (now + ANSWER_TIME, Timer::Repeat)
+                (now + REPEAT_TIME, Timer::Repeat)
             }
         });
         worker.fault = Some(Fault { cause, phase, awaited_epoch: Some(epoch) });
@@ -94,7 +96,7 @@ impl Pool {
                 matches!(worker.board.phase(), Phase::Collect | Phase::Setup | Phase::Call);
             worker.timer = Some(if is_busy || held.contains(&index) {
                 worker.order(Order::Interrupt(worker.sweep.clone()));
-                (now + ANSWER_TIME, Timer::Repeat)
+                (now + REPEAT_TIME, Timer::Repeat)
             } else {
                 (now.saturating_add(self.settings.grace), Timer::Grace)
             });
