@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from pytest_warden import _native
+from pytest_warden import _native, single
 from pytest_warden.code_origin import CodeOrigin
 from pytest_warden.forking import generators
 from pytest_warden.private import session as private
@@ -36,9 +36,8 @@ class Candidate:
         gc.collect()
         config = session.config
         walk, self.generators = values.walk(session, self.effects.origin)
-        used = ["tmp_path_factory is used while the suite loads"] * private.base_temp_is_used(
-            config
-        )
+        has_own_temp = private.base_temp_is_used(config) and not single.is_single(config)
+        used = ["tmp_path_factory is used while the suite loads"] * has_own_temp
         told = filter(None, [config.hook.pytest_warden_fork_obstacle(config=config)])
         obstacles = itertools.chain(self.effects.find(config), used, told, self._kernel.find())
         obstacle = next(((text, True) for text in obstacles), None)
