@@ -1,0 +1,47 @@
+"""The only worker has pytest's own standard streams, and whatever a launcher has set up."""
+
+import subprocess
+
+import pytest
+
+LAUNCHER = """
+    import random, sys, threading, time, pytest, settings
+    settings.MODE = "test"
+    random.seed(1)
+    threading.Thread(target=time.sleep, args=[3600], daemon=True).start()
+    sys.exit(pytest.main(sys.argv[1:]))
+"""
+
+
+def test_a_prompt_is_shown_before_its_answer_is_read(both):
+    run = both.tests("def test_asks(): assert input('code? ') == '7'").start(
+        "-s", "--timeout=30", stdin=subprocess.PIPE
+    )
+    run.read_until("code? ")
+    run.process.stdin.write(b"7\n")
+    run.wait().expect("1 passed")
+
+
+def test_capture_still_keeps_standard_input_from_a_test(both):
+    both.tests("def test_reads(): assert os.read(0, 9) == b''")
+    both.run(stdin=subprocess.PIPE).expect("1 passed")
+
+
+@pytest.mark.parametrize("workers", ["-n1", "-n2"])
+def test_a_launchers_state_reaches_the_worker_and_its_replacement(project, workers):
+    project.write("settings.py", "MODE = 'live'").write("unknown.py", "").write("run.py", LAUNCHER)
+    project.tests("""
+        import settings
+        def test_crashes(): os._exit(1)
+        @pytest.mark.parametrize("n", range(2))
+        def test_mode(n): assert settings.MODE == "test"
+    """)
+    project.python("run.py", *project.arguments(workers, "-punknown")).expect("1 failed, 2 passed")
+
+
+def test_a_launchers_seed_is_kept(project):
+    project.write("settings.py", "").write("run.py", LAUNCHER)
+    project.tests("def test_draws(): import random; note('drawn', random.random())")
+    for warden in (False, True):
+        project.python("run.py", *project.arguments(warden=warden)).expect("1 passed")
+    assert len(set(project.notes("drawn"))) == 1
