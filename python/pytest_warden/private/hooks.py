@@ -33,7 +33,7 @@ def disable(config: pytest.Config, plugin: object, keep: Iterable[str]) -> None:
 
 def caller_for(config: pytest.Config, name: str, is_wanted: Callable[[object], bool]) -> Any:
     """The hook, with only the implementations of the wanted plugins."""
-    caller = copy.copy(getattr(config.hook, name))
+    caller = copy.copy(getattr(config.pluginmanager.hook, name))
     caller._hookimpls = [hook for hook in caller._hookimpls if is_wanted(hook.plugin)]
     return caller
 
@@ -44,7 +44,7 @@ def foreign_caller(config: pytest.Config, name: str) -> Any:
 
 def implementations(config: pytest.Config, name: str) -> list[Any]:
     """Each has ``plugin``, ``plugin_name``, ``wrapper``, ``hookwrapper`` and ``function``."""
-    return list(getattr(config.hook, name).get_hookimpls())
+    return list(getattr(config.pluginmanager.hook, name).get_hookimpls())
 
 
 def replace(config: pytest.Config, plugin: object, name: str, function: object) -> None:
@@ -78,7 +78,7 @@ def is_foreign(plugin: object) -> bool:
 
 def is_argument_taken(config: pytest.Config, argument: str) -> bool:
     """Whether any foreign implementation of any hook has this argument."""
-    hooks = (hook for name in vars(config.hook) for hook in foreign(config, name))
+    hooks = (hook for name in vars(config.pluginmanager.hook) for hook in foreign(config, name))
     return any(argument in (*hook.argnames, *hook.kwargnames) for hook in hooks)
 
 
