@@ -60,7 +60,8 @@ class Collection:
         return units // _MARK_FILTER if option.markexpr else units
 
     def pytest_deselected(self, items: list[pytest.Item]) -> None:
-        self._deselected.extend(item.nodeid for item in items)
+        # testmon passes stand-ins for the tests of files that it has not let pytest collect.
+        self._deselected.extend(getattr(item, "nodeid", "") for item in items)
 
     def describe(self, session: pytest.Session) -> Suite | None:
         """``None`` when plain pytest would run no test."""
