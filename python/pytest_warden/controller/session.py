@@ -64,6 +64,8 @@ class Controller:
         deadlines = read_deadlines(Sources(self._config, self._config.option))
         self._settings = dataclasses.replace(self._settings, **deadlines)
         self._pending.extend(self._launch.early_events)
+        # First, because a plugin may set variables for the workers in this hook.
+        xdist.announce_workers(self._config)
         self._events = events = Events(session, self._launch, self._settings)
         self._handlers = {n[3:]: getattr(events, n) for n in dir(events) if n.startswith("on_")}
         carrying = self._undo.enter_context(contextlib.ExitStack())
@@ -87,7 +89,6 @@ class Controller:
         self._launch.engine.begin(self._settings)
         if cluster:
             connected.start()
-        xdist.announce_workers(self._config)
 
     def collect(self, already_reported: bool) -> None:
         events = self._events
