@@ -18,11 +18,17 @@ SUITE = """
 FAULTS = pytest.mark.parametrize("fault", ["os._exit(1)", "hang()"])
 
 
+def worker_counts(project):
+    """For time, one worker is tried under only one of the start methods."""
+    return ["-n2", "-n1"] if "--warden-start=spawn" in project.warden_args else ["-n2"]
+
+
 def compare(project, fault, read, *args):
     project.tests(SUITE.format(fault)).plain(*args)
     expected = read()
-    project.run("-n2", "--timeout=1.5", *args).expect("2 failed, 2 passed, 1 skipped")
-    assert read() == expected
+    for workers in worker_counts(project):
+        project.run(workers, "--timeout=1.5", *args).expect("2 failed, 2 passed, 1 skipped")
+        assert read() == expected
     return expected
 
 
@@ -69,7 +75,7 @@ def test_sugar(anywhere, fault):
     anywhere.tests(SUITE.format(fault))
     for result in (
         anywhere.plain("--force-sugar"),
-        anywhere.run("--force-sugar", "-n2", "--timeout=1.5"),
+        *(anywhere.run("--force-sugar", n, "--timeout=1.5") for n in worker_counts(anywhere)),
     ):
         totals = re.findall(r"^ +(\d \w+)$", re.sub(r"\x1b\[\d*m", "", result.out), re.M)
         assert (totals, result.code) == (["2 passed", "2 failed", "1 skipped"], 1)
@@ -79,7 +85,7 @@ def test_sugar(anywhere, fault):
 SNAPSHOTS = """
     def test_a(snapshot): assert snapshot == "a{0}"
     def test_fault(snapshot):
-        if noted("fault"): os._exit(1)
+        if noted("fault"): eval(noted("fault")[0])
         assert snapshot == "fault"
     def test_b(snapshot): assert snapshot == "b{0}"
     def test_c(snapshot): assert snapshot == "c{0}"
@@ -98,6 +104,19 @@ def test_syrupy(anywhere):
         "4 passed", "1 snapshot unused", code=1
     )
     anywhere.run("-n2", "--snapshot-update").expect("4 passed", "1 unused snapshot deleted")
-    anywhere.tests(SNAPSHOTS.format(2)).write("fault.notes", "true\n")
+    anywhere.tests(SNAPSHOTS.format(2)).write("fault.notes", '"os._exit(1)"\n')
     assert anywhere.run("-n2", "--snapshot-update").code == 1
     assert file.read_text() == expected
+
+
+def test_syrupy_deletes_no_live_snapshot_after_a_kill(project):
+    project.plugins.append("syrupy")
+    file = project.path / "__snapshots__/test_it.ambr"
+    project.tests(SNAPSHOTS.format(1)).run("--snapshot-update").expect(
+        "4 passed", "4 snapshots gen"
+    )
+    expected = file.read_text()
+    for workers, fault in [("-n1", "os._exit(1)"), ("-n1", "hang()"), ("-n2", "hang()")]:
+        project.write("fault.notes", json.dumps(fault) + "\n")
+        project.run(workers, "--timeout=1.5", "--snapshot-update").expect("1 failed, 3 passed")
+        assert file.read_text() == expected

@@ -18,9 +18,10 @@ class Controller:
         self._config = config
 
     def pytest_warden_lost(self, node: Node, report: Any, reported: bool) -> None:
-        listener = self._config.pluginmanager.get_plugin("allure_listener")
-        if listener is None or reported or node.attempt is None:
+        folder = self._config.option.allure_report_dir
+        if not folder or reported or node.attempt is None:
             return
+        from allure_commons.logger import AllureFileLogger
         from allure_commons.model2 import Status, StatusDetails, TestResult
         from allure_commons.utils import md5
 
@@ -38,8 +39,7 @@ class Controller:
             start=int(node.attempt.began * 1000),
             stop=int(report.stop * 1000),
         )
-        listener.allure_logger.schedule_test(result.uuid, result)
-        listener.allure_logger.close_test(result.uuid)
+        AllureFileLogger(self._config.invocation_params.dir / folder).report_result(result)
 
 
 class Worker:

@@ -6,23 +6,38 @@ from typing import Any
 
 import pytest
 
+from pytest_warden import single
+
+
+def _keep_unused(config: Any) -> None:
+    """After a kill, a snapshot that seems unused may belong to a test that was cut short."""
+    config.option.disable_unused_snapshots = True
+    # Older releases lack that option.
+    config._syrupy.remove_unused_snapshots = lambda **_: None
+
 
 class Controller:
+    """With several workers, the controller's syrupy deletes the unused snapshots."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._workers = 0
 
-    def pytest_testnodedown(self) -> None:
+    def pytest_testnodedown(self, error: object) -> None:
         self._workers += 1
+        if error and not single.is_single(self._config):
+            _keep_unused(self._config)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionfinish(self) -> Any:
-        # It deletes unused snapshots only if this many workers have said what they used.
+        # syrupy deletes unused snapshots only if this many workers have said what they used.
         self._config.option.numprocesses = max(self._workers, 1)
         return (yield)
 
 
 class Worker:
+    """The only worker's syrupy takes itself for a plain run's, and deletes them itself."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
 
@@ -30,8 +45,18 @@ class Worker:
         if config.getoption("update_snapshots", False):
             config.pluginmanager.register(_Writer(config))
 
+    def pytest_collection_finish(self) -> None:
+        if single.is_single(self._config) and not single.is_first_worker(self._config):
+            _keep_unused(self._config)
+
+    def pytest_warden_condemned(self) -> None:
+        if single.is_single(self._config):
+            _keep_unused(self._config)
+
 
 class _Writer:
+    """Writes each test's snapshots at once, instead of at the session's end."""
+
     def __init__(self, config: Any) -> None:
         self._config = config
 
