@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from pytest_warden import hookspecs, single
-from pytest_warden.compat import timeout, xdist
+from pytest_warden.compat import handover, timeout, xdist
 from pytest_warden.private import hooks, parser
 
 if TYPE_CHECKING:
@@ -22,14 +22,19 @@ if TYPE_CHECKING:
 _MODULES = {
     "allure_pytest": "allure",
     "pytest_asyncio_cooperative": "cooperative",
+    "pytest_benchmark": "benchmark",
     "pytest_cov": "cov",
     "pytest_html": "html",
     "pytest_playwright": "playwright",
     "pytest_playwright_asyncio": "playwright",
+    "pytest_randomly": "seeds",
     "pytest_rerunfailures": "rerunfailures",
+    "pytest_split": "split",
     "pytest_sugar": "sugar",
     "pytest_timeout": "timeout",
+    "random_order": "seeds",
     "syrupy": "syrupy",
+    "testmon": "testmon",
 }
 
 
@@ -70,6 +75,7 @@ def take_over(config: pytest.Config, settings: Settings, run_id: str) -> None:
     """In a controller that is sure to have workers."""
     _register(config, "Controller")
     if single.is_single(config):
+        config.pluginmanager.register(handover.Controller(config))
         config.option.numprocesses, config.option.dist = None, "no"
         return
     xdist.take_over(config, settings, run_id)
