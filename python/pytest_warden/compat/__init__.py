@@ -22,8 +22,11 @@ if TYPE_CHECKING:
 _MODULES = {
     "allure_pytest": "allure",
     "pytest_asyncio_cooperative": "cooperative",
+    "pytest_base_url": "base_url",
+    "pytest_bdd": "bdd",
     "pytest_benchmark": "benchmark",
     "pytest_cov": "cov",
+    "pytest_forked": "forked",
     "pytest_html": "html",
     "pytest_playwright": "playwright",
     "pytest_playwright_asyncio": "playwright",

@@ -1,0 +1,55 @@
+"""pytest-bdd: it keeps a report's scenario in a table beside the report, which stays behind.
+
+Without the scenarios, ``--cucumber-json`` writes an empty list.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from pytest_warden.worker.session import Worker as WorkerSession
+
+_FIELD = "warden_bdd_context"
+
+
+def _reporting() -> Any:
+    return sys.modules["pytest_bdd.reporting"]
+
+
+class Controller:
+    """Enters each report that arrives in this process's table."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        # Older releases keep the scenario in the report itself.
+        self._table = getattr(_reporting(), "test_report_context_registry", {})
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_report_from_serializable(self) -> Generator[None, Any, Any]:
+        report = yield
+        if context := getattr(report, _FIELD, None):
+            self._table[report] = _reporting().ReportContext(**context)
+        return report
+
+
+class Worker(Controller):
+    """Copies the scenario into the report. A replacement receives earlier reports too."""
+
+    _worker: WorkerSession
+
+    def pytest_warden_worker_configure(self, worker: WorkerSession) -> None:
+        self._worker = worker
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if report.when == "call" and (context := self._table.get(report)):
+            # The plugin takes only an Exception for a step's failure, and a timeout is none.
+            if self._worker.link.condemned() and (steps := context.scenario["steps"]):
+                steps[-1]["failed"] = True
+            setattr(report, _FIELD, vars(context))
+        return report
