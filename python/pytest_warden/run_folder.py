@@ -8,5 +8,5 @@ INVOCATION = "invocation"
 
 
 def worker_file(folder: Path, worker: int, kind: str) -> Path:
-    """``kind`` is ``input``, ``stacks``, ``log``, ``stdout``, ``stderr`` or ``terminal``."""
+    """``kind`` is input, stacks, log, stdout, stderr, terminal or coverage."""
     return folder / f"{worker}.{kind}"

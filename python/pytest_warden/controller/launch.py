@@ -17,6 +17,7 @@ from typing import Any
 import pytest
 
 from pytest_warden import _native, hosted, run_folder, single, wire
+from pytest_warden.compat import coverage_run
 from pytest_warden.controller import discovery, early_fork, program, watchdog
 from pytest_warden.settings import Settings
 from pytest_warden.shards import wishes as shard_wishes
@@ -57,6 +58,7 @@ class Launch:
         self._environ = dict(os.environ)
         self._path = path_before_pytest(config)
         self._loaded_environ = self._environ
+        self.coverage = coverage_run.running()
         # None if the user has set one.
         self.hash_seed: str | None = None
         if self._environ.get("PYTHONHASHSEED", "random") in ("", "random"):
@@ -170,6 +172,7 @@ class Launch:
             "rootdir": str(self._config.rootpath),
             "seed_is_ours": self.hash_seed is not None,
             "is_single": self.is_single,
+            "coverage": coverage_run.settings_of(self.coverage),
             "identity": {"PYTEST_WARDEN_WORKER": "1", **({} if self.is_single else for_xdist)},
         }
 

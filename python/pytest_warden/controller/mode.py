@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from pytest_warden import compat, settings, startup
+from pytest_warden.compat import coverage_run
 from pytest_warden.controller.launch import Launch
 from pytest_warden.controller.session import Controller
 from pytest_warden.private import cache, hooks, terminal
@@ -50,6 +51,8 @@ class ModeChoice:
         controller = Controller(config, self._launch, chosen)
         compat.take_over(config, chosen, self._launch.run_id)
         config.pluginmanager.register(controller, "warden-controller")
+        if self._launch.coverage:
+            config.pluginmanager.register(coverage_run.Controller(self._launch.coverage))
         if chosen.shard:
             from pytest_warden.shards.results import Results
 

@@ -37,6 +37,8 @@ class Arrival:
     embedded: bool
     # On a cluster: what differs here from the controller's machine.
     node: dict[str, Any] | None
+    # The settings of a `coverage run` that has started pytest.
+    coverage: bytes | None
 
 
 _spawned: list[Arrival] = []
@@ -72,6 +74,7 @@ def arrive(link: _native.Link, invocation: dict[str, Any], embedded: bool = Fals
         is_single=is_single,
         embedded=embedded,
         node=node,
+        coverage=invocation["coverage"],
     )
 
 

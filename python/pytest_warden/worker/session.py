@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import pytest
 
 from pytest_warden import _native, compat, coordination, run_folder, single, wire
+from pytest_warden.compat import coverage_run
 from pytest_warden.debug import plugins as debug_plugins
 from pytest_warden.debug.clock import Clock
 from pytest_warden.forking import exiting, template
@@ -84,6 +85,8 @@ class Worker:
     @contextlib.contextmanager
     def loading_conftests(self) -> Iterator[None]:
         config, turn = self.config, self._arrival.turn
+        if settings := self._arrival.coverage:
+            config.pluginmanager.register(coverage_run.Worker(self, settings))
         compat.prepare_worker(config)
         coordination.run_owner = self._shared_setup
         self._follow_order()
