@@ -86,3 +86,11 @@ def test_fail_under_and_append(both):
     both.run("-n2", "--cov=app", "--cov-fail-under=80").expect("4 passed")
     args = ["--cov=app", "--cov-fail-under=80", "-k", "positive"]
     assert (both.run(*args, "--cov-append").code, both.run(*args).code) == (0, 1)
+
+
+@pytest.mark.parametrize("fault", [None, "os._exit(1)", "hang()"])
+def test_one_worker_reports_once_from_all_the_data(project, fault):
+    expected = measure(prepare(project), warden=False)
+    if fault:
+        project.write("fault.notes", json.dumps(fault) + "\n")
+    assert measure(project, "--timeout=3") == expected

@@ -54,18 +54,28 @@ def test_each_result_is_written_once(project, start, plugin):
     assert results(project) == EXPECTED
 
 
+@pytest.mark.parametrize("plugin", PLUGINS.values(), ids=PLUGINS)
+def test_also_with_one_worker(project, plugin):
+    project.write("reporter.py", OPTION + plugin).tests(SUITE)
+    project.run("-preporter", "--results=results")
+    assert results(project) == EXPECTED
+
+
 def test_also_when_a_conftest_registers_it(both):
     both.conftest(OPTION + STREAMING).tests(SUITE).run("-n2", "--results=results")
     assert results(both) == EXPECTED
 
 
-def test_a_conftests_hook_runs_in_both_places_and_can_tell_which(both):
+def test_a_conftests_hook_can_tell_whether_it_is_the_copy_that_reports(both):
     both.conftest("""
         def pytest_runtest_logreport(report):
             if report.when == "call": note("where", os.getenv("PYTEST_WARDEN_WORKER"))
     """).tests("def test_a(): pass")
     both.run("-n2").expect("1 passed")
     assert both.notes("where") == ["1", None]
+    both.forget_notes()
+    both.run().expect("1 passed")
+    assert both.notes("where") == [None]
 
 
 def test_a_named_plugin_can_be_turned_off_in_workers_with_its_flags_in_addopts(both):

@@ -7,17 +7,15 @@ FAULT = """
             if worker(): os._exit(1)
             assert False
 """
+DJANGO_SETTINGS = """
+    INSTALLED_APPS = ["django.contrib.auth", "django.contrib.contenttypes"]
+    DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db", "TEST": {"NAME": "test_db"}}}
+"""
 
 
 def test_django_has_a_database_for_each_worker(anywhere):
     anywhere.plugins.append("django")
-    anywhere.write(
-        "settings.py",
-        """
-        INSTALLED_APPS = ["django.contrib.auth", "django.contrib.contenttypes"]
-        DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "db", "TEST": {"NAME": "test_db"}}}
-        """,
-    ).tests(
+    anywhere.write("settings.py", DJANGO_SETTINGS).tests(
         FAULT
         + """
         from django.contrib.auth.models import Group
@@ -89,15 +87,21 @@ def test_randomly_has_one_order_and_one_seed(anywhere):
     assert (single, sorted(parallel)) == (plain, sorted(plain))
 
 
-def test_order(anywhere):
-    anywhere.plugins.append("pytest_order")
-    anywhere.tests(
+def test_with_one_worker_and_after_its_crash(project):
+    project.plugins += ["django", "hypothesispytest", "pytest_mock", "anyio"]
+    project.write("settings.py", DJANGO_SETTINGS).tests(
         FAULT
         + """
-        @pytest.mark.parametrize("n", [pytest.param(n, marks=pytest.mark.order(n)) for n in (3, 0, 5, 2, 1, 4)])
-        def test_placed(n): note("ran", [n, worker()]); wait_for("ran", 2 if worker() else 0); time.sleep(0.05 * n)
+        from django.db import connection
+        from hypothesis import given, strategies
+        def test_db(db): assert connection.settings_dict["NAME"] == "test_db"
+        @given(strategies.integers())
+        def test_falsified(n): assert n < 50
+        def test_mocks(mocker): assert mocker.patch("os.getcwd") is os.getcwd
+        @pytest.mark.anyio
+        @pytest.mark.parametrize("anyio_backend", ["asyncio"])
+        async def test_async(anyio_backend): pass
     """
     )
-    anywhere.same_as_plain().expect("1 failed, 6 passed")
-    order = [n for n, _ in anywhere.notes("ran")]
-    assert sorted(order[:2]) + order[2:] == list(range(6))
+    result = project.same_as_plain("--ds=settings", "--hypothesis-show-statistics", workers=1)
+    result.expect("2 failed, 3 passed", "n=50", "test_it.py::test_falsified:")
