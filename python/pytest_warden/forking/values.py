@@ -27,6 +27,15 @@ _HARMLESS = {
     *("tempfile._name_sequence", "multiprocessing.process._current_process", "config._inicache"),
     # Copies of the environment and of the pid, and the time of the start, for messages.
     *("wsgiref.handlers.BaseHandler", "execnet.gateway_base.pid", "config._benchmarksession"),
+    # An early draft of the options, with pytest-random-order's unused default seed.
+    "config.known_args_namespace",
+    # Plugins named by id(), a multipart boundary, and the baseline of cpu_percent().
+    *("allure_commons._core.MetaPluginManager", "langsmith._internal._constants._BOUNDARY"),
+    *("langsmith._internal._background_thread._BOUNDARY", "langsmith.client._BOUNDARY"),
+    *("psutil._last_cpu_times", "psutil._last_cpu_times_2"),
+    *("psutil._last_per_cpu_times", "psutil._last_per_cpu_times_2"),
+    # The modification times of the folders on sys.path, by which a cache is kept.
+    "importlib.metadata.FastPath",
     # What each fork is given anew.
     *("os.environ", "config.workerinput", "config._tmp_path_factory", "config._tmpdirhandler"),
     *("config.option.basetemp", "environ.PYTEST_XDIST_WORKER"),
