@@ -32,6 +32,7 @@ _MODULES = {
     "pytest_playwright_asyncio": "playwright",
     "pytest_randomly": "seeds",
     "pytest_rerunfailures": "rerunfailures",
+    "pytest_retry": "retry",
     "pytest_split": "split",
     "pytest_sugar": "sugar",
     "pytest_timeout": "timeout",
