@@ -77,3 +77,11 @@ def test_subtests(project):
     """)
     for workers in (1, 2):
         assert "SUBFAILED" in project.same_as_plain("-v", workers=workers).out
+
+
+def test_cooperative_tests_are_refused_by_the_plugins_name(project):
+    project.plugins.append("asyncio-cooperative")
+    project.tests("@pytest.mark.asyncio_cooperative\nasync def test_a(): pass")
+    for workers in ("-n1", "-n2"):
+        result = project.run(workers)
+        assert (result.code, "needs pytest-asyncio-cooperative" in result.out) == (4, True)
