@@ -12,7 +12,7 @@ use std::ops::Range;
 use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyString, PyType};
+use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyString};
 use pyo3::{ffi, intern};
 use warden_core::fingerprint::Owner;
 
@@ -189,23 +189,18 @@ impl<'py> Walk<'py> {
 
     /// `None` unless it is a string, bytes, a number or `None`. No code of a subclass runs.
     fn scalar(&self, object: &Bound<'py, PyAny>, with_addresses: bool) -> Option<u64> {
-        let py = object.py();
         if let Ok(text) = object.cast::<PyString>() {
-            // SAFETY: both are live strings.
-            let has_address = unsafe {
-                ffi::PyUnicode_Contains(text.as_ptr(), intern!(py, BEFORE_ADDRESS).as_ptr()) == 1
-            };
-            return Some(if has_address {
-                without_addresses(&text.to_string_lossy())
-            } else {
-                hash_as(&py.get_type::<PyString>(), object)
-            });
+            let mut text = text.to_string_lossy();
+            if !with_addresses && text.contains(':') {
+                text = self.without_ids(&text).into();
+            }
+            return Some(without_addresses(&text));
         }
         if object.is_instance_of::<PyInt>() {
             let is_address = !with_addresses
                 && object.is_exact_instance_of::<PyInt>()
                 && object.extract().is_ok_and(|number| self.is_address(number));
-            return Some(if is_address { 0 } else { hash_as(&py.get_type::<PyInt>(), object) });
+            return Some(if is_address { 0 } else { int_hash(object) });
         }
         if let Ok(number) = object.cast::<PyFloat>() {
             return Some(mix(number.value().to_bits()));
@@ -214,6 +209,16 @@ impl<'py> Walk<'py> {
             return Some(mix(bytes.as_bytes()));
         }
         object.is_none().then_some(1)
+    }
+
+    /// pydantic names each model as `module.Model:140000000000000`, with its `id()`.
+    fn without_ids(&self, text: &str) -> String {
+        let without_id = |part| {
+            let rest = str::trim_start_matches(part, |c: char| c.is_ascii_digit());
+            let number = part[..part.len() - rest.len()].parse();
+            if number.is_ok_and(|number| self.is_address(number)) { rest } else { part }
+        };
+        text.split(':').map(without_id).collect::<Vec<&str>>().join(":")
     }
 
     fn is_address(&self, number: u64) -> bool {
@@ -233,13 +238,17 @@ fn mix(value: impl std::hash::Hash) -> u64 {
 }
 
 fn without_addresses(text: &str) -> u64 {
+    if !text.contains(BEFORE_ADDRESS) {
+        return mix(text);
+    }
     let parts = text.split(BEFORE_ADDRESS);
     mix(parts.map(|p| p.trim_start_matches(|c: char| c.is_ascii_hexdigit())).collect::<Vec<_>>())
 }
 
-/// The hash that `base` gives its instance. All workers share one hash seed.
-fn hash_as(base: &Bound<PyType>, object: &Bound<PyAny>) -> u64 {
-    // SAFETY: the slot holds a function of this signature, and the object is an instance of `base`.
+/// The hash that `int` gives an integer of any size, whatever its subclass would.
+fn int_hash(object: &Bound<PyAny>) -> u64 {
+    let base = object.py().get_type::<PyInt>();
+    // SAFETY: the slot holds a function of this signature, and the object is an integer.
     mix(unsafe {
         let slot = ffi::PyType_GetSlot(base.as_type_ptr(), ffi::Py_tp_hash);
         std::mem::transmute::<*mut c_void, ffi::hashfunc>(slot)(object.as_ptr())
