@@ -135,7 +135,7 @@ class Display:
         self._stream.really_flush()
 
     def say(self, text: str, *, always: bool = False, **markup: bool) -> None:
-        if self._terminal and (always or self._level >= 0):
+        if self._terminal and (always or (self._level >= 0 and self._output == "lines")):
             terminal.end_line(self._terminal)
             self._terminal.write_line(text, **markup)
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import pytest
+from _pytest.compat import legacy_path
 from _pytest.terminal import TerminalReporter
 
 from pytest_warden.private import hooks
@@ -101,6 +102,16 @@ class Counter:
         return status
 
 
+def foreign_header(config: pytest.Config) -> list[Any]:
+    """What the conftests and plugins add to the header."""
+    folder = config.invocation_params.dir
+    call = hooks.foreign_caller(config, "pytest_report_header")
+    # Before pytest 9.1 the hook has the folder a second time, as a py.path.
+    legacy = {"startdir": legacy_path(folder)} if "startdir" in call.spec.argnames else {}
+    lines: list[Any] = call(config=config, start_path=folder, **legacy)
+    return lines
+
+
 def count_collected(terminal: Reporter, report: pytest.CollectReport) -> None:
     terminal._numcollected += sum(isinstance(node, pytest.Item) for node in report.result)
     if not report.passed:
@@ -166,7 +177,8 @@ class Dots:
         near_the_edge = len(writer._current_line) + _WIDEST_PROGRESS >= terminal._screen_width
         if not terminal._show_progress_info:
             writer._current_line = "."
-        elif near_the_edge and not terminal._is_last_item:
+        # Before pytest 8.3 the reporter ends a full line by itself, when the test has finished.
+        elif near_the_edge and pytest.version_tuple >= (8, 3) and not terminal._is_last_item:
             terminal._write_progress_information_if_past_edge()
 
 

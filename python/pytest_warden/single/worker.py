@@ -74,12 +74,8 @@ class SingleWorker:
         cache.leave_saving_to_controller(config)
 
     def after_session_start(self) -> None:
-        config = self._config
-        lines = []
-        if self._worker.input["shows_header"] and not self._worker.link.number:
-            call = hooks.foreign_caller(config, "pytest_report_header")
-            lines = call(config=config, start_path=config.invocation_params.dir)
-        self._worker.tell("header", lines)
+        is_shown = self._worker.input["shows_header"] and not self._worker.link.number
+        self._worker.tell("header", terminal.foreign_header(self._config) if is_shown else [])
 
     def before_tests(self, session: pytest.Session) -> None:
         """Every conftest is loaded by now."""
