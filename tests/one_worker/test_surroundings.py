@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from terminals import Terminal
 
 LAUNCHER = """
     import random, sys, threading, time, pytest, settings
@@ -45,3 +46,14 @@ def test_a_launchers_seed_is_kept(project):
     for warden in (False, True):
         project.python("run.py", *project.arguments(warden=warden)).expect("1 passed")
     assert len(set(project.notes("drawn"))) == 1
+
+
+def test_without_capture_a_test_has_a_terminal_if_pytest_has(project):
+    project.tests("""
+        def test_asks():
+            assert all(map(os.isatty, range(3))) and input("code? ") == "7"
+    """)
+    terminal = Terminal(project, "-s", "--timeout=30")
+    terminal.expect("code? ")
+    terminal.type("7\n")
+    terminal.wait().expect("1 passed")
