@@ -75,10 +75,14 @@ class Events:
         if cost is None and self._session.config.option.verbose < 1:
             return
         price = f", which cost about {cost:.1f}s" if cost else ""
-        advice = "Move that into a fixture, or pass" if in_project else "Pass"
-        self.display.say(
+        advice = (
+            "Move that into a fixture"
+            if in_project
+            else "If that is your code's doing, move it into a fixture"
+        )
+        self.summary.notes.append(
             f"warden: each worker loaded the suite for itself{price}, because {printable(reason)}. "
-            f"{advice} --warden-start=fork if workers may share it."
+            f"{advice}, or pass --warden-start=fork if workers may share it."
         )
 
     def on_collected(self, payload: bytes) -> None:

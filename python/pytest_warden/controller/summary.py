@@ -20,6 +20,7 @@ class Summary:
         self.errors: list[str] = []
         self._is_finishing = self._is_shown = False
         self.warnings: list[str] = []
+        self.notes: list[str] = []
         self.leaks: dict[str, list[tuple[int, str]]] = {}
         self.quarantined: list[tuple[str, str]] = []
         # The status that a worker ended with, and whether one of its hooks set that.
@@ -81,5 +82,7 @@ class Summary:
             terminalreporter.write_sep("=", f"leaked processes, {fate}", yellow=True)
         for test, processes in self.leaks.items():
             line("\n".join([printable(test), *process_lines(processes)]))
+        for text in self.notes:
+            line(text)
         for text in self.warnings:
             line(f"warden: warning: {printable(text)}", yellow=True)

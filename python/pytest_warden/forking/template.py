@@ -39,8 +39,12 @@ class Candidate:
         has_own_temp = private.base_temp_is_used(config) and not single.is_single(config)
         used = ["tmp_path_factory is used while the suite loads"] * has_own_temp
         told = filter(None, [config.hook.pytest_warden_fork_obstacle(config=config)])
-        obstacles = itertools.chain(self.effects.find(config), used, told, self._kernel.find())
-        obstacle = next(((text, True) for text in obstacles), None)
+        # With each goes whether it is sure to be the project's doing.
+        obstacles = itertools.chain(
+            ((text, True) for text in self.effects.find(config)),
+            ((text, False) for text in itertools.chain(used, told, self._kernel.find())),
+        )
+        obstacle = next(obstacles, None)
         self._link.fingerprint(obstacle, walk, list(map(generators.state_digest, self.generators)))
 
 
