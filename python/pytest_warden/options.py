@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -144,6 +145,19 @@ def add_rare(parser: pytest.Parser) -> None:
     _add_missing(parser, {flags: attributes | hidden for flags, attributes in RARE.items()})
 
 
+def allow_numbers_in_ini(config: pytest.Config) -> None:
+    """pytest-timeout reads these as strings, and would refuse a TOML number."""
+    for name in ("timeout", "session_timeout"):
+        if (value := private.ini_text(config, name)) is not None:
+            private.set_ini(config, name, value)
+
+
+def accept_without_warden(config: pytest.Config, parser: pytest.Parser) -> None:
+    """Settings that were written for warden must not stop a run under ``--no-warden``."""
+    add_rare(parser)
+    allow_numbers_in_ini(config)
+
+
 def add_shared(parser: pytest.Parser) -> list[str]:
     """Returns the flags that were missing."""
     added = _add_missing(parser, SHARED)
@@ -171,9 +185,15 @@ class Numprocesses:
         if getattr(plugin, "__name__", None) == "xdist.plugin":
             self._strict = self._swap(str)
 
-    def give_back(self, config: pytest.Config, args: list[str]) -> None:
-        if self._strict:
-            self._swap(self._strict)
+    def give_back(self, config: pytest.Config, args: list[str], takes_share: bool) -> None:
+        if strict := self._strict:
+
+            def lenient(text: str) -> object:
+                if text.endswith("%"):
+                    return max(1, int((os.cpu_count() or 1) * float(text[:-1]) / 100))
+                return strict(text)
+
+            self._swap(lenient if takes_share else strict)
             if config.known_args_namespace.numprocesses is not None:
                 private.parse_again(config, args)
 

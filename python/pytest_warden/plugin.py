@@ -37,8 +37,10 @@ def pytest_load_initial_conftests(
         with startup.loading_conftests(early_config, parser, args):
             return (yield)
 
+    if asked:
+        options.accept_without_warden(early_config, parser)
     if numprocesses:
-        numprocesses.give_back(early_config, args)
+        numprocesses.give_back(early_config, args, takes_share=asked)
     try:
         return (yield)
     finally:

@@ -56,3 +56,13 @@ def test_no_warden_beats_every_flag_that_asks_for_it(project, flags):
     project.plain("--no-warden", "--warden").expect("1 passed")
     assert project.notes("parent") == [os.getpid()]
     assert not (project.path / ".pytest_warden").exists()
+
+
+@pytest.mark.parametrize("plugins", [[], ["xdist", "timeout"]])
+def test_settings_that_only_warden_reads_do_not_stop_such_a_run(project, plugins):
+    project.plugins += plugins
+    (project.path / "pytest.ini").unlink()
+    settings = 'addopts = "--warden -n 1% --testrunuid=a"\ntimeout = 60'
+    project.write("pyproject.toml", f"[tool.pytest.ini_options]\n{settings}")
+    project.tests("def test_a(): assert 'PYTEST_WARDEN_WORKER' not in os.environ")
+    project.plain("--no-warden").expect("1 passed")

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_warden import hookspecs, single
+from pytest_warden import hookspecs, options, single
 from pytest_warden.compat import handover, timeout, xdist
-from pytest_warden.private import hooks, parser
+from pytest_warden.private import hooks
 
 if TYPE_CHECKING:
     from pytest_warden.settings import Settings
@@ -47,10 +47,7 @@ def install(config: pytest.Config) -> None:
     config.pluginmanager.add_hookspecs(hookspecs)
     xdist.install(config)
     timeout.install(config)
-    # pytest-timeout reads these as strings, and would refuse a TOML number.
-    for name in ("timeout", "session_timeout"):
-        if (value := parser.ini_text(config, name)) is not None:
-            parser.set_ini(config, name, value)
+    options.allow_numbers_in_ini(config)
 
 
 def _register(config: pytest.Config, side: str, *more: str) -> None:
