@@ -19,8 +19,9 @@ FAULTS = pytest.mark.parametrize("fault", ["os._exit(1)", "hang()"])
 
 
 def worker_counts(project):
-    """For time, one worker is tried under only one of the start methods."""
-    return ["-n2", "-n1"] if "--warden-start=spawn" in project.warden_args else ["-n2"]
+    """For time, one worker is tried only where it is spawned beside xdist."""
+    is_chosen = "--warden-start=spawn" in project.warden_args and "xdist" in project.plugins
+    return ["-n2", "-n1"] if is_chosen else ["-n2"]
 
 
 def compare(project, fault, read, *args):
