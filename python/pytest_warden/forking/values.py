@@ -36,10 +36,15 @@ _HARMLESS = {
     *("psutil._last_per_cpu_times", "psutil._last_per_cpu_times_2"),
     # The modification times of the folders on sys.path, by which a cache is kept.
     "importlib.metadata.FastPath",
+    *("billiard.process._current_process", "hypothesis.internal.observability._imported_at"),
+    *("joblib._multiprocessing_helpers._rand", "joblib._multiprocessing_helpers.name"),
+    *("numpy.f2py.rules.generationtime", "numpy.f2py.rules.module_rules"),
     # What each fork is given anew.
     *("os.environ", "config.workerinput", "config._tmp_path_factory", "config._tmpdirhandler"),
     *("config.option.basetemp", "environ.PYTEST_XDIST_WORKER"),
 }
+# OpenTelemetry makes the keys of its context unique within a process, with a uuid in each.
+_WITH_CONTEXT_KEYS = ("opentelemetry.", "fastapi.telemetry.")
 _NATIVE = (
     *(datetime.date, datetime.time, datetime.timedelta, bytearray, complex, range),
     *(io.BytesIO, io.StringIO),
@@ -55,7 +60,13 @@ class _Rules:
     """What the native walk asks of Python."""
 
     def __init__(self) -> None:
-        self.harmless = _HARMLESS
+        self.harmless = _HARMLESS | {
+            f"{module}.{name}"
+            for module in list(sys.modules)
+            if module.startswith(_WITH_CONTEXT_KEYS)
+            for name in dir(sys.modules[module])
+            if name.endswith("_KEY")
+        }
         ranges = (line.partition(" ")[0].split("-") for line in kernel.mappings())
         self.addresses = [(int(start, 16), int(end, 16)) for start, end in ranges]
         self.generators: list[Any] = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,7 @@ def machinery(session: pytest.Session) -> list[object]:
     """pytest's own objects, through which everything reaches everything else."""
     config, manager = session.config, session.config.pluginmanager
     own = [plugin for plugin in manager.get_plugins() if not hooks.is_foreign(plugin)]
+    own += [hook for hook in sys.meta_path if hooks.package_of(hook) == "_pytest"]
     return [config, config.option, config._parser, manager, config.hook, session, *own]
 
 
