@@ -123,3 +123,44 @@ def test_a_replacement_keeps_the_earlier_tests_temporary_folders(project):
     )
     project.run("--basetemp=base").expect("1 failed, 1 passed")
     assert (project.path / "base/test_a0/kept").exists()
+
+
+@pytest.mark.parametrize(
+    ("conftest", "code"),
+    [
+        ("@pytest.hookimpl(wrapper=True)\ndef pytest_cmdline_main(): yield; return 11", 11),
+        ("def pytest_sessionfinish(): sys.exit(6)", 6),
+        ("def pytest_terminal_summary(): sys.exit('a gate')", 1),
+        ("def pytest_unconfigure(): sys.exit(0)", 0),
+        ("def pytest_unconfigure(): os._exit(0)", 0),
+    ],
+)
+def test_a_late_hook_may_end_the_program(project, conftest, code):
+    project.conftest(conftest).tests("def test_a(): pass")
+    assert project.plain().code == code
+    project.run().expect("1 passed", code=code)
+
+
+def test_what_is_printed_at_the_very_end_follows_the_summary(project):
+    project.conftest("def pytest_unconfigure(): print('goodbye')").tests("def test_a(): pass")
+    assert project.run().out.endswith("=\ngoodbye\n")
+
+
+@pytest.mark.parametrize("workers", ["-n1", "-n2"])
+def test_no_test_runs_if_a_conftest_asks_for_collection_only(project, workers):
+    project.conftest("def pytest_configure(config): config.option.collectonly = True")
+    result = project.tests("def test_a(): note('ran')").run(workers)
+    assert (result.code, project.notes("ran")) == (0, [])
+    assert workers == "-n2" or "<Function test_a>" in result.out
+
+
+@pytest.mark.parametrize(("mark", "counts"), [("", "1 failed"), ("tryfirst=True", "1 passed")])
+@pytest.mark.parametrize("workers", [1, 2])
+def test_an_outcome_that_a_report_hook_changes_counts_as_in_plain_pytest(
+    project, mark, counts, workers
+):
+    project.conftest(f"""
+        @pytest.hookimpl({mark})
+        def pytest_runtest_logreport(report): report.outcome = "passed"
+    """)
+    project.tests("def test_a(): assert False").same_as_plain(workers=workers).expect(counts)

@@ -1,7 +1,7 @@
 //! The threads that block on one worker's descriptors, so that the pool's thread never does.
 
 use std::io::{self, PipeReader, Read};
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -17,6 +17,8 @@ use crate::{Message, Stream};
 const READ_SIZE: usize = 1 << 18;
 /// A line longer than this is passed on in parts.
 const LONGEST_LINE: usize = 1 << 20;
+/// A line that has had no more for this long may be a prompt.
+const PROMPT_TIME: Duration = Duration::from_millis(20);
 
 /// A worker with this many tests leased will not need an answer soon...
 const DEEP_LEASE: usize = 100;
@@ -113,32 +115,56 @@ impl Readers {
         })
     }
 
-    /// With `whole_lines`, a line waits for its end, so that another worker's cannot break into it.
+    /// A line waits for its end, so that no other breaks into it. With `has_prompts`, only briefly.
     pub fn output(
         &self,
         mut pipe: PipeReader,
         stream: Stream,
-        whole_lines: bool,
+        has_prompts: bool,
         to: Arc<Outbox>,
     ) -> io::Result<()> {
+        let mut bytes = vec![0; READ_SIZE];
+        let mut read = move || read_some(&mut pipe, &mut bytes).map(|n| bytes[..n].to_vec());
+        if !has_prompts {
+            return self.spawn(move |this| this.relay(stream, &to, |_| read()));
+        }
+        // A pipe cannot be read with a time limit on every platform, but a channel can.
+        let (send, chunks) = mpsc::sync_channel(1);
+        thread::Builder::new()
+            .spawn(move || std::iter::from_fn(read).try_for_each(|c| send.send(c)))?;
         self.spawn(move |this| {
-            let (mut line, mut bytes) = (Vec::new(), vec![0; READ_SIZE]);
-            while let Some(length) = read_some(&mut pipe, &mut bytes) {
-                this.let_messages_catch_up();
-                let ended = bytes[..length].iter().rposition(|&byte| byte == b'\n' || !whole_lines);
-                let (whole, rest) = bytes[..length].split_at(ended.map_or(0, |at| at + 1));
-                line.extend(whole);
-                if ended.is_some() || line.len() > LONGEST_LINE {
-                    to.post_output(stream, std::mem::take(&mut line));
+            this.relay(stream, &to, |is_line_open| {
+                match chunks.recv_timeout(if is_line_open { PROMPT_TIME } else { Duration::MAX }) {
+                    Err(RecvTimeoutError::Timeout) => Some(Vec::new()),
+                    chunk => chunk.ok(),
                 }
-                line.extend(rest);
-            }
-            if !line.is_empty() {
-                line.push(b'\n');
-                to.post_output(stream, line);
-            }
-            News::OutputClosed
+            })
         })
+    }
+
+    /// `next` gives an empty chunk when the open line should be passed on as it is.
+    fn relay(
+        &self,
+        stream: Stream,
+        to: &Outbox,
+        mut next: impl FnMut(bool) -> Option<Vec<u8>>,
+    ) -> News {
+        let mut line = Vec::new();
+        while let Some(chunk) = next(!line.is_empty()) {
+            self.let_messages_catch_up();
+            let ended = chunk.iter().rposition(|&byte| byte == b'\n');
+            let (whole, rest) = chunk.split_at(ended.map_or(0, |at| at + 1));
+            line.extend(whole);
+            if ended.is_some() || chunk.is_empty() || line.len() > LONGEST_LINE {
+                to.post_output(stream, std::mem::take(&mut line));
+            }
+            line.extend(rest);
+        }
+        if !line.is_empty() {
+            line.push(b'\n');
+            to.post_output(stream, line);
+        }
+        News::OutputClosed
     }
 }
 

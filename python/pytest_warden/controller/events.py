@@ -239,7 +239,14 @@ class Events:
 
     def on_lost(self, worker: int, *fields: Any) -> None:
         node = self.nodes[worker]
-        loss = self._losses[worker] = Loss(self._launch.folder, self._stack_style, worker, *fields)
+        loss = Loss(self._launch.folder, self._stack_style, worker, *fields)
+        # Some conftests end with os._exit, so as not to wait for threads that a library has left.
+        status = getattr(node, "workeroutput", {}).get("exitstatus")
+        endings = [f"exited with exit code {code}" for code in (0, status)]
+        if self._launch.single and status is not None and loss.detail in endings:
+            self.on_left(worker)
+            return
+        self._losses[worker] = loss
         node.is_condemned = True
         if set_up := self._giving_up.pop(worker, None):
             self.nodes.given_up[set_up] = (loss.limit, loss.text())

@@ -149,10 +149,7 @@ class Controller:
         if kind == "stop":
             session.shouldfail = session.shouldfail or details[0]
             session.shouldstop = session.shouldstop or details[1]
-        if session.shouldfail:
-            raise session.Failed(session.shouldfail)
-        if session.shouldstop:
-            raise session.Interrupted(session.shouldstop)
+        private.raise_if_stopped(session)
 
     def _pump(self, until: Callable[[], bool]) -> None:
         events, pending, handlers = self._events, self._pending, self._handlers

@@ -12,6 +12,7 @@ from pytest_warden.private import terminal
 
 _RECORD = {"P": "passed", "F": "failed", "S": "skipped"}
 _SOFT = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+_OPEN_TO_HOOKS = (*_SOFT, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.INTERRUPTED)
 
 
 class Summary:
@@ -58,8 +59,7 @@ class Summary:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self._is_finishing = True
         status, is_from_hook = self.worker_status or (session.exitstatus, False)
-        replaceable = (*_SOFT, pytest.ExitCode.TESTS_FAILED) if is_from_hook else _SOFT
-        if session.exitstatus in replaceable:
+        if session.exitstatus in (_OPEN_TO_HOOKS if is_from_hook else _SOFT):
             session.exitstatus = status
         self._fail_for_faults()
 

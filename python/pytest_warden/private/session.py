@@ -102,6 +102,14 @@ def interrupt_for_collection_errors(session: pytest.Session) -> None:
         raise session.Interrupted(f"{session.testsfailed} error{plural} during collection")
 
 
+def raise_if_stopped(session: pytest.Session) -> None:
+    """As pytest's own loop ends."""
+    if session.shouldfail:
+        raise session.Failed(session.shouldfail)
+    if session.shouldstop:
+        raise session.Interrupted(session.shouldstop)
+
+
 def unconfigure(config: pytest.Config) -> None:
     config._ensure_unconfigure()
 

@@ -63,7 +63,10 @@ def silence(terminal: Reporter, session: pytest.Session) -> None:
     # That hook is being called right now, so it is too late to be taken out of it.
     hooks.replace(session.config, terminal, "pytest_sessionstart", lambda *_: None)
     callers = session.config.pluginmanager.get_hookcallers(terminal) or []
-    hooks.remove(session.config, terminal, {caller.name for caller in callers} - _COUNTING)
+    # The worker's own hook takes this place later.
+    hooks.replace(session.config, terminal, "pytest_runtest_logreport", lambda *_: None)
+    kept = {*_COUNTING, "pytest_runtest_logreport"}
+    hooks.remove(session.config, terminal, {caller.name for caller in callers} - kept)
     option, file = session.config.option, swap_file(terminal, io.StringIO())
     verbose, option.verbose = option.verbose, -1
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
@@ -62,6 +63,7 @@ class SingleController:
         self.in_controller: list[str] = told.get("in_controller", [])
         self.header: list[Any] | None = None
         self._summaries: list[str] = []
+        self._after_summary = ""
         self._log = _ReportLog(config)
         self._is_junit_written = self._has_lost_worker = False
 
@@ -102,6 +104,8 @@ class SingleController:
             self.header = data if self.header is None else self.header
         elif name == "summary":
             self._summaries.append(data)
+        elif name == "after summary":
+            self._after_summary += data
         elif name == "has reporters" and not self._config.pluginmanager.is_registered(self._log):
             self._config.pluginmanager.register(self._log)
         elif name == "junit written":
@@ -134,6 +138,10 @@ class SingleController:
         for text in filter(None, self._summaries):
             terminal.end_line(terminalreporter)
             terminalreporter.write(text)
+
+    def pytest_unconfigure(self) -> None:
+        with contextlib.suppress(OSError):
+            _write(False, self._after_summary.encode(sys.stdout.encoding or "utf-8", "replace"))
 
 
 class _ReportLog:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_warden import wire
-from pytest_warden.private import cache, hooks, reports, terminal
+from pytest_warden.private import cache, capture, hooks, reports, terminal
 from pytest_warden.private import session as private
 from pytest_warden.worker import stdout
 
@@ -139,6 +140,18 @@ class SingleWorker:
                 if hooks.is_foreign(plugin) and hooks.package_of(plugin) in packages:
                     names = ("pytest_runtest_logreport", "pytest_terminal_summary")
                     hooks.remove(config, plugin, names)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_unconfigure(self) -> Generator[None]:
+        """What these hooks print belongs after the controller's summary."""
+        if not (self._worker.input and capture.is_on(self._config)):
+            return (yield)
+        text = io.TextIOWrapper(io.BytesIO(), "utf-8", "replace", write_through=True)
+        try:
+            with contextlib.redirect_stdout(text):
+                return (yield)
+        finally:
+            self._worker.tell("after summary", text.buffer.getvalue().decode("utf-8", "replace"))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_sessionfinish(self, exitstatus: int) -> Generator[None]:

@@ -66,7 +66,7 @@ class Collection:
     def describe(self, session: pytest.Session) -> Suite | None:
         """``None`` when plain pytest would run no test."""
         errors = session.testsfailed and not self._config.option.continue_on_collection_errors
-        if errors or not session.items:
+        if errors or not session.items or self._config.option.collectonly:
             return None
         return Suite(self._worker, session.items, self._worker.input["dist"])
 

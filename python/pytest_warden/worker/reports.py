@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
@@ -75,6 +76,11 @@ class Reports:
         self.unlogged: list[pytest.TestReport] = []
         self.quarantined = False
         self.outcome = "passed"
+        self._counted_outcome: str | None = None
+        if hooks.foreign(config, "pytest_runtest_logreport"):
+            hooks.replace(config, reporter, "pytest_runtest_logreport", self._note_outcome)
+        else:
+            hooks.remove(config, reporter, ["pytest_runtest_logreport"])
         cache.stop_tracking_failures(config)
         if worker.input["quarantine"]:
             config.pluginmanager.register(_Quarantine(self))
@@ -99,9 +105,16 @@ class Reports:
             self._keywords = None
             self._worker.tell("rerun", None)
 
+    def _note_outcome(self, report: pytest.TestReport) -> None:
+        """Where pytest's reporter counts the report. A later hook may add to it, but not recount it."""
+        self._counted_outcome = report.outcome
+
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         link = self._link
+        if self._counted_outcome not in (None, report.outcome):
+            report = copy.copy(report)
+            vars(report)["outcome"] = self._counted_outcome
         if not link.is_owner():
             # A test forked, and its child has run on into pytest.
             _native.exit_now(int(report.failed))

@@ -17,7 +17,7 @@ from pytest_warden.compat import coverage_run
 from pytest_warden.debug import plugins as debug_plugins
 from pytest_warden.debug.clock import Clock
 from pytest_warden.forking import exiting, template
-from pytest_warden.private import cache, capture, terminal
+from pytest_warden.private import cache, capture, hooks, terminal
 from pytest_warden.private import session as private
 from pytest_warden.single.worker import SingleWorker
 from pytest_warden.ui import order
@@ -56,6 +56,8 @@ class Worker:
         self._collection = Collection(self)
         self._shared_setup = SharedSetup(self)
         self._promotions_at_fork: int | None = None
+        # The session's exit status before any hook has changed it.
+        self._status: int | None = None
 
     @property
     def grace(self) -> float:
@@ -152,22 +154,26 @@ class Worker:
     def pytest_cmdline_main(self) -> Generator[None, Any, Any]:
         self._has_begun = True
         self._prepare_options()
-        ending: object = int(pytest.ExitCode.INTERNAL_ERROR)
+        ending: Any = int(pytest.ExitCode.INTERNAL_ERROR)
         try:
-            ending = int((yield) or 0)
-            private.unconfigure(self.config)
+            try:
+                ending = int((yield) or 0)
+            finally:
+                private.unconfigure(self.config)
         except pytest.UsageError as error:
             ending = list(map(str, error.args))
             self.stop_run("usage", *ending)
         except BaseException as error:
-            if isinstance(error, SystemExit) and not self.input:
-                ending = error.code if isinstance(error.code, int) else int(bool(error.code))
+            if isinstance(error, SystemExit) and self.is_single:
+                ending = _exit_code(error)
             elif not self.input:
                 traceback.print_exc()
             elif not self._is_written_off:
                 self.stop_run("internal", traceback.format_exc())
         if not self.input:
             self.tell("exited", ending)
+        elif self.is_single and self._status is not None and isinstance(ending, int):
+            self._tell_exit_status(self._status, ending)
         self._leave()
 
     def _prepare_options(self) -> None:
@@ -201,6 +207,11 @@ class Worker:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> Generator[None]:
         config = self.config
+        if not self.input and config.option.collectonly:
+            # A conftest has asked for that. Nothing needs supervising, so pytest goes on by itself.
+            for plugin in (self, self._single, self._collection):
+                hooks.remove(config, plugin)
+            return (yield)
         if not self.input:
             self.tell("configured", self._single.configuration())
             self._take_input()
@@ -263,6 +274,8 @@ class Worker:
             self.link.set_clock(self.exit_limit)
             self.link.enter("session finish")
             self._hide_session_output()
+        if self.is_single and not self._is_written_off:
+            private.raise_if_stopped(session)
         return True
 
     def _end_loading(self, session: pytest.Session) -> bool:
@@ -325,9 +338,10 @@ class Worker:
             self._collection.send(session, None)
         self.link.set_clock(self.exit_limit)
         self.link.enter("session finish")
-        before, output = session.exitstatus, getattr(self.config, "workeroutput", {})
+        before = self._status = int(session.exitstatus)
+        output = getattr(self.config, "workeroutput", {})
         output.update(
-            exitstatus=int(before), shouldfail=session.shouldfail, shouldstop=session.shouldstop
+            exitstatus=before, shouldfail=session.shouldfail, shouldstop=session.shouldstop
         )
         try:
             return (yield)
@@ -342,7 +356,7 @@ class Worker:
     def _tell_exit_status(self, before: int, after: int) -> None:
         """The only worker's plugins have the last word. One of several can only add a failure."""
         if self.is_single:
-            counts = bool(after or before) and not self._is_written_off and not self.halt
+            counts = not self._is_written_off and (after != before or not self.halt)
         else:
             counts = bool(after) and after != before
         if counts:
@@ -366,3 +380,11 @@ class Worker:
         if self._arrival.embedded or self.is_broken or (is_fork and self.link.number):
             exiting.exit_without_freeing(finalise=not self._arrival.embedded)
         _native.exit_interpreter()
+
+
+def _exit_code(error: SystemExit) -> int:
+    """As Python ends on it."""
+    if error.code is None or isinstance(error.code, int):
+        return int(error.code or 0)
+    print(error.code, file=sys.stderr)
+    return 1

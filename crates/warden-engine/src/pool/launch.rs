@@ -149,9 +149,9 @@ impl Pool {
         let readers = Readers::new(index, self.inputs.clone());
         readers.messages(started.reader, self.marker, Arc::clone(&board))?;
         readers.notices(started.notices)?;
-        let whole_lines = !self.sources.launch.is_single;
-        readers.output(started.stdout, Stream::Stdout, whole_lines, Arc::clone(&self.outbox))?;
-        readers.output(started.stderr, Stream::Stderr, whole_lines, Arc::clone(&self.outbox))?;
+        let has_prompts = self.sources.launch.is_single;
+        readers.output(started.stdout, Stream::Stdout, has_prompts, Arc::clone(&self.outbox))?;
+        readers.output(started.stderr, Stream::Stderr, has_prompts, Arc::clone(&self.outbox))?;
 
         let mut worker = Worker {
             number,
