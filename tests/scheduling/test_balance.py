@@ -46,7 +46,7 @@ def test_no_test_is_held_hostage_behind_a_slow_one(both, args):
     both.run("-n2", *args).expect("20 passed", "across 2 worker(s)")
 
 
-def test_the_second_run_starts_with_the_longest_files(project):
+def test_the_second_run_gives_the_longest_file_a_worker_of_its_own(project):
     project.conftest(RECORD).tests("""
         @pytest.mark.parametrize("n", range(6))
         def test_short(n): time.sleep(0.01)
@@ -56,8 +56,19 @@ def test_the_second_run_starts_with_the_longest_files(project):
     project.run("-n2")
     project.forget_notes()
     project.run("-n2").expect("8 passed")
-    first = {worker: name for name, worker in reversed(project.notes("ran"))}
-    assert first == {"gw0": "test_long_a", "gw1": "test_long_b"}
+    ran = project.notes("ran")
+    assert [name for name, worker in ran if worker == "gw0"] == ["test_long_a"]
+    assert [name for name, worker in ran if worker == "gw1"][-1] == "test_long_b"
+
+
+def test_what_a_later_file_leaves_behind_does_not_reach_an_earlier_one(project):
+    project.write("test_a.py", "def test_slow(): time.sleep(0.4)\ndef test_other(): pass")
+    project.write("test_b.py", "def test_clean(): assert not hasattr(sys, 'dirt')")
+    project.write(
+        "test_c.py", "def test_dirty(): sys.dirt = 1; time.sleep(0.2)\ndef test_other(): pass"
+    )
+    for _ in ("without history", "with history"):
+        project.run("-n2").expect("5 passed")
 
 
 def test_a_costly_module_fixture_is_set_up_once_when_history_knows_it(project):

@@ -3,7 +3,7 @@
 pub(crate) mod lanes;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,10 +16,6 @@ use crate::takeover::NOTICEABLE;
 /// Chunks for each worker when the user names no size.
 const DEFAULT_CHUNKS: usize = 4;
 
-/// A file goes ahead of the others once it takes this part of one worker's share...
-const LONG_SHARE: f64 = 0.01;
-/// ...and this long. Moving shorter ones would shuffle the suite for no gain.
-const LONG_SECONDS: f64 = 0.02;
 /// A file that exceeds one worker's share by no more than this part is left whole.
 const TOLERATED_SHARE: f64 = 0.05;
 /// Where a file is split, a test that takes this part of a share is planned by itself.
@@ -42,8 +38,6 @@ pub struct Plan {
     pub queues: Vec<Vec<TestIndex>>,
     /// Batches for whichever worker comes to them first.
     pub shared: Vec<Vec<TestIndex>>,
-    /// Files that a worker runs ahead of its others, in this order.
-    pub leading_files: Vec<usize>,
     pub(crate) lanes: VecDeque<Lane>,
 }
 
@@ -57,31 +51,23 @@ pub fn plan(suite: &Collection, costs: &Costs, workers: usize, strategy: Strateg
     let useful = free.len() + lanes.iter().filter(|lane| !lane.serial).count();
     let workers = workers.min(useful).max(1);
 
-    let mut leading_files = Vec::new();
     let mut queues = match strategy {
         Strategy::Chunks(size) => {
             let size = size.unwrap_or(suite.tests.len().div_ceil(workers * DEFAULT_CHUNKS));
             chunks(free, size)
         }
         Strategy::LongestFirst if costs.has_history() && suite.order != Order::Requested => {
-            let (parts, share) = parts_by_duration(suite, costs, free, workers);
-            if !suite.is_ordered() {
-                leading_files = long_files(suite, &parts, share);
-            }
-            deal(parts, workers)
+            deal(parts_by_duration(suite, costs, free, workers), workers)
         }
-        // A worker never goes back in an ordered suite, so all advance through one shared queue.
-        Strategy::LongestFirst if suite.is_ordered() => files(suite, &free, workers),
-        Strategy::LongestFirst => {
-            split(files(suite, &free, workers), workers, |file| file.len() as f64)
-        }
+        // Workers keep to the collection's order, so all advance through one shared queue.
+        Strategy::LongestFirst => files(suite, &free, workers),
     };
     for queue in &mut queues {
         queue.sort_unstable();
     }
     let shared = queues.split_off(workers.min(queues.len()));
     queues.resize_with(workers, Vec::new);
-    Plan { queues, shared, leading_files, lanes }
+    Plan { queues, shared, lanes }
 }
 
 /// These tests as units that may start at any time, and lanes for the others.
@@ -172,13 +158,12 @@ struct Part {
 }
 
 /// Whole files, and parts of those that are too long for one worker, longest first.
-/// Also returns one worker's share of the seconds.
 fn parts_by_duration(
     suite: &Collection,
     costs: &Costs,
     units: Vec<Unit>,
     workers: usize,
-) -> (Vec<Part>, f64) {
+) -> Vec<Part> {
     let bill = |tests: &[TestIndex]| {
         // Every worker pays for the lasting fixtures, wherever the cuts fall.
         let used = tests.iter().flat_map(|&test| suite.fixtures_of(test)).copied();
@@ -215,13 +200,7 @@ fn parts_by_duration(
     let mut parts: Vec<_> =
         parts.into_iter().map(|tests| Part { seconds: bill(&tests).total(), tests }).collect();
     parts.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-    (parts, share)
-}
-
-fn long_files(suite: &Collection, parts: &[Part], share: f64) -> Vec<usize> {
-    let long = parts.iter().take_while(|part| part.seconds >= LONG_SECONDS.max(share * LONG_SHARE));
-    let mut seen = HashSet::new();
-    long.map(|part| suite.tests[part.tests[0]].file).filter(|&file| seen.insert(file)).collect()
+    parts
 }
 
 /// Gives each part in turn to the worker that has least.

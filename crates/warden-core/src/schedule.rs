@@ -1,9 +1,12 @@
 //! Who runs what next: a state machine over the plan.
 //!
-//! Each worker runs the tests of one file in collection order, and in an ordered suite all its
-//! tests. Three rules make that so: a slot's queue is sorted, a worker takes a shared batch before
-//! it runs any later test, and it takes over only tests that it has not passed. Tests from a lane
-//! are the exception, as are tests that are pinned to a worker which has already passed them.
+//! Each worker runs its tests in collection order, because a later test may leave behind what would
+//! break an earlier one. Three rules make that so: a slot's queue is sorted, a worker takes a shared
+//! batch before it runs any later test, and it takes over only tests that it has not passed.
+//!
+//! Tests from a lane may run late, as may tests that are pinned to a worker which has passed them.
+//! Unless the suite [is ordered](Collection::is_ordered), an idle worker goes back to an earlier file
+//! that holds up the end of the run, and a node runs batches as its hub sends them.
 
 pub(crate) mod facts;
 pub(crate) mod layout;
@@ -13,7 +16,7 @@ pub(crate) mod queue;
 use std::collections::{HashSet, VecDeque};
 
 use self::facts::Facts;
-use self::layout::{Key, Layout};
+use self::layout::Layout;
 use self::place::{Place, State};
 use self::queue::SharedQueue;
 use crate::collection::Collection;
@@ -25,7 +28,9 @@ use crate::{Slot, TestIndex};
 
 /// A worker that will be done in less time than this is not helped by way of another machine.
 const WORTH_SENDING: f64 = 0.1;
-/// In an ordered suite, a worker that has run this long asks before it skips other workers' tests.
+/// An idle worker goes back to an earlier file only if the run would otherwise take this much longer.
+const WORTH_GOING_BACK: f64 = 1.0;
+/// A worker that has run this long asks before it skips other workers' tests.
 const ASK_SECONDS: f64 = 0.1;
 /// A worker with tests of its own helps only one that ends later than the average by this part.
 const TOLERATED_LAG: f64 = 0.05;
@@ -47,22 +52,24 @@ pub struct Schedule {
     locks: Vec<Option<Box<[usize]>>>,
     /// More tests may yet come through [`Self::feed`].
     is_fed: bool,
+    may_go_back: bool,
 }
 
 impl Schedule {
     pub fn new(suite: Collection, costs: Costs, workers: usize, strategy: Strategy) -> Self {
         let plan = plan(&suite, &costs, workers, strategy);
-        Self::from_plan(suite, costs, plan)
+        Self::from_plan(suite, costs, plan, true)
     }
 
     /// For a node, which has no tests until its hub sends some.
     pub fn fed(suite: Collection, costs: Costs, workers: usize) -> Self {
         let queues = vec![Vec::new(); workers.min(suite.tests.len())];
-        Self { is_fed: true, ..Self::from_plan(suite, costs, Plan { queues, ..Plan::default() }) }
+        let (plan, is_ordered) = (Plan { queues, ..Plan::default() }, suite.is_ordered());
+        Self { is_fed: true, ..Self::from_plan(suite, costs, plan, is_ordered) }
     }
 
-    fn from_plan(suite: Collection, costs: Costs, plan: Plan) -> Self {
-        let layout = Layout::new(&suite, &costs, &plan.leading_files);
+    fn from_plan(suite: Collection, costs: Costs, plan: Plan, is_ordered: bool) -> Self {
+        let layout = Layout::new(&suite, &costs, is_ordered);
         let place = |tests| {
             let mut place = Place::default();
             place.movable.extend(&layout, tests);
@@ -78,6 +85,7 @@ impl Schedule {
             lanes: plan.lanes,
             locks: vec![None; suite.tests.len()],
             is_fed: false,
+            may_go_back: !suite.is_ordered(),
             facts: Facts { suite, costs, layout },
         }
     }
@@ -310,9 +318,8 @@ impl Schedule {
     }
 
     /// The slot's next test if it takes nothing over: its own first, or the first shared one.
-    fn upcoming(&self, slot: Slot) -> Option<Key> {
-        let shared = self.shared.first().map(|test| self.facts.layout.key(test));
-        self.places[slot].first().into_iter().chain(shared).min()
+    fn upcoming(&self, slot: Slot) -> Option<TestIndex> {
+        self.places[slot].first().into_iter().chain(self.shared.first()).min()
     }
 
     fn shared_is_next(&self, slot: Slot) -> bool {
@@ -322,7 +329,7 @@ impl Schedule {
     /// Whether the slot's next test would put its worker past tests that it could still help with.
     fn is_about_to_skip(&self, slot: Slot) -> bool {
         let place = &self.places[slot];
-        let follows = |(latest, (_, next)): (TestIndex, Key)| next == latest + 1;
+        let follows = |(latest, next): (TestIndex, TestIndex)| next == latest + 1;
         self.facts.layout.is_ordered
             && !self.is_fed
             && self.places.len() > 1
@@ -334,8 +341,8 @@ impl Schedule {
     fn starts_split_file(&self, slot: Slot) -> bool {
         self.places[slot].reserved().map(|test| self.facts.file(test)).is_some_and(|file| {
             self.others(slot).any(|(_, place)| {
-                place.has_begun_file(file)
-                    || place.first().is_some_and(|(_, first)| self.facts.file(first) == file)
+                let mut next = place.latest().into_iter().chain(place.first());
+                place.has_begun_file(file) || next.any(|test| self.facts.file(test) == file)
             })
         })
     }
@@ -360,7 +367,7 @@ impl Schedule {
         let open = |lane: &Lane| {
             lane.only.is_none_or(|only| only == slot)
                 && (alone || !lane.serial)
-                && not_before.is_none_or(|(_, test)| lane.precedes(test))
+                && not_before.is_none_or(|test| lane.precedes(test))
                 && !lane.locks.iter().any(|lock| taken.contains(lock))
         };
         let Some((unit, locks)) = take_unit(&mut self.lanes, open) else { return };
@@ -395,15 +402,27 @@ impl Schedule {
             before,
             run_seconds: if before.is_some() { tolerated } else { 0.0 },
         };
-        let offers = self.others(slot).filter_map(|(other, owner)| {
-            Some((other, Takeover { facts, owner, helper }.offer(&need, now)?))
-        });
         // Whole files go first, unless a file would by itself keep the run from ending.
         let is_preferred = |offer: &Offer| !offer.splits_file || offer.finish > tolerated;
-        let best = offers.max_by(|(_, a), (_, b)| {
-            is_preferred(a).cmp(&is_preferred(b)).then(a.finish.total_cmp(&b.finish))
-        });
-        let Some((other, offer)) = best else { return };
+        let best = |need: &Need, goes_back: bool| {
+            let offers = self.others(slot).filter_map(|(other, owner)| {
+                let offer = Takeover { facts, owner, helper, goes_back }.offer(need, now)?;
+                Some((other, offer, goes_back))
+            });
+            offers.max_by(|(_, a, _), (_, b, _)| {
+                is_preferred(a).cmp(&is_preferred(b)).then(a.finish.total_cmp(&b.finish))
+            })
+        };
+        let last_resort = || {
+            let need = Need { run_seconds: WORTH_GOING_BACK, ..need };
+            (self.may_go_back && before.is_none()).then(|| best(&need, true))?
+        };
+        let Some((other, offer, goes_back)) = best(&need, false).or_else(last_resort) else {
+            return;
+        };
+        if goes_back {
+            self.places[slot].go_back();
+        }
         for &test in &offer.tests {
             self.places[other].movable.remove(&facts.layout, test);
         }
@@ -421,7 +440,8 @@ impl Schedule {
     }
 
     fn may_take_over(&self, slot: Slot) -> bool {
-        let (facts, helper) = (&self.facts, &self.places[slot]);
-        self.others(slot).any(|(_, owner)| Takeover { facts, owner, helper }.is_possible())
+        let (facts, helper, goes_back) = (&self.facts, &self.places[slot], self.may_go_back);
+        self.others(slot)
+            .any(|(_, owner)| Takeover { facts, owner, helper, goes_back }.is_possible())
     }
 }

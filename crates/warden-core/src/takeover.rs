@@ -9,7 +9,6 @@ use std::collections::{BTreeSet, HashSet};
 use crate::TestIndex;
 use crate::costs::Bill;
 use crate::schedule::facts::Facts;
-use crate::schedule::layout::Key;
 use crate::schedule::place::Place;
 
 /// Tests of one module may depend on each other by accident, so a split must gain this many seconds.
@@ -31,7 +30,7 @@ pub struct Need {
     /// Seconds that the helper needs for its own tests.
     pub busy_seconds: f64,
     /// The helper takes only what begins before this test, and can still take the rest later.
-    pub before: Option<Key>,
+    pub before: Option<TestIndex>,
     /// The run cannot end sooner than this, so an owner that ends by then needs no help.
     pub run_seconds: f64,
 }
@@ -48,12 +47,14 @@ pub struct Takeover<'a> {
     pub facts: &'a Facts,
     pub owner: &'a Place,
     pub helper: &'a Place,
+    /// Whether the helper may take tests from a file before its last one.
+    pub goes_back: bool,
 }
 
 impl Takeover<'_> {
     /// Whether the owner has any test that the helper could run in order.
     pub fn is_possible(&self) -> bool {
-        self.first_from(Key::default()).is_some()
+        self.first_from(0).is_some()
     }
 
     /// The tests to move, if moving them ends both workers sooner.
@@ -61,8 +62,8 @@ impl Takeover<'_> {
         if self.owner.seconds_left(self.facts, now) <= need.run_seconds {
             return None;
         }
-        let is_due = |key: &Key| need.before.is_none_or(|before| *key < before);
-        let front = self.first_from(Key::default()).filter(is_due)?;
+        let is_due = |test: &TestIndex| need.before.is_none_or(|before| *test < before);
+        let front = self.first_from(0).filter(is_due)?;
         let file = self.unbegun_file(front).filter(is_due);
         let class = || self.next_class(front).filter(is_due);
         file.and_then(|first| self.weigh(self.file_from(first), false, need, now))
@@ -71,50 +72,51 @@ impl Takeover<'_> {
     }
 
     /// The first test from `from` on that the helper may take, together with its group.
-    fn first_from(&self, mut from: Key) -> Option<Key> {
+    fn first_from(&self, mut from: TestIndex) -> Option<TestIndex> {
         let reserved = self.owner.reserved();
-        let is_allowed =
-            |test| reserved != Some(test) && self.helper.has_passed(self.facts, test).is_none();
+        let is_allowed = |test| {
+            reserved != Some(test)
+                && self.helper.has_passed(self.facts, test, self.goes_back).is_none()
+        };
         loop {
-            let (rank, test) = self.owner.movable.first_from(from)?;
+            let test = self.owner.movable.first_from(from)?;
             let joins_reserved = reserved.is_some_and(|kept| self.facts.suite.joined(kept, test));
             if !joins_reserved && unit(self.facts, self.owner, test).next().is_some_and(is_allowed)
             {
-                return Some((rank, test));
+                return Some(test);
             }
-            from = (rank, self.helper.has_passed(self.facts, test).unwrap_or(test) + 1);
+            from = self.helper.has_passed(self.facts, test, self.goes_back).unwrap_or(test) + 1;
         }
     }
 
-    fn unbegun_file(&self, mut key: Key) -> Option<Key> {
+    fn unbegun_file(&self, mut test: TestIndex) -> Option<TestIndex> {
         let reserved = self.owner.reserved().map(|test| self.facts.file(test));
         let is_begun = |file| reserved == Some(file) || self.owner.has_begun_file(file);
-        while is_begun(self.facts.file(key.1)) {
-            key = self.first_from(self.facts.layout.file_end(key.1))?;
+        while is_begun(self.facts.file(test)) {
+            test = self.first_from(self.facts.layout.file_end(test))?;
         }
-        Some(key)
+        Some(test)
     }
 
     /// The class after the one that the owner has set up, unless most of the work would be skipped.
-    fn next_class(&self, front: Key) -> Option<Key> {
+    fn next_class(&self, front: TestIndex) -> Option<TestIndex> {
         let up = self.owner.fixtures_up(self.facts);
         let fixtures = |test| self.facts.suite.transient_fixtures_of(test);
-        let next = self.first_from(self.facts.layout.fixture_set_end(front.1))?;
-        let is_near = next < self.facts.layout.file_end(front.1)
-            && next.1 - front.1 <= self.owner.movable.len() / 2;
+        let next = self.first_from(self.facts.layout.fixture_set_end(front))?;
+        let is_near = next < self.facts.layout.file_end(front)
+            && next - front <= self.owner.movable.len() / 2;
         let is_in_class =
-            fixtures(front.1).any(|f| up.contains(&f) && fixtures(next.1).all(|g| g != f));
+            fixtures(front).any(|f| up.contains(&f) && fixtures(next).all(|g| g != f));
         (is_near && is_in_class).then_some(next)
     }
 
     /// The tests that the helper may take, from `first` for as long as they are of one file.
-    fn rest_of_file(&self, first: Key) -> impl Iterator<Item = TestIndex> {
-        std::iter::successors(Some(first), |&(rank, test)| self.first_from((rank, test + 1)))
-            .map(|(_, test)| test)
-            .take_while(move |&test| self.facts.file(test) == self.facts.file(first.1))
+    fn rest_of_file(&self, first: TestIndex) -> impl Iterator<Item = TestIndex> {
+        std::iter::successors(Some(first), |&test| self.first_from(test + 1))
+            .take_while(move |&test| self.facts.file(test) == self.facts.file(first))
     }
 
-    fn file_from(&self, first: Key) -> BTreeSet<TestIndex> {
+    fn file_from(&self, first: TestIndex) -> BTreeSet<TestIndex> {
         let mut tests = BTreeSet::new();
         for test in self.rest_of_file(first) {
             if !tests.contains(&test) {
@@ -125,7 +127,7 @@ impl Takeover<'_> {
     }
 
     /// A few tests. The piece goes on while it shares a fixture that the owner has yet to set up.
-    fn piece_from(&self, first: Key) -> BTreeSet<TestIndex> {
+    fn piece_from(&self, first: TestIndex) -> BTreeSet<TestIndex> {
         let Facts { suite, costs, .. } = self.facts;
         let up = self.owner.fixtures_up(self.facts);
         let most = self.owner.movable.len().div_ceil(PIECE_DIVISOR);
@@ -217,6 +219,6 @@ fn unit<'a>(
 ) -> impl Iterator<Item = TestIndex> + 'a {
     let group = facts.suite.tests[test].group;
     let members = group.map_or(&[][..], |group| facts.layout.members(group)).iter().copied();
-    let members = members.filter(|&member| owner.movable.contains(facts.layout.key(member)));
+    let members = members.filter(|&member| owner.movable.contains(member));
     members.chain(group.is_none().then_some(test))
 }

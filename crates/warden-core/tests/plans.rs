@@ -30,10 +30,11 @@ fn begin(schedule: &mut Schedule, slot: usize, now: f64) -> Answer {
 }
 
 #[test]
-fn without_history_whole_files_are_dealt() {
+fn without_history_whole_files_are_dealt_from_the_front() {
     let (suite, _) = suite(&[&[0.0; 3], &[0.0; 1], &[0.0; 2], &[0.0; 2]], None);
-    let queues = plan(&suite, &no_history(&suite), 2, Strategy::LongestFirst).queues;
-    assert_eq!(queues, [vec![0, 1, 2, 3], vec![4, 5, 6, 7]]);
+    let plan = plan(&suite, &no_history(&suite), 2, Strategy::LongestFirst);
+    assert_eq!(plan.queues, [vec![0, 1, 2], vec![3]]);
+    assert_eq!(plan.shared, [[4, 5], [6, 7]]);
 }
 
 #[test]
@@ -59,12 +60,24 @@ fn a_quick_file_stays_whole_beside_an_idle_worker() {
 }
 
 #[test]
-fn long_files_go_first_only_where_the_order_is_free() {
-    for (order, first) in [(Order::Free, 2), (Order::WithinWorker, 0)] {
-        let (mut suite, costs) = suite(&[&[0.001], &[3.0], &[2.0]], None);
+fn a_long_file_decides_who_runs_it_but_not_when() {
+    let (suite, costs) = suite(&[&[0.001], &[3.0], &[2.0]], None);
+    let mut schedule = Schedule::new(suite, costs, 2, Strategy::LongestFirst);
+    assert_eq!([schedule.next(0, 0.0), schedule.next(1, 0.0)], [Answer::Run(1), Answer::Run(0)]);
+}
+
+#[test]
+fn a_worker_goes_back_only_to_a_file_that_holds_up_a_free_suite() {
+    for (order, late) in [(Order::Free, Answer::Run(1)), (Order::WithinWorker, Answer::Finish)] {
+        let (mut suite, _) = suite(&[&[0.0; 3], &[0.0]], None);
         suite.order = order;
+        let costs = no_history(&suite);
         let mut schedule = Schedule::new(suite, costs, 2, Strategy::LongestFirst);
-        assert_eq!(schedule.next(1, 0.0), Answer::Run(first));
+        assert_eq!(begin(&mut schedule, 0, 0.0), Answer::Run(0));
+        assert_eq!(begin(&mut schedule, 1, 0.0), Answer::Run(3));
+        schedule.finish(1, 0.01);
+        assert_ne!(schedule.next(1, 0.2), Answer::Run(1));
+        assert_eq!(schedule.next(1, 2.0), late);
     }
 }
 
@@ -76,8 +89,8 @@ fn a_helper_takes_a_whole_class_rather_than_part_of_the_owners() {
     let mut schedule = Schedule::new(suite.clone(), no_history(&suite), 2, Strategy::LongestFirst);
     assert_eq!(begin(&mut schedule, 0, 0.0), Answer::Run(0));
     assert_eq!(begin(&mut schedule, 1, 0.0), Answer::Run(8));
-    schedule.finish(1, 0.1);
-    assert_eq!(schedule.next(1, 0.1), Answer::Run(2));
+    schedule.finish(1, 1.0);
+    assert_eq!(schedule.next(1, 1.0), Answer::Run(2));
     assert_eq!(std::iter::from_fn(|| schedule.lease(1)).collect::<Vec<_>>(), [3, 4]);
 }
 

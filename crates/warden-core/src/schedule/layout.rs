@@ -6,13 +6,9 @@ use crate::TestIndex;
 use crate::collection::{Collection, Test};
 use crate::costs::Costs;
 
-/// A worker runs the tests that wait for it by ascending key: the file's rank, then the position.
-pub type Key = (usize, TestIndex);
-
 pub struct Layout {
-    /// See [`Collection::is_ordered`].
+    /// Whether each worker keeps the order across files too.
     pub is_ordered: bool,
-    ranks: Vec<usize>,
     file_ends: Vec<TestIndex>,
     fixture_set_ends: Vec<TestIndex>,
     members: Vec<Vec<TestIndex>>,
@@ -20,13 +16,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// The files in `leading` run before all others, in the order given.
-    pub fn new(suite: &Collection, costs: &Costs, leading: &[usize]) -> Self {
-        let files = suite.tests.iter().map(|test| test.file + 1).max().unwrap_or(0);
-        let mut file_ranks = vec![leading.len(); files];
-        for (rank, &file) in leading.iter().enumerate() {
-            file_ranks[file] = rank;
-        }
+    pub fn new(suite: &Collection, costs: &Costs, is_ordered: bool) -> Self {
         let mut members = Vec::<Vec<TestIndex>>::new();
         for (index, test) in suite.tests.iter().enumerate() {
             if let Some(group) = test.group {
@@ -41,8 +31,7 @@ impl Layout {
             Some(seconds + first_used.map(|fixture| costs.fixture(suite, fixture)).sum::<f64>())
         };
         Self {
-            is_ordered: suite.is_ordered(),
-            ranks: suite.tests.iter().map(|test| file_ranks[test.file]).collect(),
+            is_ordered,
             file_ends: ends(&suite.tests, |a, b| a.file == b.file),
             fixture_set_ends: ends(&suite.tests, |a, b| {
                 (a.file, a.fixture_set) == (b.file, b.fixture_set)
@@ -52,18 +41,14 @@ impl Layout {
         }
     }
 
-    pub fn key(&self, test: TestIndex) -> Key {
-        (self.ranks[test], test)
+    /// The position just past the test and its neighbours from the same file.
+    pub fn file_end(&self, test: TestIndex) -> TestIndex {
+        self.file_ends[test]
     }
 
-    /// The key just past the test and its neighbours from the same file.
-    pub fn file_end(&self, test: TestIndex) -> Key {
-        (self.ranks[test], self.file_ends[test])
-    }
-
-    /// The key just past the test and its neighbours with the same fixtures, such as its class.
-    pub fn fixture_set_end(&self, test: TestIndex) -> Key {
-        (self.ranks[test], self.fixture_set_ends[test])
+    /// The position just past the test and its neighbours with the same fixtures, such as its class.
+    pub fn fixture_set_end(&self, test: TestIndex) -> TestIndex {
+        self.fixture_set_ends[test]
     }
 
     pub fn members(&self, group: usize) -> &[TestIndex] {

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use super::facts::Facts;
-use super::layout::Key;
 use super::queue::Queue;
 use crate::TestIndex;
 
@@ -78,13 +77,13 @@ impl Place {
     }
 
     /// The first of the queued tests.
-    pub fn first(&self) -> Option<Key> {
+    pub fn first(&self) -> Option<TestIndex> {
         self.movable.first().into_iter().chain(self.fixed.first()).min()
     }
 
     pub fn hand_next(&mut self, facts: &Facts) -> Option<TestIndex> {
         let test = self.bound.pop_front().or_else(|| {
-            let (_, test) = self.first()?;
+            let test = self.first()?;
             let _ =
                 self.movable.remove(&facts.layout, test) || self.fixed.remove(&facts.layout, test);
             Some(test)
@@ -144,6 +143,11 @@ impl Place {
         self.furthest_in_file.clear();
     }
 
+    /// The worker's next test is from an earlier file, and it goes on from there.
+    pub fn go_back(&mut self) {
+        self.furthest = None;
+    }
+
     pub fn has_begun_file(&self, file: usize) -> bool {
         self.furthest_in_file.contains_key(&file)
     }
@@ -153,22 +157,23 @@ impl Place {
     }
 
     /// The furthest test that the worker has begun, if running `test` after it breaks the order.
-    pub fn has_passed(&self, facts: &Facts, test: TestIndex) -> Option<TestIndex> {
-        let in_file = || self.furthest_in_file.get(&facts.file(test)).copied();
-        let furthest = if facts.layout.is_ordered { self.furthest } else { in_file() };
+    /// For a worker that `goes_back`, only the order within a file counts.
+    pub fn has_passed(&self, facts: &Facts, test: TestIndex, goes_back: bool) -> Option<TestIndex> {
+        let in_file = self.furthest_in_file.get(&facts.file(test)).copied();
+        let furthest = self.furthest.filter(|_| facts.layout.is_ordered && !goes_back).max(in_file);
         furthest.filter(|&furthest| furthest >= test)
     }
 
     /// Whether the first queued test continues the group that the worker is in.
     pub fn continues_group(&self, facts: &Facts) -> bool {
         let pair = self.latest().zip(self.first());
-        pair.is_some_and(|(latest, (_, next))| facts.suite.joined(latest, next))
+        pair.is_some_and(|(latest, next)| facts.suite.joined(latest, next))
     }
 
     /// The run waits for a starting worker in any case, so that worker keeps one test to run.
     pub fn reserved(&self) -> Option<TestIndex> {
         let reserves = self.state == State::Starting && self.bound.is_empty();
-        self.first().filter(|_| reserves).map(|(_, test)| test)
+        self.first().filter(|_| reserves)
     }
 
     /// The fixtures that are up by the time the worker reaches its movable tests.
@@ -187,7 +192,7 @@ impl Place {
 
     /// The seconds to expect of a test without history in one of the slot's queues.
     pub fn guess(&self, facts: &Facts, queue: &Queue, now: f64) -> f64 {
-        let Some((_, first)) = queue.first() else { return 0.0 };
+        let Some(first) = queue.first() else { return 0.0 };
         let file = facts.file(first);
         // Until a test of the file has ended, the running one is the best evidence.
         let is_first_of_file = !facts.costs.is_known(&facts.suite, first)

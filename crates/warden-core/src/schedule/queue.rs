@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use super::facts::Facts;
-use super::layout::{Key, Layout};
+use super::layout::Layout;
 use crate::TestIndex;
 
 /// The duration of some tests, as far as history knows it.
@@ -34,45 +34,45 @@ impl Total {
     }
 }
 
-/// Tests for one worker. They leave in the order of their keys, however they came in.
+/// Tests for one worker. They leave in collection order, however they came in.
 #[derive(Debug, Default)]
 pub struct Queue {
-    keys: BTreeSet<Key>,
+    tests: BTreeSet<TestIndex>,
     total: Total,
 }
 
 impl Queue {
     pub fn len(&self) -> usize {
-        self.keys.len()
+        self.tests.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.keys.is_empty()
+        self.tests.is_empty()
     }
 
     pub fn total(&self) -> Total {
         self.total
     }
 
-    pub fn first(&self) -> Option<Key> {
-        self.keys.first().copied()
+    pub fn first(&self) -> Option<TestIndex> {
+        self.tests.first().copied()
     }
 
-    pub fn first_from(&self, from: Key) -> Option<Key> {
-        self.keys.range(from..).next().copied()
+    pub fn first_from(&self, from: TestIndex) -> Option<TestIndex> {
+        self.tests.range(from..).next().copied()
     }
 
-    pub fn contains(&self, key: Key) -> bool {
-        self.keys.contains(&key)
+    pub fn contains(&self, test: TestIndex) -> bool {
+        self.tests.contains(&test)
     }
 
     pub fn tests(&self) -> impl DoubleEndedIterator<Item = TestIndex> {
-        self.keys.iter().map(|&(_, test)| test)
+        self.tests.iter().copied()
     }
 
     pub fn extend(&mut self, layout: &Layout, tests: impl IntoIterator<Item = TestIndex>) {
         for test in tests {
-            if self.keys.insert(layout.key(test)) {
+            if self.tests.insert(test) {
                 self.total.add(layout, test);
             }
         }
@@ -80,7 +80,7 @@ impl Queue {
 
     /// Returns whether the test was here.
     pub fn remove(&mut self, layout: &Layout, test: TestIndex) -> bool {
-        let was_here = self.keys.remove(&layout.key(test));
+        let was_here = self.tests.remove(&test);
         if was_here {
             self.total.subtract(layout, test);
         }
