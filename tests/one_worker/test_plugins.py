@@ -88,8 +88,10 @@ FAULTS = pytest.mark.parametrize("fault", ["hang()", "os._exit(1)"])
 
 
 @FAULTS
-def test_a_hook_that_acts_on_each_report_gets_each_once_through_kills(project, fault):
-    project.conftest("""
+@pytest.mark.parametrize("more", ["", "def pytest_sessionfinish(): pass"])
+def test_a_hook_that_acts_on_each_report_gets_each_once_through_kills(project, fault, more):
+    project.conftest(f"""
+        {more}
         def pytest_runtest_logreport(report):
             if os.environ.get("PYTEST_WARDEN_WORKER"):
                 return
@@ -154,13 +156,22 @@ def test_no_test_runs_if_a_conftest_asks_for_collection_only(project, workers):
     assert workers == "-n2" or "<Function test_a>" in result.out
 
 
-@pytest.mark.parametrize(("mark", "counts"), [("", "1 failed"), ("tryfirst=True", "1 passed")])
 @pytest.mark.parametrize("workers", [1, 2])
-def test_an_outcome_that_a_report_hook_changes_counts_as_in_plain_pytest(
-    project, mark, counts, workers
-):
-    project.conftest(f"""
-        @pytest.hookimpl({mark})
-        def pytest_runtest_logreport(report): report.outcome = "passed"
-    """)
-    project.tests("def test_a(): assert False").same_as_plain(workers=workers).expect(counts)
+def test_a_report_hook_cannot_undo_a_failure_that_is_counted(project, workers):
+    project.conftest('def pytest_runtest_logreport(report): report.outcome = "passed"')
+    project.tests("def test_a(): assert False").same_as_plain(workers=workers).expect("1 failed")
+
+
+def test_a_report_hook_sees_a_test_fail_through_its_subtest(project):
+    project.conftest("def pytest_runtest_logreport(report): note('seen', report.outcome)")
+    project.tests("def test_a(subtests):\n    with subtests.test(): assert False")
+    expected = project.plain().junit.get("failures"), project.notes("seen")
+    project.forget_notes()
+    assert (project.run().junit.get("failures"), project.notes("seen")) == expected
+
+
+@pytest.mark.parametrize("workers", ["-n1", "-n2"])
+def test_an_error_after_the_session_fails_the_run_as_in_plain_pytest(project, workers):
+    project.conftest("def pytest_runtest_call(item): item.config.add_cleanup(lambda: 1 / 0)")
+    assert project.tests("def test_a(): pass").plain().code == 1
+    project.run(workers).expect("1 passed", "ZeroDivisionError", code=1)

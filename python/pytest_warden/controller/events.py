@@ -148,6 +148,8 @@ class Events:
             self.halt = self.halt or data
             # Other nodes do not share the board on which that worker has stopped its own.
             self._engine.stop()
+        elif name == "late error":
+            self.summary.error(f"worker {node.number} failed after its session\n{data}")
         elif name == "exit status":
             self.summary.worker_status = data
         elif name == "teardown owed":

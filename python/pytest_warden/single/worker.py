@@ -11,16 +11,15 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from pytest_warden import wire
-from pytest_warden.private import cache, capture, hooks, reports, terminal
+from pytest_warden.private import cache, capture, hooks, terminal
 from pytest_warden.private import session as private
+from pytest_warden.single.catch_up import ENDING_HOOKS, CatchUp
 from pytest_warden.worker import stdout
 
 if TYPE_CHECKING:
     from pytest_warden.worker.session import Worker
 
 _MARKER = "PYTEST_WARDEN_WORKER"
-# A plugin with one of these makes something of the whole run.
-_ENDING_HOOKS = ("pytest_sessionfinish", "pytest_terminal_summary", "pytest_unconfigure")
 # What a plugin that runs in the controller does not do here as well.
 _SHOWING_HOOKS = (
     *stdout.REPORT_HOOKS,
@@ -82,13 +81,15 @@ class SingleWorker:
         """Every conftest is loaded by now."""
         config = self._config
         stdout.around_report_hooks(config, self._as_controller)
-        if not any(hooks.foreign(config, name) for name in (*stdout.REPORT_HOOKS, *_ENDING_HOOKS)):
+        if not any(hooks.foreign(config, name) for name in (*stdout.REPORT_HOOKS, *ENDING_HOOKS)):
             private.drop_own_junit(config)
             return
         self._worker.reports.counts_all = True
         self._worker.tell("has reporters", None)
         self._worker.link.has_reporters()
-        self._catch_up(session)
+        if self._worker.input["earlier"]:
+            with self._as_controller():
+                CatchUp(self._worker, session).run()
 
     @contextlib.contextmanager
     def _as_controller(self) -> Iterator[None]:
@@ -99,36 +100,6 @@ class SingleWorker:
         finally:
             if value is not None:
                 self._environ[_MARKER] = value
-
-    def _catch_up(self, session: pytest.Session) -> None:
-        """Passes the reports from before a kill to the plugins of this new worker.
-
-        A plugin that sums the run up needs them all. Any other has acted on each as it came, and
-        gets only those that the killed worker could not give it.
-        """
-        config = self._config
-        summing = {
-            hooks.package_of(i.plugin) for n in _ENDING_HOOKS for i in hooks.foreign(config, n)
-        }
-        keepers = private.report_keepers(session)
-
-        def caller(name: str, is_seen: bool) -> Any:
-            def listens(plugin: object) -> bool:
-                is_wanted = not is_seen or hooks.package_of(plugin) in summing
-                return (hooks.is_foreign(plugin) and is_wanted) or any(plugin is k for k in keepers)
-
-            return hooks.caller_for(config, name, listens)
-
-        callers = {
-            (n, seen): caller(n, seen) for n in stdout.REPORT_HOOKS for seen in (True, False)
-        }
-        for name, arguments, is_seen in self._worker.input["earlier"]:
-            if "report" in arguments:
-                arguments = {"report": reports.deserialise(config, arguments["report"])}
-                self._worker.reports.count(arguments["report"])
-            silence = self._worker.stdout.hidden() if is_seen else contextlib.nullcontext()
-            with self._as_controller(), silence:
-                callers[name, is_seen](**arguments)
 
     def pytest_warden_condemned(self) -> None:
         """Its replacement will report this test, and sum the run up, unless the run is over."""

@@ -76,9 +76,9 @@ class Reports:
         self.unlogged: list[pytest.TestReport] = []
         self.quarantined = False
         self.outcome = "passed"
-        self._counted_outcome: str | None = None
+        self._counted: tuple[bool, Any, str] | None = None
         if hooks.foreign(config, "pytest_runtest_logreport"):
-            hooks.replace(config, reporter, "pytest_runtest_logreport", self._note_outcome)
+            hooks.replace(config, reporter, "pytest_runtest_logreport", self._count_as_reporter)
         else:
             hooks.remove(config, reporter, ["pytest_runtest_logreport"])
         cache.stop_tracking_failures(config)
@@ -105,27 +105,28 @@ class Reports:
             self._keywords = None
             self._worker.tell("rerun", None)
 
-    def _note_outcome(self, report: pytest.TestReport) -> None:
-        """Where pytest's reporter counts the report. A later hook may add to it, but not recount it."""
-        self._counted_outcome = report.outcome
+    def _count_as_reporter(self, report: pytest.TestReport) -> None:
+        """In the place of pytest's reporter. A later hook can add to a report, not recount it."""
+        self._counted = report.failed, self.count(report), report.outcome
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         link = self._link
-        if self._counted_outcome not in (None, report.outcome):
-            report = copy.copy(report)
-            vars(report)["outcome"] = self._counted_outcome
         if not link.is_owner():
             # A test forked, and its child has run on into pytest.
             _native.exit_now(int(report.failed))
         self.unlogged.clear()
+        was_failed, status, outcome = self._counted or (report.failed, None, report.outcome)
+        if outcome != report.outcome:
+            report = copy.copy(report)
+            vars(report)["outcome"] = outcome
         # After a failed subtest, counting the parent's report is what fails it.
         is_quiet = self._may_be_quiet and self.outcome == "passed" and Quiet.matches(report)
-        status = self.count(report) if self._sends_status or not is_quiet else None
-        if is_quiet and status in (None, _PASSED.get(report.when)):
+        if status is None and (self._sends_status or not is_quiet):
+            status = self.count(report)
+        if is_quiet and (not self._sends_status or status in (None, _PASSED.get(report.when))):
             self._send_quiet(report, is_counted=status is not None)
             return
-        was_failed = report.failed
         self.judge(report)
         if self._is_recording and type(report) is pytest.TestReport and report.when in _PHASES:
             link.reported(_PHASES[report.when], str(report.outcome), report.duration)

@@ -47,7 +47,7 @@ class Worker:
         # Empty until the controller is configured.
         self.input: dict[str, Any] = {}
         self.halt: tuple[Any, ...] | None = None
-        self.is_broken = self._has_begun = False
+        self.is_broken = self._has_begun = self._has_finished = False
         self.clock = Clock(self)
         self.stdout = stdout.Stdout(config)
         # The node id of the collector at work.
@@ -168,6 +168,10 @@ class Worker:
                 ending = _exit_code(error)
             elif not self.input:
                 traceback.print_exc()
+            elif self._has_finished and not self._is_written_off:
+                # Such as a warning about garbage, under -W error. Plain pytest then exits with 1.
+                self.tell("late error", traceback.format_exc())
+                ending = None
             elif not self._is_written_off:
                 self.stop_run("internal", traceback.format_exc())
         if not self.input:
@@ -344,7 +348,9 @@ class Worker:
             exitstatus=before, shouldfail=session.shouldfail, shouldstop=session.shouldstop
         )
         try:
-            return (yield)
+            result = yield
+            self._has_finished = True
+            return result
         except pytest.exit.Exception as error:
             self.stop_run("exit", error.msg, error.returncode)
             raise
