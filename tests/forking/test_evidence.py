@@ -1,6 +1,7 @@
 """Workers beyond the CPUs are forks, but only if two that loaded for themselves agree."""
 
 import os
+import random
 
 import pytest
 
@@ -23,6 +24,9 @@ PER_WORKER = {
     "date": "import datetime; x = datetime.datetime.now()",
     "class attribute": "x = type('Settings', (), {'started': time.time()})",
     "closure": "x = (lambda token: lambda: token)(os.urandom(8))",
+    "counter": "import itertools; x = itertools.count(os.getpid())",
+    "iterator": "x = (n for n in range(os.getpid(), 1 << 40))",
+    "hash": "import hashlib; x = hashlib.sha256(os.urandom(8))",
     "array": "import numpy; x = numpy.random.default_rng().random(3)",
 }
 EFFECTS = {
@@ -121,6 +125,14 @@ def test_a_forks_generators_are_as_a_new_workers(project, made, seeding, is_seed
     project.tests(f"{made}; {seeding * is_seeded}\nvalue = lambda: r.random()\n{TESTS}")
     assert run(project)[1] == 2
     assert len(set(project.notes("values"))) == (1 if is_seeded else 3)
+
+
+def test_a_generator_that_is_seeded_with_the_workers_name_stays_so(project):
+    project.tests(
+        f"import random; r = random.Random(worker())\nvalue = lambda: r.random()\n{TESTS}"
+    )
+    assert run(project)[1] == 2
+    assert set(project.notes("values")) == {str(random.Random(f"gw{n}").random()) for n in range(3)}
 
 
 @pytest.mark.parametrize("module", ["random", "numpy.random"])

@@ -35,6 +35,17 @@ def reseed(generators: Iterable[Any]) -> None:
             generator.__init__()
 
 
+def reseed_for_worker(generators: list[Any], template: str, name: str) -> None:
+    """One that was seeded with the template's name or number is given this worker's."""
+    seeds = ((template, name), (int(template[2:]), int(name[2:])))
+    own_seeds = {state_digest(random.Random(old)): new for old, new in seeds}
+    for generator in generators:
+        if (seed := own_seeds.get(state_digest(generator))) is None:
+            reseed([generator])
+        else:
+            generator.seed(seed)
+
+
 def shared() -> Any:
     """The generator behind ``random.random()``."""
     return random.random.__self__  # type: ignore[attr-defined]

@@ -62,7 +62,7 @@ def serve(link: _native.Link, unseeded: list[Any]) -> _native.Link:
     copies = {std: [fd for fd in files if fd > 2 and files[fd] == files[std]] for std in (1, 2)}
     # A fork is given standard input anew, over what capture has put there.
     stdin = os.dup(0)
-    state = random.getstate()
+    state, number, name = random.getstate(), link.number, link.name
 
     link = link.serve_as_template()
 
@@ -72,5 +72,7 @@ def serve(link: _native.Link, unseeded: list[Any]) -> _native.Link:
     os.close(stdin)
     # Python seeds its shared generator afresh in every fork.
     random.setstate(state)
-    generators.reseed(unseeded)
+    # The first fork is the template's own worker, and draws what that would have drawn.
+    if link.number != number:
+        generators.reseed_for_worker(unseeded, name, link.name)
     return link

@@ -6,6 +6,7 @@ import contextlib
 import contextvars
 import datetime
 import io
+import itertools
 import os
 import sys
 import types
@@ -39,17 +40,30 @@ _HARMLESS = {
     *("billiard.process._current_process", "hypothesis.internal.observability._imported_at"),
     *("joblib._multiprocessing_helpers._rand", "joblib._multiprocessing_helpers.name"),
     *("numpy.f2py.rules.generationtime", "numpy.f2py.rules.module_rules"),
+    "hypothesis.internal.conjecture.junkdrawer._gc_cumulative_time",
+    "hypothesis.internal.conjecture.junkdrawer._gc_start",
+    # Hashes of addresses.
+    "trio._core._ki._CODE_KI_PROTECTION_STATUS_WMAP",
+    # coverage.py, which gives each process a data file of its own.
+    *("threading._trace_hook", "plugin.pytest_cov.plugin.CovPlugin", "coverage.control.Coverage"),
+    *("coverage.collector.Collector",),
     # What each fork is given anew.
     *("os.environ", "config.workerinput", "config._tmp_path_factory", "config._tmpdirhandler"),
     *("config.option.basetemp", "environ.PYTEST_XDIST_WORKER"),
 }
 # OpenTelemetry makes the keys of its context unique within a process, with a uuid in each.
 _WITH_CONTEXT_KEYS = ("opentelemetry.", "fastapi.telemetry.")
+_RANGE_ITERATOR = type(iter(range(0)))
 _NATIVE = (
     *(datetime.date, datetime.time, datetime.timedelta, bytearray, complex, range),
-    *(io.BytesIO, io.StringIO),
+    *(io.BytesIO, io.StringIO, itertools.count, _RANGE_ITERATOR),
 )
-_NATIVE_IF_LOADED = (("decimal", "Decimal"), ("numpy", "generic"), ("numpy", "ndarray"))
+_NATIVE_IF_LOADED = (
+    ("decimal", "Decimal"),
+    ("numpy", "generic"),
+    ("numpy", "ndarray"),
+    ("_hashlib", "HASH"),
+)
 # Of an array, this many elements are compared.
 _ELEMENTS = 1000
 
@@ -89,6 +103,15 @@ class _Rules:
         with contextlib.suppress(Exception):
             if isinstance(value, (io.BytesIO, io.StringIO)):
                 return value.getvalue() if in_project else None
+            if isinstance(value, (itertools.count, _RANGE_ITERATOR)):
+                # Libraries count what they have done, and a cold load does more than a warm one.
+                return (
+                    repr(value if isinstance(value, itertools.count) else value.__reduce__())
+                    if in_project
+                    else None
+                )
+            if hasattr(value, "hexdigest"):
+                return value.hexdigest()
             if hasattr(value, "flat"):
                 # Libraries keep arrays that were never filled.
                 is_data = in_project and not value.dtype.hasobject
