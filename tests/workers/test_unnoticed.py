@@ -121,3 +121,14 @@ def test_no_worker_ends_its_session_while_another_still_tests(project):
     """)
     project.run("-n2").expect("2 passed")
     assert len(project.notes("finished")) == 2
+
+
+def test_no_parent_death_signal_is_set(both):
+    both.tests("""
+        import ctypes
+        def test_reads():
+            get_pdeathsig, found = 2, ctypes.c_int(-1)
+            ctypes.CDLL(None).prctl(get_pdeathsig, ctypes.byref(found))
+            assert found.value == 0
+    """)
+    both.run().expect("1 passed")

@@ -17,9 +17,14 @@ pub struct Channel(pub(super) UnixStream);
 impl Channel {
     /// Opens the address that [`crate::Nursery::start`] appended to the worker's arguments.
     pub fn open(address: &str) -> io::Result<Self> {
-        let fd = address.parse().map_err(io::Error::other)?;
-        // SAFETY: the keeper left this descriptor open for this call alone.
-        Self::new(&unsafe { OwnedFd::from_raw_fd(fd) })
+        let (channel, death_pipe) = address.split_once(',').ok_or(io::ErrorKind::InvalidInput)?;
+        let [channel, death_pipe] = [channel, death_pipe].map(|number| {
+            // SAFETY: the keeper left these descriptors open for this call alone.
+            number.parse().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }).map_err(io::Error::other)
+        });
+        // It stays open for as long as this process lives, but is not passed to its children.
+        std::mem::forget(high_copy(death_pipe?.as_fd())?);
+        Self::new(&channel?)
     }
 
     pub(super) fn new(fd: &OwnedFd) -> io::Result<Self> {

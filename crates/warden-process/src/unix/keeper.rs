@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -16,6 +16,7 @@ use nix::sys::resource::UsageWho;
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
 use nix::unistd::{self, ForkResult, Pid, fork};
 
+use super::channel::high_copy;
 use super::control::{self, ACKNOWLEDGE_START, Request};
 use super::system::{self, Watch};
 use super::{Channel, nudge_signals, usage};
@@ -158,13 +159,16 @@ impl Keeper {
         // The worker inherits it, whether it is forked or executed.
         stdin.map(unistd::dup2_stdin).transpose()?;
         let this = Pid::this();
+        let (death_reader, death_writer) = io::pipe()?;
+        let death_reader = high_copy(OwnedFd::from(death_reader).as_fd())?;
         let started = match program {
-            Some(program) => spawn(program, this, &channel, stdout, stderr),
+            Some(program) => spawn(program, this, [&channel, &death_reader], stdout, stderr),
             // SAFETY: a keeper has one thread.
             None => match unsafe { fork() } {
                 Ok(ForkResult::Child) => {
                     drop(keeper);
-                    enter_tree(this)?;
+                    enter_tree(this, death_reader.as_fd())?;
+                    std::mem::forget(death_reader);
                     unistd::dup2_stdout(stdout)?;
                     unistd::dup2_stderr(stderr)?;
                     inherited.restore()?;
@@ -177,7 +181,8 @@ impl Keeper {
                 Err(error) => Err(error.into()),
             },
         };
-        drop(channel);
+        drop((channel, death_reader));
+        std::mem::forget(death_writer);
         keeper.notify(&Notice::Started);
         match started {
             Ok(worker) => keeper.worker = Some(worker),
@@ -329,27 +334,31 @@ impl Keeper {
 }
 
 /// Its own group keeps a test's `killpg(0)` from reaching the keeper.
-fn enter_tree(keeper: Pid) -> io::Result<()> {
+fn enter_tree(keeper: Pid, death_pipe: BorrowedFd) -> io::Result<()> {
     unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
-    system::die_with(keeper)
+    system::arm_death_pipe(death_pipe, keeper)
 }
 
 fn spawn(
     program: &Program,
     keeper: Pid,
-    channel: &OwnedFd,
+    [channel, death_pipe]: [&OwnedFd; 2],
     stdout: OwnedFd,
     stderr: OwnedFd,
 ) -> io::Result<Pid> {
-    fcntl(channel, FcntlArg::F_SETFD(FdFlag::empty()))?;
+    for fd in [channel, death_pipe] {
+        fcntl(fd, FcntlArg::F_SETFD(FdFlag::empty()))?;
+    }
+    let address = format!("{},{}", channel.as_raw_fd(), death_pipe.as_raw_fd());
+    let death_pipe = death_pipe.try_clone()?;
     let mut command = Command::new(&program.args[0]);
-    command.args(&program.args[1..]).arg(channel.as_raw_fd().to_string());
+    command.args(&program.args[1..]).arg(address);
     command.env_clear().envs(program.env.iter().cloned()).current_dir(&program.folder);
     command.stdout(stdout).stderr(stderr);
     // SAFETY: a keeper has one thread, so the child may do anything before it executes.
     unsafe {
         command.pre_exec(move || {
-            enter_tree(keeper)?;
+            enter_tree(keeper, death_pipe.as_fd())?;
             Ok(SigSet::empty().thread_set_mask()?)
         });
     }

@@ -222,8 +222,20 @@ pub(super) fn memory_over(members: &[Member], limit: u64) -> Option<u64> {
     over(processes().filter_map(proportional).sum())
 }
 
-pub(super) fn die_with(keeper: Pid) -> io::Result<()> {
-    prctl::set_pdeathsig(Signal::SIGKILL)?;
+/// Has the kernel kill this worker as soon as the other end, which its keeper holds, is closed.
+///
+/// The parent-death signal would do the same, but a test can read that setting.
+pub(super) fn arm_death_pipe(reader: BorrowedFd, keeper: Pid) -> io::Result<()> {
+    const F_SETSIG: i32 = 10;
+    let settings = [
+        (libc::F_SETOWN, Pid::this().as_raw()),
+        (F_SETSIG, libc::SIGKILL),
+        (libc::F_SETFL, libc::O_ASYNC),
+    ];
+    for (command, value) in settings {
+        // SAFETY: each of these commands takes an integer.
+        Errno::result(unsafe { libc::fcntl(reader.as_raw_fd(), command, value) })?;
+    }
     if Pid::parent() == keeper { Ok(()) } else { Err(Errno::ESRCH.into()) }
 }
 

@@ -203,7 +203,7 @@ pub(super) fn memory_over(members: &[Member], limit: u64) -> Option<u64> {
 
 /// macOS cannot tie a process to its parent. The root keeper follows the worker too.
 #[expect(clippy::unnecessary_wraps, reason = "the interface is shared with Linux")]
-pub(super) fn die_with(_keeper: Pid) -> io::Result<()> {
+pub(super) fn arm_death_pipe(_reader: BorrowedFd, _keeper: Pid) -> io::Result<()> {
     Ok(())
 }
 
