@@ -54,6 +54,10 @@ class CodeOrigin:
         file = object.__getattribute__(module, "__dict__").get("__file__")
         return self.kind(file) if isinstance(file, str) else "python"
 
+    def is_projects_plugin(self, plugin: object) -> bool:
+        module = sys.modules.get(getattr(plugin, "__module__", ""), plugin)
+        return self.module_kind(module) == "project"
+
     def project_caller(self) -> FrameType | None:
         """The project's frame on whose behalf the caller runs. A library's import is on its own."""
         frame: FrameType | None = sys._getframe(1)

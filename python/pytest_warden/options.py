@@ -140,9 +140,10 @@ def _add_missing(parser: pytest.Parser, table: dict[tuple[str, ...], dict[str, A
     return added
 
 
-def add_rare(parser: pytest.Parser) -> None:
-    hidden = {"help": argparse.SUPPRESS}
-    _add_missing(parser, {flags: attributes | hidden for flags, attributes in RARE.items()})
+def add_rare(parser: pytest.Parser, args: list[str]) -> None:
+    """Only those that are given, so that a conftest is free to define the others."""
+    given, hidden = {arg.partition("=")[0] for arg in args}, {"help": argparse.SUPPRESS}
+    _add_missing(parser, {flags: RARE[flags] | hidden for flags in RARE if flags[0] in given})
 
 
 def allow_numbers_in_ini(config: pytest.Config) -> None:
@@ -152,9 +153,9 @@ def allow_numbers_in_ini(config: pytest.Config) -> None:
             private.set_ini(config, name, value)
 
 
-def accept_without_warden(config: pytest.Config, parser: pytest.Parser) -> None:
+def accept_without_warden(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
     """Settings that were written for warden must not stop a run under ``--no-warden``."""
-    add_rare(parser)
+    add_rare(parser, args)
     allow_numbers_in_ini(config)
 
 

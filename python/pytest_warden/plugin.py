@@ -33,12 +33,15 @@ def pytest_load_initial_conftests(
     if asked and not known.no_warden:
         from pytest_warden import startup
 
+        # The list may be a caller's own, which it passes to pytest.main() again.
+        given = list(args)
+        early_config.add_cleanup(lambda: args.__setitem__(slice(None), given))
         args.insert(0, "--warden")
         with startup.loading_conftests(early_config, parser, args):
             return (yield)
 
     if asked:
-        options.accept_without_warden(early_config, parser)
+        options.accept_without_warden(early_config, parser, args)
     if numprocesses:
         numprocesses.give_back(early_config, args, takes_share=asked)
     try:

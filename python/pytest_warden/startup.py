@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import dataclasses
+import re
 from collections.abc import Iterator
 
 import pytest
@@ -27,12 +28,26 @@ def runs_no_test(given: argparse.Namespace) -> bool:
 
 
 @contextlib.contextmanager
+def _naming_a_clash(flags: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, argparse.ArgumentError) as error:
+        text = str(error)
+        if "conflicting" not in text and "already added" not in text:
+            raise
+        if clashes := [flag for flag in flags if flag in re.findall(r"-[-\w]+", text)]:
+            advice = "which has its own meaning under --warden: rename the conftest's"
+            raise pytest.UsageError(f"a conftest defines {clashes[0]}, {advice}") from None
+        raise
+
+
+@contextlib.contextmanager
 def loading_conftests(
     config: pytest.Config, option_parser: pytest.Parser, args: list[str]
 ) -> Iterator[None]:
     exempt_from_rewriting()
-    options.add_shared(option_parser)
-    options.add_rare(option_parser)
+    taken = options.add_shared(option_parser)
+    options.add_rare(option_parser, args)
     parser.parse_again(config, args)
     compat.install(config)
 
@@ -60,7 +75,7 @@ def loading_conftests(
             launch.follow_single_worker(args)
         compat.prepare_controller(config, launch.is_started)
         config.pluginmanager.register(ModeChoice(launch, debugged), "warden-mode")
-        with launch.loading_conftests():
+        with launch.loading_conftests(), _naming_a_clash(taken):
             yield
     else:
         from pytest_warden.worker.session import Worker

@@ -57,3 +57,27 @@ def test_without_capture_a_test_has_a_terminal_if_pytest_has(project):
     terminal.expect("code? ")
     terminal.type("7\n")
     terminal.wait().expect("1 passed")
+
+
+def test_a_launcher_keeps_its_arguments_its_streams_and_its_plugins_records(project):
+    project.tests("def test_a(): print('printed')\ndef test_b(): assert False").write(
+        "run.py",
+        """
+        import contextlib, io, sys, pytest, helpers
+        class Recorder:
+            def __init__(self): self.outcomes = []
+            def pytest_collection_modifyitems(self, items): self.count, self.items = len(items), items
+            @pytest.hookimpl(wrapper=True)
+            def pytest_runtest_makereport(self, call):
+                report = yield
+                self.outcomes += [report.outcome] * (call.when == "call")
+                return report
+        args, recorder = sys.argv[1:], Recorder()
+        with contextlib.redirect_stdout(io.StringIO()) as out:
+            pytest.main(args, [recorder])
+        shown = [text in out.getvalue() for text in ("printed\\n", "Recorder.items could not be")]
+        helpers.note("seen", [args == sys.argv[1:], recorder.count, recorder.outcomes, shown])
+        """,
+    )
+    project.python("run.py", *project.arguments("-s"))
+    assert project.notes("seen") == [[True, 2, ["passed", "failed"], [True, True]]]

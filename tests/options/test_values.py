@@ -122,3 +122,8 @@ def test_own_settings_have_ini_keys(project):
     ).tests("def test_a(): pass\ndef test_b(): pass")
     project.plain().expect("2 passed", "2 worker(s) (work-stealing scheduling)")
     assert (project.path / "kept/here.db").exists()
+
+
+def test_a_conftests_flag_may_have_the_name_of_one_that_is_only_refused(project):
+    project.conftest("def pytest_addoption(parser): parser.addoption('--ramp')")
+    project.tests("def test_a(): pass").run().expect("1 passed")

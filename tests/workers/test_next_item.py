@@ -71,3 +71,28 @@ def test_a_plugin_may_run_a_tests_phases_in_a_fork(project):
     """).tests("def test_a(): pass\ndef test_b(): pass")
     project.run("-n2", "-Wignore").expect("2 passed")
     assert project.notes("forked") == [["passed"] * 3] * 2
+
+
+@pytest.mark.parametrize("workers", ["-n1", "-n2"])
+def test_a_projects_own_loop_may_call_the_run_off(project, workers):
+    project.conftest("def pytest_runtestloop(): return True").tests("def test_a(): note('ran')")
+    assert (project.run(workers).code, project.notes("ran")) == (project.plain().code, [])
+
+
+@pytest.mark.parametrize(
+    ("conftest", "message"),
+    [
+        (
+            "def pytest_runtestloop(session): session.ihook.pytest_runtest_protocol(item=session.items[0], nextitem=None)",
+            "runs tests by itself",
+        ),
+        (
+            "def pytest_runtest_call(item): item.session.items.append(item)",
+            "session.items was changed",
+        ),
+        ("def pytest_runtest_call(item): item.session.items.clear()", "session.items was changed"),
+    ],
+)
+def test_running_other_tests_than_were_collected_is_refused(project, conftest, message):
+    result = project.conftest(conftest).tests("def test_a(): pass\ndef test_b(): pass").run()
+    assert (result.code, message in result.out) == (4, True)

@@ -52,6 +52,8 @@ def install(config: pytest.Config) -> None:
 
 def _register(config: pytest.Config, side: str, *more: str) -> None:
     present = {hooks.package_of(plugin) for _, plugin in config.pluginmanager.list_name_plugin()}
+    if any(not isinstance(plugin, str) for plugin in config.invocation_params.plugins or ()):
+        more += ("plugin_objects",)
     for name in sorted({_MODULES[package] for package in present & _MODULES.keys()}) + list(more):
         if kind := getattr(importlib.import_module(f"{__name__}.{name}"), side, None):
             config.pluginmanager.register(kind(config))

@@ -79,6 +79,8 @@ def fork(config: pytest.Config, invocation: dict[str, Any]) -> _native.Origin | 
     is_launched = not program.is_pytest_itself(config)
     if is_launched:
         _disown_clean_up()
+        # Output goes to the controller, which writes it to whatever the launcher has put there.
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
     if "gevent" in loaded:
         sys.modules["gevent"].reinit()
     if invocation["is_single"]:

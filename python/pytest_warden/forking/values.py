@@ -46,7 +46,10 @@ _HARMLESS = {
     "trio._core._ki._CODE_KI_PROTECTION_STATUS_WMAP",
     # coverage.py, which gives each process a data file of its own.
     *("threading._trace_hook", "plugin.pytest_cov.plugin.CovPlugin", "coverage.control.Coverage"),
-    *("coverage.collector.Collector",),
+    *(
+        "coverage.collector.Collector",
+        "$coverage.debug.DebugOutputFile.the_one.the_one_and_is_interim",
+    ),
     # What each fork is given anew.
     *("os.environ", "config.workerinput", "config._tmp_path_factory", "config._tmpdirhandler"),
     *("config.option.basetemp", "environ.PYTEST_XDIST_WORKER"),

@@ -38,6 +38,10 @@ def caller_for(config: pytest.Config, name: str, is_wanted: Callable[[object], b
     return caller
 
 
+def caller_for_these(config: pytest.Config, name: str, plugins: list[object]) -> Any:
+    return caller_for(config, name, lambda plugin: any(plugin is each for each in plugins))
+
+
 def foreign_caller(config: pytest.Config, name: str) -> Any:
     return caller_for(config, name, is_foreign)
 

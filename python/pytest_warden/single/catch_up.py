@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import sys
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -65,13 +64,6 @@ class CatchUp:
         """Each of the project's plugins has its own caller, so that it can be stopped alone."""
         plugins = [hook.plugin for hook in hooks.foreign(self._config, name)]
         wanted = [p for p in plugins if not is_seen or hooks.package_of(p) in self._summing]
-        apart = [[plugin] for plugin in wanted if self._is_projects(plugin)]
-        together = [*self._keepers, *(p for p in wanted if not self._is_projects(p))]
-        return [self._caller(name, group) for group in (together, *apart)]
-
-    def _caller(self, name: str, group: list[object]) -> Any:
-        return hooks.caller_for(self._config, name, lambda p: any(p is each for each in group))
-
-    def _is_projects(self, plugin: object) -> bool:
-        module = sys.modules.get(getattr(plugin, "__module__", ""), plugin)
-        return self._origin.module_kind(module) == "project"
+        apart = [[plugin] for plugin in wanted if self._origin.is_projects_plugin(plugin)]
+        together = [*self._keepers, *(p for p in wanted if not self._origin.is_projects_plugin(p))]
+        return [hooks.caller_for_these(self._config, name, group) for group in (together, *apart)]

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_warden import wire
 from pytest_warden.private import cache, capture, hooks, terminal
 from pytest_warden.private import session as private
 from pytest_warden.single.catch_up import ENDING_HOOKS, CatchUp
@@ -134,7 +133,7 @@ class SingleWorker:
             call = hooks.foreign_caller(config, "pytest_terminal_summary")
             with terminal.recording(reporter) as text, self._as_controller():
                 call(terminalreporter=reporter, exitstatus=exitstatus, config=config)
-            self._worker.link.note(wire.pack(("summary", text.getvalue())))
+            self._worker.tell_whole("summary", text.getvalue())
         return result
 
 

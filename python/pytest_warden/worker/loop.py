@@ -18,6 +18,12 @@ if TYPE_CHECKING:
     from pytest_warden.worker.session import Worker
 
 
+_CHANGED_TESTS = (
+    "session.items was changed while the tests ran, and --warden runs only what was collected: "
+    "pass --no-warden, or change the list in pytest_collection_modifyitems"
+)
+
+
 class _Abandon(KeyboardInterrupt):
     """Gets out of a plugin that would rerun a test in a condemned worker."""
 
@@ -35,6 +41,7 @@ class Loop:
         self.deadline = Deadline(worker)
         self._fixtures = WideFixtures(worker, session, self.deadline)
         self._item: pytest.Item | None = None
+        self._items = list(session.items)
         self._position = -1
         self._claimed: Any = "later"
         self._is_next_visible: bool | None = None
@@ -65,6 +72,8 @@ class Loop:
                 self._claimed = "later"
                 if not self._run_test(*ticket):
                     break
+                if len(session.items) != len(self._items):
+                    raise pytest.UsageError(_CHANGED_TESTS)
                 if session.shouldfail or session.shouldstop:
                     self._worker.stop_run("stop", session.shouldfail, session.shouldstop)
                     break
@@ -80,7 +89,7 @@ class Loop:
             self._item = None
             if self._position >= 0 and private.is_set_up(session):
                 self._enter_session_teardown()
-                self._teardown.between_tests(session.items[self._position], None)
+                self._teardown.between_tests(self._items[self._position], None)
 
     def _claim(self, need: Any) -> Any:
         if self._claimed == "later":
@@ -88,7 +97,7 @@ class Loop:
         return self._claimed
 
     def _run_test(self, position: int | None, attempts: int, quarantined: bool) -> bool:
-        link, items, deadline = self._link, self._session.items, self.deadline
+        link, items, deadline = self._link, self._items, self.deadline
         if position is None:
             started = link.start(None, wire.pack(None))
             if started:
@@ -133,12 +142,12 @@ class Loop:
 
     def _successor(self) -> pytest.Item | None:
         """The test that plain pytest would run next."""
-        items, position = self._session.items, self._position + 1
+        items, position = self._items, self._position + 1
         return items[position] if position < len(items) else None
 
     def _item_of(self, ticket: Any) -> pytest.Item | None:
         is_test = isinstance(ticket, tuple) and ticket[0] is not None
-        return self._session.items[ticket[0]] if is_test else None
+        return self._items[ticket[0]] if is_test else None
 
     def _enter(self, phase: str) -> None:
         if self._reports.unlogged:

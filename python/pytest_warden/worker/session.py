@@ -21,7 +21,7 @@ from pytest_warden.private import cache, capture, hooks, terminal
 from pytest_warden.private import session as private
 from pytest_warden.single.worker import SingleWorker
 from pytest_warden.ui import order
-from pytest_warden.worker import evidence, reports, stdout
+from pytest_warden.worker import evidence, own_loop, reports, stdout
 from pytest_warden.worker.boot import Arrival
 from pytest_warden.worker.collection import Collection
 from pytest_warden.worker.junit import Junit
@@ -76,6 +76,10 @@ class Worker:
     def tell(self, name: str, data: object) -> None:
         self.link.note(wire.pack_any((name, data)))
         self.link.flush()
+
+    def tell_whole(self, name: str, data: Any) -> None:
+        """For plain values, of which no text may be cut."""
+        self.link.note(wire.pack((name, data)))
 
     def stop_run(self, *halt: object) -> None:
         self.link.stop_run()
@@ -251,6 +255,10 @@ class Worker:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         __tracebackhide__ = True
+        if own_loop.has_taken_over(session):
+            self._collection.send(session, None)
+            self.link.drained(False)
+            return True
         has_tests = self._end_loading(session)
         if not has_tests:
             self.link.drained(False)

@@ -1,0 +1,94 @@
+"""Objects passed to ``pytest.main()``: what they record in a worker goes back to their caller."""
+
+from __future__ import annotations
+
+import pickle
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from pytest_warden.worker.session import Worker as WorkerSession
+
+_NOTE = "plugin object"
+
+# For each attribute: its pickle, or its identity and size if it has none.
+State = dict[str, object]
+
+
+def given(config: pytest.Config) -> list[object]:
+    plugins = config.invocation_params.plugins or ()
+    return [plugin for plugin in plugins if not isinstance(plugin, (str, type(pytest)))]
+
+
+def _state(plugin: object) -> State:
+    def frozen(value: Any) -> object:
+        try:
+            return pickle.dumps(value)
+        except Exception:
+            return id(value), isinstance(value, (list, dict, set)) and len(value)
+
+    return {name: frozen(value) for name, value in getattr(plugin, "__dict__", {}).items()}
+
+
+class Worker:
+    """Tells the controller which attributes have changed here."""
+
+    _worker: WorkerSession
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._before = [(plugin, _state(plugin)) for plugin in given(config)]
+
+    def pytest_warden_worker_configure(self, worker: WorkerSession) -> None:
+        self._worker = worker
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self) -> None:
+        for number, (plugin, before) in enumerate(self._before):
+            for name, value in _state(plugin).items():
+                if value != before.get(name):
+                    self._worker.tell_whole(_NOTE, (number, name, value))
+
+
+class Controller:
+    """Sets those attributes, and says so where it cannot."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._plugins = given(config)
+        self._before = list(map(_state, self._plugins))
+        self._told: dict[tuple[int, str], list[object]] = {}
+        self._lost: list[str] = []
+
+    def pytest_warden_note(self, name: str, data: Any) -> None:
+        if name == _NOTE:
+            self._told.setdefault(data[:2], []).append(data[2])
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        states = list(map(_state, self._plugins)) if self._told else []
+        for (number, name), values in self._told.items():
+            plugin, value = self._plugins[number], values[0]
+            # Its hooks here have made it too.
+            if states[number].get(name) != self._before[number].get(name):
+                continue
+            if isinstance(value, bytes) and len(set(values)) == 1:
+                _update(plugin, name, pickle.loads(value))
+            else:
+                self._lost.append(f"{type(plugin).__name__}.{name}")
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for name in self._lost:
+            text = f"warden: warning: what the workers put into {name} could not be copied back"
+            terminalreporter.write_line(text, yellow=True)
+
+
+def _update(plugin: object, name: str, value: Any) -> None:
+    """In place where that can be done, because the caller may hold the list itself."""
+    own: Any = getattr(plugin, name, None)
+    if type(own) is type(value) is list:
+        own[:] = value
+    elif type(own) is type(value) and isinstance(own, (dict, set)):
+        own.clear()
+        own.update(value)
+    else:
+        setattr(plugin, name, value)

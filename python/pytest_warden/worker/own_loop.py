@@ -1,0 +1,37 @@
+"""A project's own ``pytest_runtestloop``. It may call the run off, but cannot run tests itself."""
+
+from __future__ import annotations
+
+import pytest
+
+from pytest_warden.code_origin import CodeOrigin
+from pytest_warden.private import hooks
+
+
+class _Refusal:
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self) -> None:
+        raise pytest.UsageError(
+            "this project's pytest_runtestloop runs tests by itself, which --warden cannot "
+            "supervise: pass --no-warden, or have the hook return None"
+        )
+
+
+def has_taken_over(session: pytest.Session) -> bool:
+    """Calls those hooks. Returns whether one has ended the loop, as for a dry run."""
+    config = session.config
+    origin = CodeOrigin(str(config.rootpath))
+    own = [
+        hook.plugin
+        for hook in hooks.foreign(config, "pytest_runtestloop")
+        if not (hook.wrapper or hook.hookwrapper) and origin.is_projects_plugin(hook.plugin)
+    ]
+    if not own:
+        return False
+    config.pluginmanager.register(refusal := _Refusal())
+    try:
+        return (
+            hooks.caller_for_these(config, "pytest_runtestloop", own)(session=session) is not None
+        )
+    finally:
+        config.pluginmanager.unregister(refusal)
