@@ -112,3 +112,16 @@ def test_modules_are_compiled_ahead_without_losing_their_warnings(project):
     project.write("test_d.py", "def test_d(: pass")
     result = project.run("--continue-on-collection-errors")
     result.expect("1 failed, 1 passed, 1 warning, 1 error", "At index 0 diff", "always true")
+
+
+@pytest.mark.parametrize("cases", ["[Case(n) for n in order]", "order, ids=list('abcdef')"])
+def test_equal_ids_with_other_values_in_each_worker_run_each_value_once(project, cases):
+    project.tests(f"""
+        class Case:
+            def __init__(self, number): self.number = number
+        order = list(range(6))[:: -1 if worker() == "gw1" else 1]
+        @pytest.mark.parametrize("case", {cases})
+        def test_it(case): note("ran", getattr(case, "number", case)); time.sleep(0.1)
+    """)
+    project.run("-n2").expect("6 passed")
+    assert sorted(project.notes("ran")) == list(range(6))

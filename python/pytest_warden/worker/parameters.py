@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import gc
 import itertools
 import zlib
 from pathlib import PurePath
@@ -21,12 +22,12 @@ _MEMBERS, _DEPTH, _CHARACTERS = 16, 3, 200
 
 
 def digest(item: pytest.Item, root: str | None) -> int:
-    """With the ``root``, it is for comparing machines, and looks at more kinds of value."""
+    """With the ``root``, it is for comparing machines."""
     callspec = getattr(item, "callspec", None)
     if callspec is None:
         return 0
     values = callspec.params.values()
-    shapes = [_shape(v, _DEPTH, root) for v in values if root or type(v) not in _SIMPLE]
+    shapes = [_shape(value, _DEPTH, root) for value in values]
     return zlib.crc32(ascii(shapes).encode()) if shapes else 0
 
 
@@ -51,8 +52,20 @@ def _shape(value: Any, depth: int, root: str | None) -> object:
         return sorted(ascii(_shape(member, depth - 1, root)) for member in value)
     elif dataclasses.is_dataclass(kind):
         members = getattr(value, "__dict__", {}).values()
-    elif root and kind in (list, dict):
+    elif kind in (list, dict):
         members = value.values() if kind is dict else value
+    # On two machines, an object's attributes may well differ though it is the same case.
+    elif not root:
+        return [kind.__name__, *(_shape(member, 0, root) for member in _attributes(value))]
     else:
         return kind.__name__
     return [_shape(member, depth - 1, root) for member in itertools.islice(members, _MEMBERS)]
+
+
+def _attributes(value: object) -> list[object]:
+    """The first few that the object stores, in its dictionary or its slots."""
+    held = gc.get_referents(value)
+    members = (
+        member for each in held for member in (each.values() if type(each) is dict else [each])
+    )
+    return list(itertools.islice(members, _MEMBERS))
