@@ -67,6 +67,8 @@ def test_what_a_fork_would_share_or_lose_is_named(project, code, reason):
 @pytest.mark.parametrize(
     ("conftest", "reason"),
     [
+        ("os.putenv('DB', str(worker()))", "environ.DB differs"),
+        ("os.umask(int(worker()[2:]) if worker() else 0)", "process.umask differs"),
         ("def pytest_sessionfinish(): pass", "conftest.py has pytest_sessionfinish"),
         ("def pytest_configure(config): config.token = os.urandom(8)", "config.token differs"),
         ("def pytest_configure(config): os.environ['DB'] = str(worker())", "environ.DB differs"),

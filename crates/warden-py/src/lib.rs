@@ -49,5 +49,5 @@ mod _native {
     #[pymodule_export]
     use super::ui::{Feed, Host};
     #[pymodule_export]
-    use super::unpatched::{RawFile, exit_now, monotonic, wall_time};
+    use super::unpatched::{RawFile, environment, exit_now, monotonic, wall_time};
 }

@@ -1,5 +1,7 @@
-//! Clocks and file access for a worker's own use. Tests fake Python's, even under other names.
+//! Clocks, files and variables for a worker's own use. Tests fake Python's, even under other names.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::mem::ManuallyDrop;
@@ -16,6 +18,12 @@ pub fn monotonic() -> f64 {
 #[pyfunction]
 pub fn wall_time() -> f64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0.0, |since| since.as_secs_f64())
+}
+
+/// As the C library has it, which `os.putenv` changes without telling `os.environ`.
+#[pyfunction]
+pub fn environment() -> BTreeMap<OsString, OsString> {
+    std::env::vars_os().collect()
 }
 
 #[pyfunction]

@@ -70,6 +70,18 @@ def _has_posix_timer() -> bool:
     return timers.exists() and bool(timers.read_bytes())
 
 
+def settings() -> dict[str, object]:
+    """What a fork inherits from the kernel, and a project may set by the worker's name."""
+    status = Path("/proc/self/status").read_text(errors="replace").splitlines()
+    return {
+        "cwd": os.getcwd(),
+        "affinity": sorted(os.sched_getaffinity(0)),
+        "priority": os.getpriority(os.PRIO_PROCESS, 0),
+        "limits": Path("/proc/self/limits").read_bytes(),
+        "umask": [line for line in status if line.startswith("Umask")],
+    }
+
+
 def mappings() -> list[str]:
     return Path("/proc/self/maps").read_text(errors="replace").splitlines()
 

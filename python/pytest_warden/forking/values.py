@@ -7,7 +7,6 @@ import contextvars
 import datetime
 import io
 import itertools
-import os
 import sys
 import types
 from typing import Any
@@ -154,8 +153,8 @@ def _beyond_modules(session: pytest.Session) -> list[Namespace]:
         if hooks.is_foreign(plugin)
     }
     return [
-        ("environ", dict(os.environ), True),
-        ("process", {"cwd": os.getcwd(), "context": context}, True),
+        ("environ", _native.environment(), True),
+        ("process", {**kernel.settings(), "context": context}, True),
         ("config.option", dict(vars(config.option)), True),
         ("config", private.added_to(config), True),
         ("plugin", plugins, False),
