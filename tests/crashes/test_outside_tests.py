@@ -36,3 +36,9 @@ def test_replacements_that_never_start_a_test_fail_their_tests(project):
     result = project.run("--warden-start=spawn").expect("3 failed", "Not run", "exit code 5")
     assert len(project.notes("imported")) == 2
     assert len(result.cases) == 3
+
+
+def test_a_replacement_whose_session_cannot_start_fails_its_tests_with_the_cause(project):
+    project.conftest("def pytest_sessionstart(): os.mkdir('lock')")
+    project.tests("def test_crashes(): os._exit(1)\ndef test_b(): pass")
+    project.run().expect("2 failed", "FileExistsError", "Crash: worker 0")

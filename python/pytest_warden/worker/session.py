@@ -85,8 +85,7 @@ class Worker:
         self.link.stop_run()
         if self.halt is None:
             self.halt = wire.plain(halt)
-            if self._collection.is_sent:
-                self.tell("halt", halt)
+            self.tell("halt", halt)
 
     @contextlib.contextmanager
     def loading_conftests(self) -> Iterator[None]:
@@ -338,6 +337,10 @@ class Worker:
         # Before the controller has a session, pytest shows the error here.
         if not self.input:
             return None
+        # A lost worker may have left behind what stops this one. That fails only its own tests.
+        if self.link.number and not self._collection.is_sent:
+            self.tell("start failed", str(excrepr))
+            _native.exit_now(1)
         if not self._is_written_off:
             self.stop_run("internal", str(excrepr))
         return True

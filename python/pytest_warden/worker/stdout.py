@@ -27,10 +27,12 @@ class Stdout:
         self._shown: int | None = None
 
     def hide(self) -> None:
-        if self._shown is None:
-            shown = self._dup(capture.uncaptured(self._config, 1))
-            self._shown = shown if sys.platform == "win32" else _native.out_of_the_way(shown)
-            self._redirect(self._open(*self._null))
+        # A test may have closed the descriptors, or used them all up.
+        with contextlib.suppress(OSError):
+            if self._shown is None:
+                shown = self._dup(capture.uncaptured(self._config, 1))
+                self._shown = shown if sys.platform == "win32" else _native.out_of_the_way(shown)
+                self._redirect(self._open(*self._null))
 
     def show(self) -> None:
         if (shown := self._shown) is not None:
@@ -46,9 +48,7 @@ class Stdout:
 
     @contextlib.contextmanager
     def hidden(self) -> Iterator[None]:
-        # A test may have closed the descriptors.
-        with contextlib.suppress(OSError):
-            self.hide()
+        self.hide()
         try:
             yield
         finally:
