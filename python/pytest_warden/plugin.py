@@ -48,7 +48,8 @@ def pytest_load_initial_conftests(
         return (yield)
     finally:
         # Only now, so that a conftest's own --timeout comes first.
-        early_config.pluginmanager.register(_Inert(options.add_shared(parser)))
+        added = options.add_shared(parser)
+        early_config.pluginmanager.register(_Inert([] if known.no_warden else added))
 
 
 @pytest.hookimpl(trylast=True)

@@ -47,7 +47,10 @@ def _parser() -> argparse.ArgumentParser:
 def main() -> int:
     args = sys.argv[1:]
     split = args.index("--") if "--" in args else len(args)
-    options, for_pytest = _parser().parse_args(args[:split]), args[split + 1 :]
+    parser, for_pytest = _parser(), args[split + 1 :]
+    options, unknown = parser.parse_known_args(args[:split])
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}; pytest's go after --")
     try:
         if options.command == "check":
             return check.run(for_pytest, options.hang_limit)
