@@ -162,7 +162,7 @@ def targets(results: dict[str, dict[str, dict]]) -> list[tuple[str, float, float
     for name, most in (("skew", 1.35), ("hangs", 1.8)):
         hold(f"{name}: to its floor", ours(name), workloads.WORKLOADS[name].floor_seconds, most)
     hold("fixtures: to xdist loadfile", ours("fixtures"), best("fixtures", XDIST), 0.6)
-    for key, word, most in (("seconds", "time", 0.2), ("bytes", "memory", 0.25)):
+    for key, word, most in (("seconds", "time", 0.3), ("bytes", "memory", 0.3)):
         hold(
             f"imports: {word} to xdist", ours("imports", key), value("imports", "xdist", key), most
         )

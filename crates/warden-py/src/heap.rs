@@ -124,8 +124,9 @@ impl<'py> Walk<'py> {
         if let Some(scalar) = self.scalar(value, in_project).filter(|_| !is_container(value)) {
             return Ok(scalar);
         }
+        // In a library, a second name for an object is often left by a loop over a set.
         if !is_first {
-            return Ok(self.seen[&address(value)].digest);
+            return Ok(if in_project { self.seen[&address(value)].digest } else { 0 });
         }
         let mut total = 0_u64;
         self.pending.push(value.clone());

@@ -63,6 +63,8 @@ def serve(link: _native.Link, unseeded: list[Any]) -> _native.Link:
     # A fork is given standard input anew, over what capture has put there.
     stdin = os.dup(0)
     state, number, name = random.getstate(), link.number, link.name
+    # Then the young generations of each fork hold only what it has made itself.
+    gc.collect(1)
 
     link = link.serve_as_template()
 

@@ -41,6 +41,8 @@ _HARMLESS = {
     *("numpy.f2py.rules.generationtime", "numpy.f2py.rules.module_rules"),
     "hypothesis.internal.conjecture.junkdrawer._gc_cumulative_time",
     "hypothesis.internal.conjecture.junkdrawer._gc_start",
+    # The last member of a set that is ordered by address.
+    "scipy.sparse._data.name",
     # Hashes of addresses.
     "trio._core._ki._CODE_KI_PROTECTION_STATUS_WMAP",
     # coverage.py, which gives each process a data file of its own.

@@ -379,7 +379,6 @@ class Worker:
         if counts:
             self.tell("exit status", (int(after), after != before))
 
-    @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:
         if self._promotions_at_fork is not None:
             exiting.spare_last_collection(self._promotions_at_fork)
