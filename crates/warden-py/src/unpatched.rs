@@ -74,7 +74,8 @@ impl RawFile {
     fn identity(&self) -> io::Result<u64> {
         #[cfg(unix)]
         return Ok(std::os::unix::fs::MetadataExt::ino(&self.0.metadata()?));
+        // A pipe has no identity there, and a closed descriptor has no handle to ask with.
         #[cfg(windows)]
-        return Ok(std::os::windows::fs::MetadataExt::creation_time(&self.0.metadata()?));
+        return Ok(0);
     }
 }

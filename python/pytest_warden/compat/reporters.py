@@ -54,10 +54,6 @@ def _hook_names(config: pytest.Config, plugin: object) -> set[str]:
     return {c.name for c in callers} | {"fixture" for m in members if hooks.is_fixture(m)}
 
 
-def _is_conftest(plugin: object) -> bool:
-    return os.path.basename(str(getattr(plugin, "__file__", ""))) == "conftest.py"
-
-
 def _is_aware(plugins: list[object]) -> bool:
     files = {getattr(_module(plugin), "__file__", None) for plugin in plugins}
     return any(file and _AWARE.search(Path(file).read_bytes()) for file in files)
@@ -99,10 +95,12 @@ class Controller:
             reporter = hook.plugin
             package = hooks.package_of(reporter)
             family = [p for p in manager.get_plugins() if hooks.package_of(p) == package]
-            if _is_conftest(reporter) or not self._is_turned_on(reporter) or _is_aware(family):
+            if hooks.is_conftest(reporter) or not self._is_turned_on(reporter) or _is_aware(family):
                 continue
             files.update(_open_files(reporter))
-            if all(_hook_names(config, p) <= _OBSERVING and not _is_conftest(p) for p in family):
+            if all(
+                _hook_names(config, p) <= _OBSERVING and not hooks.is_conftest(p) for p in family
+            ):
                 off += [str(manager.get_name(p)) for p in family if isinstance(p, ModuleType)]
             if _hook_names(config, reporter) <= _GATHERING:
                 muted.append(_kind(reporter))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
@@ -78,6 +79,10 @@ def foreign(config: pytest.Config, name: str) -> list[Any]:
 
 def is_foreign(plugin: object) -> bool:
     return plugin is not None and package_of(plugin) not in ("_pytest", "pytest_warden")
+
+
+def is_conftest(plugin: object) -> bool:
+    return os.path.basename(str(getattr(plugin, "__file__", ""))) == "conftest.py"
 
 
 def is_argument_taken(config: pytest.Config, argument: str) -> bool:

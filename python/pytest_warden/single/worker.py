@@ -67,7 +67,8 @@ class SingleWorker:
         config = self._config
         in_controller = self._worker.input["in_controller"]
         for plugin in config.pluginmanager.get_plugins():
-            if hooks.is_foreign(plugin) and hooks.package_of(plugin) in in_controller:
+            # The controller loads no conftest, whichever package that is in.
+            if hooks.package_of(plugin) in in_controller and not hooks.is_conftest(plugin):
                 hooks.remove(config, plugin, _SHOWING_HOOKS)
         private.share_base_temp(config, self._worker.input["basetemp"])
         cache.leave_saving_to_controller(config)

@@ -96,7 +96,10 @@ class Output:
 
     def note_descriptors(self) -> None:
         """Before the first test, for ``is_intact``."""
-        self._identities = [(file, file.identity()) for file in map(wire.raw_file, self._needed)]
+        self._noted = self._identities()
+
+    def _identities(self) -> list[int]:
+        return [wire.raw_file(fd).identity() for fd in self._needed]
 
     def renew(self, link: _native.Link) -> None:
         _replace_file([self._log_fd], link, "log", os.O_APPEND)
@@ -108,7 +111,7 @@ class Output:
         if self._captures and not after_failure:
             return True
         try:
-            return all(file.identity() == identity for file, identity in self._identities)
+            return self._identities() == self._noted
         except OSError:
             return False
 
