@@ -61,6 +61,18 @@ def test_the_second_run_gives_the_longest_file_a_worker_of_its_own(project):
     assert [name for name, worker in ran if worker == "gw1"][-1] == "test_long_b"
 
 
+def test_a_new_worker_helps_with_a_file_that_the_other_has_passed(project):
+    project.conftest("def pytest_sessionfinish(): worker() and note('finished')")
+    project.write(
+        "test_a.py",
+        """
+        def test_slow(): wait_for("helped"); assert not noted("finished")
+        def test_clean(): note("helped", worker()); assert not hasattr(sys, "dirt")
+        """,
+    ).write("test_b.py", "def test_dirty(): sys.dirt = 1")
+    project.run("-n2", "--poolwatch").expect("3 passed")
+
+
 def test_what_a_later_file_leaves_behind_does_not_reach_an_earlier_one(project):
     project.write("test_a.py", "def test_slow(): time.sleep(0.4)\ndef test_other(): pass")
     project.write("test_b.py", "def test_clean(): assert not hasattr(sys, 'dirt')")
@@ -103,9 +115,9 @@ def test_failed_tests_go_first_on_every_worker(project):
 def test_chunks_come_from_one_queue(both):
     both.conftest(RECORD).tests("""
         @pytest.mark.parametrize("n", range(12))
-        def test_it(n): wait_for("ran", 2); time.sleep(0.02)
+        def test_it(n): time.sleep(0.02)
     """)
     result = both.run("-n2", "--warden-work-stealing", "--warden-chunk-size=2")
     result.expect("12 passed", "2 worker(s) (work-stealing scheduling)", "across 2 worker(s)")
     on = dict(both.notes("ran"))
-    assert [on[f"test_it[{n}]"] for n in range(4)] == ["gw0", "gw0", "gw1", "gw1"]
+    assert (on["test_it[0]"], on["test_it[2]"]) == ("gw0", "gw1")

@@ -47,7 +47,7 @@ pub struct Fixture {
 /// How far the plan may depart from the collection's order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
-    /// A worker may go back to an earlier file, as a last resort. It keeps the order within each.
+    /// Nothing is known to rely on the order of files, so a cluster's hub may depart from it.
     #[default]
     Free,
     /// Each worker runs all its tests in order: a plugin may rely on that, or it spares set-ups.

@@ -5,8 +5,10 @@
 //! batch before it runs any later test, and it takes over only tests that it has not passed.
 //!
 //! Tests from a lane may run late, as may tests that are pinned to a worker which has passed them.
-//! Unless the suite [is ordered](Collection::is_ordered), an idle worker goes back to an earlier file
-//! that holds up the end of the run, and a node runs batches as its hub sends them.
+//! A node runs batches as its hub sends them, unless the suite [is ordered](Collection::is_ordered).
+//!
+//! When an earlier file holds up the end of the run, a worker that has passed it is told to finish,
+//! and its slot [wants a new worker](Schedule::wants_worker), which may begin anywhere.
 
 pub(crate) mod facts;
 pub(crate) mod layout;
@@ -28,8 +30,9 @@ use crate::{Slot, TestIndex};
 
 /// A worker that will be done in less time than this is not helped by way of another machine.
 const WORTH_SENDING: f64 = 0.1;
-/// An idle worker goes back to an earlier file only if the run would otherwise take this much longer.
-const WORTH_GOING_BACK: f64 = 1.0;
+/// A new worker is started to help with an earlier file only if the run would otherwise take this
+/// much longer than its start.
+const WORTH_A_NEW_WORKER: f64 = 1.0;
 /// A worker that has run this long asks before it skips other workers' tests.
 const ASK_SECONDS: f64 = 0.1;
 /// A worker with tests of its own helps only one that ends later than the average by this part.
@@ -52,7 +55,8 @@ pub struct Schedule {
     locks: Vec<Option<Box<[usize]>>>,
     /// More tests may yet come through [`Self::feed`].
     is_fed: bool,
-    may_go_back: bool,
+    /// How long a new worker takes to load the suite.
+    start_seconds: f64,
 }
 
 impl Schedule {
@@ -85,7 +89,7 @@ impl Schedule {
             lanes: plan.lanes,
             locks: vec![None; suite.tests.len()],
             is_fed: false,
-            may_go_back: !suite.is_ordered(),
+            start_seconds: 0.0,
             facts: Facts { suite, costs, layout },
         }
     }
@@ -111,6 +115,15 @@ impl Schedule {
             }
         }
         tests
+    }
+
+    pub fn saw_start(&mut self, seconds: f64) {
+        self.start_seconds = seconds;
+    }
+
+    /// Whether the slot's worker was told to finish so that a new one can take its place.
+    pub fn is_retiring(&self, slot: Slot) -> bool {
+        self.places[slot].state == State::Retiring
     }
 
     pub fn stop_feeding(&mut self) {
@@ -189,6 +202,9 @@ impl Schedule {
         if self.looks_elsewhere(slot) {
             self.take_over(slot, now, ahead);
         }
+        if self.places[slot].state == State::Retiring {
+            return Answer::Finish;
+        }
         if self.places[slot].bound.is_empty() && self.shared_is_next(slot) {
             let batch = self.shared.pop(&self.facts.layout);
             self.places[slot].movable.extend(&self.facts.layout, batch);
@@ -225,7 +241,7 @@ impl Schedule {
         self.recall(slot, self.places[slot].handed.len() - usize::from(running));
         let place = &mut self.places[slot];
         let unstarted = place.unstarted();
-        if place.state == State::Open || unstarted > 0 {
+        if matches!(place.state, State::Open | State::Retiring) || unstarted > 0 {
             place.state = State::Starting;
         }
         place.forget_worker();
@@ -404,24 +420,29 @@ impl Schedule {
         };
         // Whole files go first, unless a file would by itself keep the run from ending.
         let is_preferred = |offer: &Offer| !offer.splits_file || offer.finish > tolerated;
-        let best = |need: &Need, goes_back: bool| {
+        let new_worker = Place::default();
+        let best = |need: &Need, is_new: bool| {
+            let helper = if is_new { &new_worker } else { helper };
             let offers = self.others(slot).filter_map(|(other, owner)| {
-                let offer = Takeover { facts, owner, helper, goes_back }.offer(need, now)?;
-                Some((other, offer, goes_back))
+                let offer = Takeover { facts, owner, helper }.offer(need, now)?;
+                Some((other, offer, is_new))
             });
             offers.max_by(|(_, a, _), (_, b, _)| {
                 is_preferred(a).cmp(&is_preferred(b)).then(a.finish.total_cmp(&b.finish))
             })
         };
         let last_resort = || {
-            let need = Need { run_seconds: WORTH_GOING_BACK, ..need };
-            (self.may_go_back && before.is_none()).then(|| best(&need, true))?
+            let run_seconds = WORTH_A_NEW_WORKER + self.start_seconds;
+            let busy_seconds = need.busy_seconds + self.start_seconds;
+            let need = Need { busy_seconds, before, run_seconds };
+            (!self.is_fed && before.is_none() && !self.awaits_work(slot))
+                .then(|| best(&need, true))?
         };
-        let Some((other, offer, goes_back)) = best(&need, false).or_else(last_resort) else {
+        let Some((other, offer, is_new)) = best(&need, false).or_else(last_resort) else {
             return;
         };
-        if goes_back {
-            self.places[slot].go_back();
+        if is_new {
+            self.places[slot].state = State::Retiring;
         }
         for &test in &offer.tests {
             self.places[other].movable.remove(&facts.layout, test);
@@ -440,8 +461,8 @@ impl Schedule {
     }
 
     fn may_take_over(&self, slot: Slot) -> bool {
-        let (facts, helper, goes_back) = (&self.facts, &self.places[slot], self.may_go_back);
-        self.others(slot)
-            .any(|(_, owner)| Takeover { facts, owner, helper, goes_back }.is_possible())
+        let (facts, new_worker) = (&self.facts, Place::default());
+        let helper = if self.is_fed { &self.places[slot] } else { &new_worker };
+        self.others(slot).any(|(_, owner)| Takeover { facts, owner, helper }.is_possible())
     }
 }

@@ -47,8 +47,6 @@ pub struct Takeover<'a> {
     pub facts: &'a Facts,
     pub owner: &'a Place,
     pub helper: &'a Place,
-    /// Whether the helper may take tests from a file before its last one.
-    pub goes_back: bool,
 }
 
 impl Takeover<'_> {
@@ -74,10 +72,8 @@ impl Takeover<'_> {
     /// The first test from `from` on that the helper may take, together with its group.
     fn first_from(&self, mut from: TestIndex) -> Option<TestIndex> {
         let reserved = self.owner.reserved();
-        let is_allowed = |test| {
-            reserved != Some(test)
-                && self.helper.has_passed(self.facts, test, self.goes_back).is_none()
-        };
+        let is_allowed =
+            |test| reserved != Some(test) && self.helper.has_passed(self.facts, test).is_none();
         loop {
             let test = self.owner.movable.first_from(from)?;
             let joins_reserved = reserved.is_some_and(|kept| self.facts.suite.joined(kept, test));
@@ -85,7 +81,7 @@ impl Takeover<'_> {
             {
                 return Some(test);
             }
-            from = self.helper.has_passed(self.facts, test, self.goes_back).unwrap_or(test) + 1;
+            from = self.helper.has_passed(self.facts, test).unwrap_or(test) + 1;
         }
     }
 

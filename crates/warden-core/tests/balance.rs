@@ -97,6 +97,11 @@ impl Workload {
                     seconds[test] + self.set_up.filter(|_| is_new).unwrap_or(0.0)
                 }
                 Answer::Wait => RECONSIDER,
+                Answer::Finish if schedule.is_retiring(slot) => {
+                    schedule.lose(slot, false);
+                    worker.file = None;
+                    0.0
+                }
                 Answer::Finish => f64::INFINITY,
             };
             for (slot, worker) in
@@ -163,6 +168,12 @@ fn a_slow_file_among_quick_ones() {
     let mut files = vec![vec![0.02; 20]; 30];
     files[10] = vec![1.0; 20];
     Workload { files, set_up: None, workers: 4 }.expect([8.6, 8.0, 8.6, 8.0], 4);
+}
+
+#[test]
+fn a_slow_file_before_a_quick_one() {
+    let files = vec![vec![0.001; 3], vec![0.5; 8], vec![0.001; 8]];
+    Workload { files, set_up: None, workers: 2 }.expect([2.6, 2.02, 2.6, 2.02], 2);
 }
 
 #[test]

@@ -67,18 +67,17 @@ fn a_long_file_decides_who_runs_it_but_not_when() {
 }
 
 #[test]
-fn a_worker_goes_back_only_to_a_file_that_holds_up_a_free_suite() {
-    for (order, late) in [(Order::Free, Answer::Run(1)), (Order::WithinWorker, Answer::Finish)] {
-        let (mut suite, _) = suite(&[&[0.0; 3], &[0.0]], None);
-        suite.order = order;
-        let costs = no_history(&suite);
-        let mut schedule = Schedule::new(suite, costs, 2, Strategy::LongestFirst);
-        assert_eq!(begin(&mut schedule, 0, 0.0), Answer::Run(0));
-        assert_eq!(begin(&mut schedule, 1, 0.0), Answer::Run(3));
-        schedule.finish(1, 0.01);
-        assert_ne!(schedule.next(1, 0.2), Answer::Run(1));
-        assert_eq!(schedule.next(1, 2.0), late);
-    }
+fn a_file_that_holds_up_the_run_gets_a_new_worker_in_place_of_one_that_has_passed_it() {
+    let (suite, _) = suite(&[&[0.0; 3], &[0.0]], None);
+    let costs = no_history(&suite);
+    let mut schedule = Schedule::new(suite, costs, 2, Strategy::LongestFirst);
+    assert_eq!(begin(&mut schedule, 0, 0.0), Answer::Run(0));
+    assert_eq!(begin(&mut schedule, 1, 0.0), Answer::Run(3));
+    schedule.finish(1, 0.01);
+    assert_eq!(schedule.next(1, 0.2), Answer::Wait);
+    assert_eq!((schedule.next(1, 2.0), schedule.is_retiring(1)), (Answer::Finish, true));
+    schedule.lose(1, false);
+    assert_eq!(schedule.next(1, 2.0), Answer::Run(1));
 }
 
 #[test]
@@ -90,6 +89,7 @@ fn a_helper_takes_a_whole_class_rather_than_part_of_the_owners() {
     assert_eq!(begin(&mut schedule, 0, 0.0), Answer::Run(0));
     assert_eq!(begin(&mut schedule, 1, 0.0), Answer::Run(8));
     schedule.finish(1, 1.0);
+    schedule.lose(1, false);
     assert_eq!(schedule.next(1, 1.0), Answer::Run(2));
     assert_eq!(std::iter::from_fn(|| schedule.lease(1)).collect::<Vec<_>>(), [3, 4]);
 }
@@ -141,7 +141,9 @@ fn a_module_is_split_only_once_that_beats_setting_it_up_again() {
     schedule.start(1, 0.0);
     schedule.finish(1, 0.1);
     assert_eq!(schedule.next(1, 0.1), Answer::Wait);
-    assert_eq!(schedule.next(1, 5.0), Answer::Run(1), "the first test has overrun by far");
+    assert_eq!(schedule.next(1, 5.0), Answer::Finish, "the first test has overrun by far");
+    schedule.lose(1, false);
+    assert_eq!(schedule.next(1, 5.0), Answer::Run(1));
 }
 
 #[test]

@@ -48,7 +48,6 @@ struct Run {
     delayable: HashSet<usize>,
     /// Each test that was handed to a slot, with that slot.
     answers: Vec<(usize, usize)>,
-    is_ordered: bool,
     now: f64,
 }
 
@@ -87,6 +86,9 @@ impl Run {
             return;
         }
         self.claim(slot, false);
+        if self.schedule.is_retiring(slot) {
+            return self.kill(slot, false);
+        }
         let Some(index) = self.workers[slot].claimed.take() else { return };
         assert_eq!(self.schedule.start(slot, self.now), Some(index));
         self.answers.push((slot, index));
@@ -106,20 +108,11 @@ impl Run {
         self.workers[slot].running = Some(index);
     }
 
-    fn is_out_of_order(&self, first: usize, then: usize) -> bool {
-        first > then
-            && (self.is_ordered || self.suite.tests[first].file == self.suite.tests[then].file)
-    }
-
     fn check_order(&self, slot: usize, test: usize) {
         for &earlier in
             self.workers[slot].started.iter().filter(|_| !self.delayable.contains(&test))
         {
-            let may_be_early = !self.is_ordered && self.delayable.contains(&earlier);
-            assert!(
-                may_be_early || !self.is_out_of_order(earlier, test),
-                "{test} ran after {earlier}"
-            );
+            assert!(earlier <= test, "{test} ran after {earlier}");
         }
     }
 
@@ -139,7 +132,7 @@ impl Run {
         for member in
             (0..self.suite.tests.len()).filter(|&t| t == test || self.suite.joined(t, test))
         {
-            if given.iter().any(|&first| self.is_out_of_order(first, member)) {
+            if given.iter().any(|&first| first > member) {
                 self.delayable.insert(member);
             }
         }
@@ -246,7 +239,6 @@ proptest! {
         let mut run = Run {
             delayable: (0..count).filter(delayable).collect(),
             answers: Vec::new(),
-            is_ordered: suite.is_ordered(),
             schedule,
             suite,
             workers: (0..slots).map(|number| Worker { number, ..Worker::default() }).collect(),

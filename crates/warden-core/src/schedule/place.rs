@@ -15,6 +15,8 @@ pub enum State {
     #[default]
     Starting,
     Open,
+    /// Its worker has passed the tests that now wait here, so they are for the next one.
+    Retiring,
     Closed,
 }
 
@@ -143,11 +145,6 @@ impl Place {
         self.furthest_in_file.clear();
     }
 
-    /// The worker's next test is from an earlier file, and it goes on from there.
-    pub fn go_back(&mut self) {
-        self.furthest = None;
-    }
-
     pub fn has_begun_file(&self, file: usize) -> bool {
         self.furthest_in_file.contains_key(&file)
     }
@@ -157,10 +154,9 @@ impl Place {
     }
 
     /// The furthest test that the worker has begun, if running `test` after it breaks the order.
-    /// For a worker that `goes_back`, only the order within a file counts.
-    pub fn has_passed(&self, facts: &Facts, test: TestIndex, goes_back: bool) -> Option<TestIndex> {
-        let in_file = self.furthest_in_file.get(&facts.file(test)).copied();
-        let furthest = self.furthest.filter(|_| facts.layout.is_ordered && !goes_back).max(in_file);
+    pub fn has_passed(&self, facts: &Facts, test: TestIndex) -> Option<TestIndex> {
+        let in_file = || self.furthest_in_file.get(&facts.file(test)).copied();
+        let furthest = if facts.layout.is_ordered { self.furthest } else { in_file() };
         furthest.filter(|&furthest| furthest >= test)
     }
 
@@ -172,7 +168,8 @@ impl Place {
 
     /// The run waits for a starting worker in any case, so that worker keeps one test to run.
     pub fn reserved(&self) -> Option<TestIndex> {
-        let reserves = self.state == State::Starting && self.bound.is_empty();
+        let reserves =
+            matches!(self.state, State::Starting | State::Retiring) && self.bound.is_empty();
         self.first().filter(|_| reserves)
     }
 

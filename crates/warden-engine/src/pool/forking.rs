@@ -66,6 +66,9 @@ impl Pool {
         let worker = &self.workers[index];
         if is_first {
             self.forking.load_time = self.clock.now().saturating_sub(worker.launched);
+            if let Some(dispatch) = &mut self.dispatch {
+                dispatch.schedule.saw_start(self.forking.load_time.as_secs_f64());
+            }
         }
         match self.sources.launch.start {
             Start::Fork if is_first && self.dispatch.is_some() => {

@@ -4,8 +4,10 @@ use std::io;
 use std::sync::Arc;
 
 use warden_core::Slot;
+use warden_core::entry::IdleCause;
 use warden_process::{Console, Nursery, Started, Sweep};
 
+use super::dispatch::Dispatch;
 use super::journal::Tally;
 use super::state::{Pool, SlotState};
 use super::worker::{Life, Progress, Worker};
@@ -105,6 +107,29 @@ impl Pool {
         let name = self.slots[slot].free_name.take().unwrap_or(worker);
         self.events.push(Event::Wanted { worker, name });
         self.launch(slot, worker, name)
+    }
+
+    /// A worker that has passed the tests of its slot makes room for a new one. It stays, in a slot
+    /// that has no tests, so as to end its session together with the others.
+    pub(super) fn replace_if_retiring(&mut self, index: usize) -> io::Result<()> {
+        let Worker { slot, waiting, .. } = self.workers[index];
+        let Some(Dispatch { schedule, .. }) = &mut self.dispatch else { return Ok(()) };
+        let slots = schedule.slots();
+        let is_retiring = slot < slots && schedule.is_retiring(slot);
+        let stays = waiting.is_some() && self.workers[index].fault.is_none();
+        if !is_retiring || !stays || self.board.stopped() {
+            return Ok(());
+        }
+        schedule.lose(slot, false);
+        // Every planned slot gets its worker first, so that the spare slot is none of those.
+        for unopened in self.slots.len()..slots {
+            self.slots.push(SlotState::default());
+            self.start_worker(unopened)?;
+        }
+        self.workers[index].slot = self.slots.len();
+        self.slots.push(SlotState::default());
+        self.mark(slot, IdleCause::Respawn);
+        self.start_worker(slot)
     }
 
     /// The worker stays behind as the template, and its first fork takes over its identity.

@@ -117,6 +117,7 @@ impl Pool {
                 }
                 let now = self.stamp_now();
                 self.workers[index].tally.end(now);
+                self.replace_if_retiring(index)?;
             }
             Message::Hold(message) => self.hear_of_hold(index, message),
             Message::HasReporters => self.has_reporters = true,
