@@ -55,10 +55,10 @@ def serve_as_zygote(address: str) -> None:
     """Returns in each run that the host forks from this process."""
 
 def keep_root() -> NoReturn: ...
-def nudge_signals() -> tuple[int, int]:
+def worker_signals() -> tuple[int, int]:
     """The signals that ask a worker for its stacks, and to stop its test."""
 
-def out_of_the_way(fd: int) -> int: ...
+def move_to_high_fd(fd: int) -> int: ...
 
 @final
 class AuditHook:

@@ -34,7 +34,7 @@ def run_pytest() -> None:
     """The host's interrupt is then the same as Ctrl-C."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if sys.platform != "win32":
-        signal.signal(_native.nudge_signals()[1], lambda *_: signal.raise_signal(signal.SIGINT))
+        signal.signal(_native.worker_signals()[1], lambda *_: signal.raise_signal(signal.SIGINT))
     runpy.run_module("pytest", run_name="__main__", alter_sys=True)
 
 

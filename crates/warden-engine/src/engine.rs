@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use warden_core::concurrency::Recording;
 use warden_core::record::Outcome;
-use warden_process::{Bell, Nursery};
+use warden_process::{Spawner, Waker};
 
 use crate::cluster::Hub;
 use crate::outbox::Outbox;
@@ -103,8 +103,8 @@ pub struct Engine {
 impl Engine {
     /// `origin` is a root keeper forked from the controller, from which workers can be forked
     /// before their conftests load. Without one, workers are executed.
-    pub fn start(launch: Launch, origin: Option<Nursery>, bell: Bell) -> io::Result<Self> {
-        Self::spawn(Some(bell), |inputs, outbox| {
+    pub fn start(launch: Launch, origin: Option<Spawner>, waker: Waker) -> io::Result<Self> {
+        Self::spawn(Some(waker), |inputs, outbox| {
             let mut pool = Pool::new(launch, origin, inputs, outbox)?;
             Ok(move |inputs: &Receiver<Input>| pool.run(inputs).map_err(|error| error.to_string()))
         })
@@ -115,20 +115,20 @@ impl Engine {
         launch: Launch,
         patience: Duration,
         letters: Sender<(usize, Letter)>,
-        bell: Bell,
+        waker: Waker,
     ) -> io::Result<Self> {
-        Self::spawn(Some(bell), |_, outbox| {
+        Self::spawn(Some(waker), |_, outbox| {
             let mut hub = Hub::new(launch, patience, letters, outbox)?;
             Ok(move |inputs: &Receiver<Input>| hub.run(inputs))
         })
     }
 
     pub(crate) fn spawn<Run: FnOnce(&Receiver<Input>) -> Result<(), String> + Send + 'static>(
-        bell: Option<Bell>,
+        waker: Option<Waker>,
         prepare: impl FnOnce(Sender<Input>, Arc<Outbox>) -> io::Result<Run>,
     ) -> io::Result<Self> {
         let (inputs, receiver) = mpsc::channel();
-        let outbox = Arc::new(Outbox::new(bell));
+        let outbox = Arc::new(Outbox::new(waker));
         let (run, failures) = (prepare(inputs.clone(), Arc::clone(&outbox))?, Arc::clone(&outbox));
         let run = move || {
             let text = match catch_unwind(AssertUnwindSafe(|| run(&receiver))) {

@@ -9,7 +9,7 @@ use warden_core::TestIndex;
 use warden_core::entry::Entry;
 use warden_core::fingerprint::Obstacle;
 use warden_core::record::Outcome;
-use warden_process::{Exit, Gauge, Process};
+use warden_process::{Exit, Process, ProcessUsage};
 
 use crate::Phase;
 
@@ -102,7 +102,7 @@ pub enum Event {
     /// With `stacks`, the worker has written those for the view that asked.
     Inspected {
         worker: usize,
-        processes: Vec<Gauge>,
+        processes: Vec<ProcessUsage>,
         stacks: bool,
     },
     /// The worker is to have the terminal, and waits for [`crate::Command::Configured`].

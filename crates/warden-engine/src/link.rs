@@ -6,7 +6,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use warden_core::frame;
-use warden_process::{Birth, BirthClock, Channel, Meter, monotonic};
+use warden_process::{Channel, StartTime, StartTimeClock, UsageMeter, monotonic};
 
 use crate::board::{RunBoard, WorkerBoard};
 use crate::protocol::{self, Reply, Welcome};
@@ -37,9 +37,9 @@ pub struct Link {
     welcome: Welcome,
     run: RunBoard,
     board: WorkerBoard,
-    births: BirthClock,
+    births: StartTimeClock,
     unsent: Mutex<Unsent>,
-    meter: OnceLock<Mutex<Meter>>,
+    meter: OnceLock<Mutex<UsageMeter>>,
 }
 
 impl Link {
@@ -48,7 +48,7 @@ impl Link {
         let link = Self {
             run: RunBoard::open(&welcome.folder)?,
             board: WorkerBoard::open(&welcome.board)?,
-            births: BirthClock::default(),
+            births: StartTimeClock::default(),
             unsent: Mutex::default(),
             meter: OnceLock::new(),
             channel,
@@ -74,7 +74,7 @@ impl Link {
         &self.welcome.folder
     }
 
-    pub fn birth(&self) -> Birth {
+    pub fn birth(&self) -> StartTime {
         self.births.now()
     }
 

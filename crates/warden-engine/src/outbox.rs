@@ -3,7 +3,7 @@
 use std::sync::{Condvar, Mutex, MutexGuard, OnceLock};
 
 use warden_core::concurrency::Recording;
-use warden_process::Bell;
+use warden_process::Waker;
 
 use crate::{Event, Stream};
 
@@ -24,12 +24,12 @@ pub(crate) struct Outbox {
     pub tap: OnceLock<Tap>,
     queue: Mutex<Queue>,
     room: Condvar,
-    bell: Option<Bell>,
+    waker: Option<Waker>,
 }
 
 impl Outbox {
-    pub fn new(bell: Option<Bell>) -> Self {
-        Self { tap: OnceLock::new(), queue: Mutex::default(), room: Condvar::new(), bell }
+    pub fn new(waker: Option<Waker>) -> Self {
+        Self { tap: OnceLock::new(), queue: Mutex::default(), room: Condvar::new(), waker }
     }
 
     fn lock(&self) -> MutexGuard<'_, Queue> {
@@ -49,7 +49,7 @@ impl Outbox {
         let ring = was_empty && !queue.events.is_empty();
         drop(queue);
         if ring {
-            self.bell.as_ref().map(Bell::ring);
+            self.waker.as_ref().map(Waker::wake);
         }
     }
 

@@ -12,14 +12,14 @@ use warden_core::entry::PhaseResult;
 use warden_core::fingerprint::Fingerprint;
 use warden_core::frame::Marker;
 use warden_core::record::Outcome;
-use warden_process::{Birth, Reading};
+use warden_process::{StartTime, TreeUsage};
 
 use crate::Ticket;
 
 /// From a worker, in [`warden_core::frame`]s.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
-    Hello(Birth),
+    Hello(StartTime),
     /// `units` is how many workers are sure to have something to do.
     Collecting {
         items: usize,
@@ -36,7 +36,7 @@ pub enum Message {
     /// The lease is empty.
     Ask(Need),
     Started {
-        birth: Birth,
+        birth: StartTime,
         /// On [`warden_process::monotonic`].
         at: Duration,
         #[serde(with = "serde_bytes")]
@@ -66,12 +66,12 @@ pub enum Message {
     /// Ends the running attempt, if there is one.
     Lap {
         at: Duration,
-        reading: Reading,
+        reading: TreeUsage,
     },
     /// The test that has just ended runs again.
     Again,
     /// Processes started in this span belong to the run, and survive a kill of this worker.
-    Donate(Range<Birth>),
+    Donate(Range<StartTime>),
     Finished {
         outcome: Outcome,
         seconds: f64,
@@ -151,7 +151,7 @@ pub(crate) fn write(mut to: impl Write, value: &impl Serialize) -> io::Result<()
     to.write_all(&[&(body.len() as u32).to_le_bytes()[..], &body].concat())
 }
 
-/// Reads no further than the value: what follows may be meant for a nursery.
+/// Reads no further than the value: what follows may be meant for a spawner.
 pub(crate) fn read<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
     let mut length = [0; 4];
     from.read_exact(&mut length)?;

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use warden_core::frame::{Decoder, Marker};
-use warden_process::{ChannelReader, Notice, Notices};
+use warden_process::{ChannelReader, KeeperEvent, KeeperEvents};
 
 use crate::board::WorkerBoard;
 use crate::outbox::Outbox;
@@ -31,7 +31,7 @@ const QUIET: Duration = Duration::from_millis(500);
 pub(crate) enum News {
     Messages(Vec<Message>),
     ChannelClosed { damaged: bool },
-    Notice(Notice),
+    KeeperEvent(KeeperEvent),
     KeeperGone,
     OutputClosed,
 }
@@ -77,9 +77,9 @@ impl Readers {
         let _ = self.inputs.send(Input::News(self.worker, news));
     }
 
-    pub fn notices(&self, notices: Notices) -> io::Result<()> {
+    pub fn notices(&self, notices: KeeperEvents) -> io::Result<()> {
         self.spawn(|this| {
-            notices.for_each(|notice| this.tell(News::Notice(notice)));
+            notices.for_each(|notice| this.tell(News::KeeperEvent(notice)));
             News::KeeperGone
         })
     }

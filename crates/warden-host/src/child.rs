@@ -5,7 +5,9 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use warden_process::{ChannelWriter, Exit, Notice, Order, Started, Sweep, Tree};
+use warden_process::{
+    ChannelWriter, Exit, KeeperCommand, KeeperEvent, ProcessFilter, Spawned, Tree,
+};
 
 /// For the last output of a process that has exited. One that it left running may hold the pipe.
 const OUTPUT_TIME: Duration = Duration::from_millis(250);
@@ -26,18 +28,19 @@ pub struct Child {
 
 impl Child {
     pub fn watch(
-        started: Started,
+        started: Spawned,
         on_output: impl Fn(&[u8]) + Clone + Send + 'static,
         on_exit: impl FnOnce(Exit) + Send + 'static,
     ) -> io::Result<Self> {
-        let Started { tree, mut notices, writer, stdout, stderr, .. } = started;
+        let Spawned { tree, mut notices, writer, stdout, stderr, .. } = started;
         let this = Self { tree, state: Arc::default(), _channel: writer };
         for pipe in [stdout, stderr] {
             this.copy(pipe, on_output.clone())?;
         }
         let state = Arc::clone(&this.state);
         thread::Builder::new().spawn(move || {
-            let exited = |notice| if let Notice::Exited(exit) = notice { Some(exit) } else { None };
+            let exited =
+                |notice| if let KeeperEvent::Exited(exit) = notice { Some(exit) } else { None };
             let exit = notices.find_map(exited).unwrap_or(Exit::KeeperLost);
             let (state, changed) = &*state;
             let state = state.lock().expect("no holder panics");
@@ -63,12 +66,12 @@ impl Child {
     }
 
     pub fn kill(&self) {
-        self.tree.order(Order::Kill(Sweep::default()));
+        self.tree.send(KeeperCommand::Kill(ProcessFilter::default()));
     }
 
     /// The same as Ctrl-C: the first lets fixtures be torn down, and the second does not.
     pub fn interrupt(&self) {
-        self.tree.order(Order::Interrupt(Sweep::default()));
+        self.tree.send(KeeperCommand::Interrupt(ProcessFilter::default()));
     }
 
     pub fn exits_within(&self, limit: Duration) -> bool {

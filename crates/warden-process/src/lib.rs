@@ -1,22 +1,25 @@
-//! Process trees. A [`Nursery`] starts a worker inside a [`Tree`], which can end it with all its
+//! Process trees. A [`Spawner`] starts a worker inside a [`Tree`], which can end it with all its
 //! descendants, and does so by itself if the controller dies.
 #![allow(unsafe_code, reason = "this crate is where the system calls live")]
 
-mod bell;
 mod cpus;
 mod lineage;
 mod shared_memory;
 mod types;
 #[cfg(unix)]
 mod unix;
+mod waker;
 #[cfg(windows)]
 mod windows;
 
-pub use bell::Bell;
 pub use cpus::{logical_cpus, physical_cpus};
 pub use shared_memory::SharedWords;
-pub use types::{Birth, Exit, Gauge, Notice, Order, Process, Program, Reading, Started, Sweep};
+pub use types::{
+    Exit, KeeperCommand, KeeperEvent, Process, ProcessFilter, ProcessUsage, Program, Spawned,
+    StartTime, TreeUsage,
+};
 #[cfg(unix)]
 pub use unix::*;
+pub use waker::Waker;
 #[cfg(windows)]
 pub use windows::*;

@@ -2,28 +2,28 @@
 
 use std::collections::HashMap;
 
-use crate::{Birth, Gauge, Process, Sweep};
+use crate::{Process, ProcessFilter, ProcessUsage, StartTime};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Member {
     pub pid: u32,
     pub parent: u32,
-    pub birth: Birth,
+    pub birth: StartTime,
 }
 
 impl Member {
-    pub fn gauge(self, command: String, (cpu_seconds, resident_bytes): (f64, u64)) -> Gauge {
-        Gauge { pid: self.pid, parent: self.parent, command, cpu_seconds, resident_bytes }
+    pub fn gauge(self, command: String, (cpu_seconds, resident_bytes): (f64, u64)) -> ProcessUsage {
+        ProcessUsage { pid: self.pid, parent: self.parent, command, cpu_seconds, resident_bytes }
     }
 }
 
-impl Sweep {
-    pub(crate) fn spares(&self, origin: Birth) -> bool {
+impl ProcessFilter {
+    pub(crate) fn spares(&self, origin: StartTime) -> bool {
         self.spare.iter().any(|span| span.start < origin && origin <= span.end)
     }
 
     /// Each member that the worker started, oldest first, with its origin.
-    pub(crate) fn origins(&self, members: &[Member]) -> Vec<(u32, Birth)> {
+    pub(crate) fn origins(&self, members: &[Member]) -> Vec<(u32, StartTime)> {
         let mut members: Vec<_> = members.iter().filter(|m| m.birth > self.since).collect();
         members.sort_by_key(|member| member.birth);
         let mut origins = HashMap::new();

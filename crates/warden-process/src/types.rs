@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ChannelReader, ChannelWriter, Notices, Tree};
+use crate::{ChannelReader, ChannelWriter, KeeperEvents, Tree};
 
 /// How often a tree with a memory limit is measured.
 pub(crate) const MEMORY_INTERVAL: Duration = Duration::from_millis(50);
@@ -20,7 +20,7 @@ pub(crate) const KILL_LIMIT: Duration = Duration::from_secs(5);
 
 /// A moment that can be compared with the start of a process: a time, then a pid to break ties.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Birth(pub(crate) u64, pub(crate) u32);
+pub struct StartTime(pub(crate) u64, pub(crate) u32);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Program {
@@ -36,7 +36,7 @@ pub struct Process {
     pub pid: u32,
     pub command: String,
     /// The start of its oldest living ancestor below the worker.
-    pub origin: Birth,
+    pub origin: StartTime,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,7 +63,7 @@ impl fmt::Display for Exit {
 
 /// What a tree has used. The times are totals so far.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Reading {
+pub struct TreeUsage {
     pub cpu_seconds: f64,
     /// Time in which the worker was ready to run but had no core. Only Linux counts it.
     pub starved_seconds: f64,
@@ -73,7 +73,7 @@ pub struct Reading {
 
 /// One living process of a tree, the worker included.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Gauge {
+pub struct ProcessUsage {
     pub pid: u32,
     pub parent: u32,
     pub command: String,
@@ -83,49 +83,49 @@ pub struct Gauge {
 
 /// Which of a tree's processes an order is about.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Sweep {
+pub struct ProcessFilter {
     /// What is older than this is the worker itself, or its launcher.
-    pub since: Birth,
+    pub since: StartTime,
     /// Processes started within these spans, and their descendants, are left alone.
-    pub spare: Vec<Range<Birth>>,
+    pub spare: Vec<Range<StartTime>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Order {
+pub enum KeeperCommand {
     /// Makes the worker write the stacks of its threads, without needing the GIL.
     Dump,
     /// Runs the worker's interrupt handler. What lives now is counted among the killed later.
-    Interrupt(Sweep),
+    Interrupt(ProcessFilter),
     Pause,
     Resume,
     LimitMemory(u64),
-    /// Ends the worker and its processes. Answered by [`Notice::Cleared`].
-    Kill(Sweep),
-    /// Lists what outlives the worker, spared ones aside. Answered by [`Notice::Cleared`].
-    Survey(Sweep),
-    /// Answered by [`Notice::Measured`].
+    /// Ends the worker and its processes. Answered by [`KeeperEvent::Cleared`].
+    Kill(ProcessFilter),
+    /// Lists what outlives the worker, spared ones aside. Answered by [`KeeperEvent::Cleared`].
+    Survey(ProcessFilter),
+    /// Answered by [`KeeperEvent::Measured`].
     Measure,
     /// Ends the worker alone, and lets its processes outlive the run.
     Release,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Notice {
+pub enum KeeperEvent {
     Started,
     Exited(Exit),
     OverMemory(u64),
     /// By the whole tree, once it has been killed.
-    Used(Reading),
+    Used(TreeUsage),
     Cleared(Vec<Process>),
     /// Oldest first.
-    Measured(Vec<Gauge>),
+    Measured(Vec<ProcessUsage>),
 }
 
 /// The controller's side of a new worker.
-pub struct Started {
+pub struct Spawned {
     pub tree: Tree,
     /// Blocks for each notice. It ends when the tree is gone.
-    pub notices: Notices,
+    pub notices: KeeperEvents,
     pub reader: ChannelReader,
     pub writer: ChannelWriter,
     pub stdout: PipeReader,

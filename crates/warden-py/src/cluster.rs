@@ -6,7 +6,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use warden_engine::{Command, Launch, Letter, NodeNews, Remote};
-use warden_process::Bell;
+use warden_process::Waker;
 
 use crate::arguments::{LaunchArgument, duration};
 use crate::engine::Engine;
@@ -51,11 +51,11 @@ impl Mailbox {
 }
 
 #[pyfunction]
-pub fn start_hub(launch: LaunchArgument, patience: f64, bell: u64) -> PyResult<(Engine, Mailbox)> {
+pub fn start_hub(launch: LaunchArgument, patience: f64, waker: u64) -> PyResult<(Engine, Mailbox)> {
     let (launch, (post, letters)) = (Launch::try_from(launch)?, mpsc::channel());
     let began = launch.origin;
     let hub =
-        warden_engine::Engine::start_hub(launch, duration(patience), post, Bell::adopt(bell))?;
+        warden_engine::Engine::start_hub(launch, duration(patience), post, Waker::adopt(waker))?;
     let mailbox = Mailbox { hub: hub.remote(), letters: Mutex::new(letters) };
     Ok((Engine::over(hub, began), mailbox))
 }

@@ -4,14 +4,14 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use warden_engine::{Command, HoldCommand, Launch, Remote, Verdict};
-use warden_process::{Bell, Nursery};
+use warden_process::{Spawner, Waker};
 
 use crate::arguments::{self, LaunchArgument, SettingsArgument};
 use crate::events;
 use crate::report::Recording;
 
 #[pyclass(frozen)]
-pub struct Origin(pub Mutex<Option<Nursery>>);
+pub struct Origin(pub Mutex<Option<Spawner>>);
 
 #[pyclass(frozen)]
 pub struct Engine {
@@ -51,11 +51,11 @@ impl Drop for Engine {
 #[pymethods]
 impl Engine {
     #[new]
-    fn new(launch: LaunchArgument, origin: Option<&Origin>, bell: u64) -> PyResult<Self> {
+    fn new(launch: LaunchArgument, origin: Option<&Origin>, waker: u64) -> PyResult<Self> {
         let launch = Launch::try_from(launch)?;
         let began = launch.origin;
         let origin = origin.and_then(|origin| origin.0.lock().expect("no holder panics").take());
-        Ok(Self::over(warden_engine::Engine::start(launch, origin, Bell::adopt(bell))?, began))
+        Ok(Self::over(warden_engine::Engine::start(launch, origin, Waker::adopt(waker))?, began))
     }
 
     fn events<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyTuple>>> {

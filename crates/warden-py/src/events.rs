@@ -70,7 +70,7 @@ pub fn to_python(py: Python<'_>, event: Event) -> PyResult<Bound<'_, PyTuple>> {
         Event::Estimate { seconds_left } => named!("estimate", seconds_left),
         Event::Dumped => named!("dumped"),
         Event::Inspected { worker, processes, stacks } => {
-            let row = |p: warden_process::Gauge| {
+            let row = |p: warden_process::ProcessUsage| {
                 (p.pid, p.parent, p.command, p.cpu_seconds, p.resident_bytes)
             };
             named!("inspected", worker, processes.into_iter().map(row).collect::<Vec<_>>(), stacks)

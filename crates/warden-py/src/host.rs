@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use warden_host::Child;
-use warden_process::{Channel, Exit, Nursery};
+use warden_process::{Channel, Exit, Spawner};
 
 use crate::arguments::ProgramArgument;
 
@@ -27,10 +27,10 @@ pub fn run_hosted(
     root_keeper: ProgramArgument,
     program: ProgramArgument,
 ) -> PyResult<(i32, String)> {
-    let nursery = Nursery::spawn(&root_keeper.into())?;
+    let spawner = Spawner::spawn(&root_keeper.into())?;
     let ((output, outputs), (exit, exits)) = (mpsc::channel(), mpsc::channel());
     let keep = move |bytes: &[u8]| drop(output.send(bytes.to_vec()));
-    let started = nursery.start(Some(&program.into()))?;
+    let started = spawner.start(Some(&program.into()))?;
     let child = Child::watch(started, keep, move |how| drop(exit.send(how)))?;
     while !child.exits_within(SIGNAL_CHECK) {
         if py.check_signals().is_err() {

@@ -39,7 +39,7 @@ pub use unix::*;
 mod unix {
     use pyo3::prelude::*;
     use pyo3::{IntoPyObjectExt, ffi};
-    use warden_process::{Fork, Nursery};
+    use warden_process::{Fork, Spawner};
 
     use crate::engine::Origin;
     use crate::link::Link;
@@ -58,17 +58,17 @@ mod unix {
     #[pyfunction]
     pub fn fork_origin(py: Python) -> PyResult<Py<PyAny>> {
         before_fork(py);
-        let nursery = match Nursery::fork() {
+        let spawner = match Spawner::fork() {
             Ok(Fork::Worker(channel)) => {
                 after_fork_in_child(py);
                 return Link::over(channel).into_py_any(py);
             }
-            Ok(Fork::Controller(nursery)) => Ok(nursery),
+            Ok(Fork::Controller(spawner)) => Ok(spawner),
             Err(error) => Err(error),
         };
         // SAFETY: the GIL is held, by the thread that called `before_fork`.
         unsafe { ffi::PyOS_AfterFork_Parent() };
-        Origin(Some(nursery?).into()).into_py_any(py)
+        Origin(Some(spawner?).into()).into_py_any(py)
     }
 
     #[pyfunction]
@@ -86,12 +86,12 @@ mod unix {
     }
 
     #[pyfunction]
-    pub fn nudge_signals() -> (i32, i32) {
-        warden_process::nudge_signals()
+    pub fn worker_signals() -> (i32, i32) {
+        warden_process::worker_signals()
     }
 
     #[pyfunction]
-    pub fn out_of_the_way(fd: i32) -> PyResult<i32> {
-        Ok(warden_process::out_of_the_way(fd)?)
+    pub fn move_to_high_fd(fd: i32) -> PyResult<i32> {
+        Ok(warden_process::move_to_high_fd(fd)?)
     }
 }

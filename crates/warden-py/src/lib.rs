@@ -36,7 +36,7 @@ mod _native {
     #[cfg(unix)]
     #[pymodule_export]
     use super::interpreter::{
-        fork_origin, keep_root, nudge_signals, out_of_the_way, serve_as_zygote,
+        fork_origin, keep_root, move_to_high_fd, serve_as_zygote, worker_signals,
     };
     #[pymodule_export]
     use super::link::Link;

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use warden_core::entry::PhaseResult;
 use warden_core::fingerprint::{Fingerprint, Obstacle};
 use warden_engine::{AfterCollection, Claim, HoldMessage, Link as Inner, Message, Need, Phase};
-use warden_process::{Birth, Channel};
+use warden_process::{Channel, StartTime};
 
 use crate::arguments::{self, SuiteArgument, duration};
 use crate::heap::HeapWalk;
@@ -18,7 +18,7 @@ use crate::interpreter::exit_at_once;
 const CUT_OFF: i32 = 74;
 
 #[pyclass(frozen)]
-pub struct Moment(Birth);
+pub struct Moment(StartTime);
 
 #[pyclass(frozen)]
 pub struct Link {

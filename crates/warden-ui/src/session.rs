@@ -16,7 +16,7 @@ use serde::Serialize;
 use serde_json::json;
 use tempfile::TempDir;
 use warden_host::{Child, write_line};
-use warden_process::{Exit, Nursery};
+use warden_process::{Exit, Spawner};
 
 use crate::HostSettings;
 use crate::board::Stage;
@@ -89,7 +89,7 @@ pub struct Session {
     is_ending: bool,
     exit_code: i32,
     // Dropped last: this waits until every process is gone.
-    root: Nursery,
+    root: Spawner,
     folder: TempDir,
 }
 
@@ -104,7 +104,7 @@ impl Session {
         key: String,
         address: Option<String>,
     ) -> io::Result<Self> {
-        let root = Nursery::spawn(&settings.root_keeper)?;
+        let root = Spawner::spawn(&settings.root_keeper)?;
         let folder = tempfile::Builder::new().prefix("pytest-warden-").tempdir()?;
         root.remove_at_end(folder.path())?;
         for program in settings.zygote.iter_mut().chain([&mut settings.run]) {
@@ -265,7 +265,7 @@ impl Session {
             .open(self.written())?;
         self.shared.change(|board| board.begin(selection.is_whole_suite()));
 
-        let forked = zygote.as_ref().and_then(|zygote| zygote.nursery.start(None).ok());
+        let forked = zygote.as_ref().and_then(|zygote| zygote.spawner.start(None).ok());
         zygote = zygote.filter(|_| forked.is_some());
         let started = forked.map_or_else(|| self.root.start(Some(&self.settings.run)), Ok)?;
         let errors = Arc::<Mutex<Vec<u8>>>::default();

@@ -13,7 +13,7 @@ use std::{fs, thread};
 
 use serde::Deserialize;
 use serde_json::json;
-use warden_process::{ChannelWriter, Nursery, Program, Started, Tree};
+use warden_process::{ChannelWriter, Program, Spawned, Spawner, Tree};
 
 use crate::host::Shared;
 use crate::news::Learnt;
@@ -30,7 +30,7 @@ pub enum Answer {
 }
 
 pub struct Zygote {
-    pub nursery: Nursery,
+    pub spawner: Spawner,
     pub learnt: Learnt,
     stamps: Vec<(PathBuf, u64)>,
     _tree: Tree,
@@ -101,7 +101,7 @@ impl Warmth {
         }
     }
 
-    pub fn learn(&mut self, learnt: Learnt, root: &Nursery) -> io::Result<()> {
+    pub fn learn(&mut self, learnt: Learnt, root: &Spawner) -> io::Result<()> {
         let known = self.learnt.as_ref().map(|known| known.modules.iter().collect::<BTreeSet<_>>());
         if known.is_some_and(|known| learnt.modules.iter().all(|module| known.contains(module))) {
             return Ok(());
@@ -110,11 +110,11 @@ impl Warmth {
         self.start(root)
     }
 
-    fn start(&mut self, root: &Nursery) -> io::Result<()> {
+    fn start(&mut self, root: &Spawner) -> io::Result<()> {
         let (Some(program), Some(learnt)) = (&self.program, &self.learnt) else { return Ok(()) };
         let barred: BTreeSet<_> = learnt.barred.union(&self.unsafe_packages).collect();
         fs::write(&self.list, json!({"modules": learnt.modules, "barred": barred}).to_string())?;
-        let Started { tree, writer, stdout, .. } = root.start(Some(program))?;
+        let Spawned { tree, writer, stdout, .. } = root.start(Some(program))?;
         self.loading = Some((tree, writer));
         self.started += 1;
         let (number, shared) = (self.started, Arc::clone(&self.shared));
@@ -126,15 +126,15 @@ impl Warmth {
         Ok(())
     }
 
-    pub fn hear(&mut self, number: u64, answer: Option<Answer>, root: &Nursery) -> io::Result<()> {
+    pub fn hear(&mut self, number: u64, answer: Option<Answer>, root: &Spawner) -> io::Result<()> {
         let loading = self.loading.take_if(|_| number == self.started);
         let Some(((tree, writer), learnt)) = loading.zip(self.learnt.clone()) else {
             return Ok(());
         };
         match answer {
             Some(Answer::Ready(stamps)) => {
-                let nursery = Nursery::from_template(writer)?;
-                self.ready = Some(Rc::new(Zygote { nursery, learnt, stamps, _tree: tree }));
+                let spawner = Spawner::from_template(writer)?;
+                self.ready = Some(Rc::new(Zygote { spawner, learnt, stamps, _tree: tree }));
             }
             Some(Answer::Unsafe(package)) if self.unsafe_packages.insert(package.clone()) => {
                 self.start(root)?;

@@ -19,7 +19,7 @@ def _create(link: _native.Link, kind: str, flags: int = 0) -> int:
     path = run_folder.worker_file(link.folder, link.number, kind)
     flags |= os.O_RDWR | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
     fd = os.open(path, flags, 0o600)
-    return fd if sys.platform == "win32" else _native.out_of_the_way(fd)
+    return fd if sys.platform == "win32" else _native.move_to_high_fd(fd)
 
 
 def _identity(fd: int) -> tuple[int, int]:
@@ -61,7 +61,7 @@ class Stacks:
         """Called again after pytest's own faulthandler plugin has had its say."""
         faulthandler.enable(self._fd, all_threads=True)
         if sys.platform != "win32":
-            faulthandler.register(_native.nudge_signals()[0], self._fd, all_threads=True)
+            faulthandler.register(_native.worker_signals()[0], self._fd, all_threads=True)
 
     def write(self, text: str) -> None:
         self._file.append(text.encode("ascii", "backslashreplace"))

@@ -38,7 +38,7 @@ class Interrupts:
         self._stacks = stacks
         self._handled: tuple[bool, bool] | None = None
         windows = sys.platform == "win32"
-        signal.signal(signal.SIGINT if windows else _native.nudge_signals()[1], self._handle)
+        signal.signal(signal.SIGINT if windows else _native.worker_signals()[1], self._handle)
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         __tracebackhide__ = True

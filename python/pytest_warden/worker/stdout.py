@@ -31,7 +31,7 @@ class Stdout:
         with contextlib.suppress(OSError):
             if self._shown is None:
                 shown = self._dup(capture.uncaptured(self._config, 1))
-                self._shown = shown if sys.platform == "win32" else _native.out_of_the_way(shown)
+                self._shown = shown if sys.platform == "win32" else _native.move_to_high_fd(shown)
                 self._redirect(self._open(*self._null))
 
     def show(self) -> None:

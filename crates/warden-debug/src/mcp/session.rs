@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use warden_host::{Child, Door, Guest, write_line};
-use warden_process::{Exit, Nursery, Program};
+use warden_process::{Exit, Program, Spawner};
 
 /// Of pytest's output, this much of the end is kept.
 const KEPT_OUTPUT: usize = 64 << 10;
@@ -72,7 +72,7 @@ pub struct Session {
     asking: Mutex<()>,
     child: Child,
     _door: Door,
-    _nursery: Nursery,
+    _nursery: Spawner,
 }
 
 impl Session {
@@ -84,11 +84,11 @@ impl Session {
         mut wishes: Value,
     ) -> Result<Self, String> {
         let failed = |error: io::Error| format!("Cannot start pytest: {error}");
-        let nursery = Nursery::spawn(&launcher.root_keeper()).map_err(failed)?;
+        let spawner = Spawner::spawn(&launcher.root_keeper()).map_err(failed)?;
         let folder = tempfile::Builder::new().prefix("pytest-warden-").tempdir().map_err(failed)?;
         let mut program = launcher.pytest(test, args, folder.path())?;
         let snapshots = folder.keep();
-        nursery.remove_at_end(&snapshots).map_err(failed)?;
+        spawner.remove_at_end(&snapshots).map_err(failed)?;
 
         let shared = Arc::<Shared>::default();
         let (stops, outputs, exits) = (shared.clone(), shared.clone(), shared.clone());
@@ -101,7 +101,7 @@ impl Session {
             output.drain(..output.len().saturating_sub(KEPT_OUTPUT));
         };
         let exited = move |exit| exits.change(|state| state.exit = Some(exit));
-        let started = nursery.start(Some(&program));
+        let started = spawner.start(Some(&program));
         let child =
             started.and_then(|started| Child::watch(started, keep, exited)).map_err(failed)?;
         Ok(Self {
@@ -110,7 +110,7 @@ impl Session {
             asking: Mutex::new(()),
             child,
             _door: door,
-            _nursery: nursery,
+            _nursery: spawner,
         })
     }
 

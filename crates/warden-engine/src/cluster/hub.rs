@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use warden_core::leasing::Leasing;
 use warden_core::ledger::Ledger;
-use warden_process::{Nursery, monotonic};
+use warden_process::{Spawner, monotonic};
 
 use super::member::{Member, Seat, Standing};
 use super::wire::{Down, Frame, HEARTBEAT};
@@ -56,7 +56,7 @@ pub(crate) struct Hub {
     rebalanced: Instant,
     outbox: Arc<Outbox>,
     /// It removes the run's folder, even if the controller is killed.
-    _root: Nursery,
+    _root: Spawner,
 }
 
 impl Hub {
@@ -66,7 +66,7 @@ impl Hub {
         letters: Sender<(usize, Letter)>,
         outbox: Arc<Outbox>,
     ) -> io::Result<Self> {
-        let root = Nursery::spawn(&launch.root_keeper)?;
+        let root = Spawner::spawn(&launch.root_keeper)?;
         root.remove_at_end(&launch.home)?;
         Ok(Self {
             launch,

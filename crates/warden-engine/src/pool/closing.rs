@@ -3,7 +3,7 @@
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use warden_process::{Notice, Order};
+use warden_process::{KeeperCommand, KeeperEvent};
 
 use super::state::{Input, Pool};
 use super::worker::{Life, Worker};
@@ -27,13 +27,14 @@ impl Pool {
         for life in [Life::Gone, Life::Template] {
             for worker in self.workers.iter_mut().filter(|worker| worker.life == life) {
                 worker.survivors = None;
-                let sweep = warden_process::Sweep { spare: Vec::new(), ..worker.sweep.clone() };
+                let sweep =
+                    warden_process::ProcessFilter { spare: Vec::new(), ..worker.sweep.clone() };
                 match life {
-                    _ if !keep => worker.order(Order::Kill(sweep)),
-                    Life::Gone => worker.order(Order::Release),
+                    _ if !keep => worker.send(KeeperCommand::Kill(sweep)),
+                    Life::Gone => worker.send(KeeperCommand::Release),
                     _ => {
                         self.sources.template.as_ref().inspect(|template| template.release());
-                        worker.order(Order::Release);
+                        worker.send(KeeperCommand::Release);
                     }
                 }
             }
@@ -55,7 +56,7 @@ impl Pool {
 
     fn survey(&mut self, inputs: &Receiver<Input>) -> Vec<Leak> {
         for worker in self.workers.iter().filter(|worker| worker.life == Life::Gone) {
-            worker.order(Order::Survey(worker.sweep.clone()));
+            worker.send(KeeperCommand::Survey(worker.sweep.clone()));
         }
         self.await_keepers(inputs, |worker| worker.life == Life::Gone);
         let mut leaks = Vec::new();
@@ -82,7 +83,7 @@ impl Pool {
         while !self.workers.iter().all(&done) {
             match inputs.recv_timeout(until.saturating_duration_since(Instant::now())) {
                 Ok(Input::News(index, news)) => match news {
-                    News::Notice(Notice::Cleared(list)) => {
+                    News::KeeperEvent(KeeperEvent::Cleared(list)) => {
                         self.workers[index].survivors = Some(list);
                     }
                     News::KeeperGone => self.workers[index].tree = None,

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use warden_process::Order;
+use warden_process::KeeperCommand;
 
 use super::state::{Error, Pool};
 use super::supervise::ANSWER_TIME;
@@ -71,7 +71,7 @@ impl Pool {
                     self.condemn(index, Some(epoch), Cause::Timeout(limit));
                 }
                 Some(Timer::Repeat) => {
-                    worker.order(Order::Interrupt(worker.sweep.clone()));
+                    worker.send(KeeperCommand::Interrupt(worker.sweep.clone()));
                     worker.timer = Some((now + ANSWER_TIME, Timer::Answer));
                 }
                 Some(Timer::Answer | Timer::Grace) => self.kill(index, Cause::Interrupted),
@@ -91,7 +91,7 @@ impl Pool {
     pub(super) fn dump(&mut self) {
         for worker in self.alive().map(|index| &self.workers[index]) {
             if worker.running.is_some() && worker.fault.is_none() {
-                worker.order(Order::Dump);
+                worker.send(KeeperCommand::Dump);
             }
         }
         self.dumped_at = Some(self.clock.now() + DUMP_TIME);

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use warden_core::entry::IdleCause;
-use warden_process::Order;
+use warden_process::KeeperCommand;
 
 use super::state::Pool;
 use super::worker::{Life, Timer, Worker};
@@ -120,7 +120,7 @@ impl Pool {
             }
             HoldCommand::InterruptBorrower => {
                 if let Some(worker) = self.holds.borrowers.front().map(|&at| &self.workers[at]) {
-                    worker.order(Order::Interrupt(worker.sweep.clone()));
+                    worker.send(KeeperCommand::Interrupt(worker.sweep.clone()));
                 }
             }
             HoldCommand::NoMore => self.forbid_holds(),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use warden_core::entry::{Attempt, Cut, Entry, IdleCause, Mark, PhaseResult, Usage};
 use warden_core::{Slot, TestIndex};
-use warden_process::{Reading, monotonic};
+use warden_process::{TreeUsage, monotonic};
 
 use super::state::Pool;
 use crate::Event;
@@ -14,7 +14,7 @@ use crate::Event;
 pub(super) struct Tally {
     attempt: Option<Attempt>,
     has_ended: bool,
-    reading: Reading,
+    reading: TreeUsage,
 }
 
 impl Tally {
@@ -37,7 +37,7 @@ impl Tally {
         }
     }
 
-    pub fn read(&mut self, now: Reading) {
+    pub fn read(&mut self, now: TreeUsage) {
         let before = std::mem::replace(&mut self.reading, now);
         // A process that is orphaned takes its time with it, so the totals can fall.
         self.attempt.as_mut().map(|attempt| {

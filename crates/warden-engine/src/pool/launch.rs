@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use warden_core::Slot;
 use warden_core::entry::IdleCause;
-use warden_process::{Console, Nursery, Started, Sweep};
+use warden_process::{Console, ProcessFilter, Spawned, Spawner};
 
 use super::dispatch::Dispatch;
 use super::journal::Tally;
@@ -27,10 +27,10 @@ pub(super) enum Source {
 
 pub(super) struct Sources {
     pub launch: Launch,
-    pub template: Option<Nursery>,
-    pub root: Nursery,
+    pub template: Option<Spawner>,
+    pub root: Spawner,
     /// Roots that were killed. Dropping one would end the workers that it started.
-    lost_roots: Vec<Nursery>,
+    lost_roots: Vec<Spawner>,
     root_is_origin: bool,
     console: Console,
     pub cpus: usize,
@@ -38,9 +38,9 @@ pub(super) struct Sources {
 }
 
 impl Sources {
-    pub fn new(launch: Launch, origin: Option<Nursery>) -> io::Result<Self> {
+    pub fn new(launch: Launch, origin: Option<Spawner>) -> io::Result<Self> {
         let root_is_origin = origin.is_some();
-        let root = origin.map_or_else(|| Nursery::spawn(&launch.root_keeper), Ok)?;
+        let root = origin.map_or_else(|| Spawner::spawn(&launch.root_keeper), Ok)?;
         root.remove_at_end(&launch.home)?;
         let console = if launch.is_single { Console::current() } else { Console::default() };
         Ok(Self {
@@ -55,7 +55,7 @@ impl Sources {
         })
     }
 
-    fn start(&mut self) -> io::Result<(Source, Started)> {
+    fn start(&mut self) -> io::Result<(Source, Spawned)> {
         let console = &self.console;
         if let Some(Ok(started)) = self.template.as_ref().map(|t| t.start_on(console, None)) {
             return Ok((Source::Template, started));
@@ -69,7 +69,7 @@ impl Sources {
         if let Ok(started) = self.root.start_on(console, program) {
             return Ok((source, started));
         }
-        let fresh = Nursery::spawn(&self.launch.root_keeper)?;
+        let fresh = Spawner::spawn(&self.launch.root_keeper)?;
         self.lost_roots.push(std::mem::replace(&mut self.root, fresh));
         self.root_is_origin = false;
         self.root.remove_at_end(&self.launch.home)?;
@@ -138,7 +138,7 @@ impl Pool {
         worker.reply(&Reply::Serve { reseed });
         worker.life = Life::Template;
         worker.timer = None;
-        self.sources.template = worker.writer.take().map(Nursery::from_template).transpose()?;
+        self.sources.template = worker.writer.take().map(Spawner::from_template).transpose()?;
         let (slot, number, name) = (worker.slot, worker.number, worker.name);
         self.launch(slot, number, name)?;
         self.configured(number);
@@ -206,7 +206,7 @@ impl Pool {
             fault: None,
             reason: String::new(),
             was_lost_in_test: false,
-            sweep: Sweep::default(),
+            sweep: ProcessFilter::default(),
             survivors: None,
         };
         worker.set_clock(0, self.settings.collect_timeout, self.clock.now());

@@ -6,7 +6,7 @@ use warden_core::collection::Collection;
 use warden_core::entry::{Entry, IdleCause, SetUp};
 use warden_core::matching::compare;
 use warden_core::record::Outcome;
-use warden_process::{Birth, Exit, Notice, Order};
+use warden_process::{Exit, KeeperCommand, KeeperEvent, StartTime};
 
 use super::dispatch::Dispatch;
 use super::launch::Source;
@@ -33,18 +33,18 @@ impl Pool {
                 }
             }
             News::OutputClosed => worker.open_outputs -= 1,
-            News::Notice(Notice::Started) if worker.progress == Progress::Requested => {
+            News::KeeperEvent(KeeperEvent::Started) if worker.progress == Progress::Requested => {
                 worker.progress = Progress::Collecting;
             }
-            News::Messages(_) | News::Notice(Notice::Started) => {}
-            News::Notice(Notice::Exited(exit)) => self.exited(index, exit),
-            News::Notice(Notice::OverMemory(used)) => {
+            News::Messages(_) | News::KeeperEvent(KeeperEvent::Started) => {}
+            News::KeeperEvent(KeeperEvent::Exited(exit)) => self.exited(index, exit),
+            News::KeeperEvent(KeeperEvent::OverMemory(used)) => {
                 let limit = self.settings.max_memory.unwrap_or(0);
                 self.condemn(index, None, Cause::Memory { used, limit });
             }
-            News::Notice(Notice::Used(reading)) => worker.tally.read(reading),
-            News::Notice(Notice::Cleared(killed)) => worker.survivors = Some(killed),
-            News::Notice(Notice::Measured(processes)) => {
+            News::KeeperEvent(KeeperEvent::Used(reading)) => worker.tally.read(reading),
+            News::KeeperEvent(KeeperEvent::Cleared(killed)) => worker.survivors = Some(killed),
+            News::KeeperEvent(KeeperEvent::Measured(processes)) => {
                 let stacks = std::mem::take(&mut worker.has_dumped) && worker.fault.is_none();
                 self.events.push(Event::Inspected { worker: worker.number, processes, stacks });
             }
@@ -188,7 +188,7 @@ impl Pool {
     fn started(
         &mut self,
         index: usize,
-        birth: Birth,
+        birth: StartTime,
         at: Duration,
         payload: Vec<u8>,
     ) -> Result<(), Error> {
@@ -199,7 +199,9 @@ impl Pool {
         if worker.starts.is_empty() {
             self.slots[worker.slot].strikes = 0;
             // From here on only: the template's tree, which holds all the others, has no limit.
-            self.settings.max_memory.inspect(|&bytes| worker.order(Order::LimitMemory(bytes)));
+            self.settings
+                .max_memory
+                .inspect(|&bytes| worker.send(KeeperCommand::LimitMemory(bytes)));
         }
         worker.starts.push((birth, test));
         let name_at = Some(now + self.settings.slow_after);

@@ -10,7 +10,7 @@ use warden_core::entry::IdleCause;
 use warden_core::fixture_losses::FixtureLosses;
 use warden_core::frame::Marker;
 use warden_core::ledger::CountedTwice;
-use warden_process::{Nursery, Order};
+use warden_process::{KeeperCommand, Spawner};
 
 use super::deadlines::RunClock;
 use super::dispatch::Dispatch;
@@ -84,7 +84,7 @@ pub(crate) struct Pool {
 impl Pool {
     pub fn new(
         launch: Launch,
-        origin: Option<Nursery>,
+        origin: Option<Spawner>,
         inputs: Sender<Input>,
         outbox: Arc<Outbox>,
     ) -> io::Result<Self> {
@@ -173,11 +173,11 @@ impl Pool {
             Command::Kill => self.kill_all(),
             Command::Pause(done) => {
                 self.clock.pause(Instant::now());
-                self.order_workers(&Order::Pause);
+                self.order_workers(&KeeperCommand::Pause);
                 let _ = done.send(());
             }
             Command::Resume => {
-                self.order_workers(&Order::Resume);
+                self.order_workers(&KeeperCommand::Resume);
                 self.clock.resume(Instant::now());
             }
             Command::Dump => self.dump(),
@@ -202,9 +202,9 @@ impl Pool {
     }
 
     /// The template is left out: its tree holds the other trees' keepers.
-    fn order_workers(&self, order: &Order) {
+    fn order_workers(&self, order: &KeeperCommand) {
         for worker in self.workers.iter().filter(|worker| worker.life != Life::Template) {
-            worker.order(order.clone());
+            worker.send(order.clone());
         }
     }
 }

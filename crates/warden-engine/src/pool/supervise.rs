@@ -8,7 +8,7 @@ use std::time::Duration;
 use warden_core::Slot;
 use warden_core::entry::{Cut, IdleCause};
 use warden_core::record::Outcome;
-use warden_process::{Exit, Order};
+use warden_process::{Exit, KeeperCommand};
 
 use super::deadlines::DUMP_TIME;
 use super::launch::Source;
@@ -37,13 +37,13 @@ impl Pool {
         let Some(epoch) = worker.board.condemn(epoch) else { return };
         let phase = worker.board.phase();
         worker.start_clock(now);
-        worker.order(Order::Dump);
+        worker.send(KeeperCommand::Dump);
         worker.timer = Some(match cause {
             // Memory that is still growing cannot be given a grace period.
             Cause::Memory { .. } => (now + DUMP_TIME / 5, Timer::Grace),
             _ if phase == Phase::Collect => (now + DUMP_TIME, Timer::Grace),
             _ => {
-                worker.order(Order::Interrupt(worker.sweep.clone()));
+                worker.send(KeeperCommand::Interrupt(worker.sweep.clone()));
                 (now + REPEAT_TIME, Timer::Repeat)
             }
         });
@@ -95,7 +95,7 @@ impl Pool {
             let is_busy =
                 matches!(worker.board.phase(), Phase::Collect | Phase::Setup | Phase::Call);
             worker.timer = Some(if is_busy || held.contains(&index) {
-                worker.order(Order::Interrupt(worker.sweep.clone()));
+                worker.send(KeeperCommand::Interrupt(worker.sweep.clone()));
                 (now + REPEAT_TIME, Timer::Repeat)
             } else {
                 (now.saturating_add(self.settings.grace), Timer::Grace)
@@ -122,7 +122,7 @@ impl Pool {
         worker.life = Life::Killing;
         worker.start_clock(self.clock.now());
         worker.timer = Some((self.clock.now() + CLEAR_TIME, Timer::Drain));
-        worker.order(Order::Kill(worker.sweep.clone()));
+        worker.send(KeeperCommand::Kill(worker.sweep.clone()));
     }
 
     pub(super) fn exited(&mut self, index: usize, exit: Exit) {

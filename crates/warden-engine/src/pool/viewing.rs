@@ -1,6 +1,6 @@
 //! Answering a live view.
 
-use warden_process::Order;
+use warden_process::KeeperCommand;
 
 use super::state::Pool;
 use super::worker::{Timer, Worker};
@@ -12,12 +12,12 @@ impl Pool {
             ViewCommand::Status(to) => drop(to.send(self.status())),
             ViewCommand::Dump { worker } => {
                 if let Some(worker) = self.testing(worker) {
-                    worker.order(Order::Dump);
+                    worker.send(KeeperCommand::Dump);
                     worker.has_dumped = true;
                 }
             }
             ViewCommand::Inspect { worker } => {
-                self.testing(worker).inspect(|worker| worker.order(Order::Measure));
+                self.testing(worker).inspect(|worker| worker.send(KeeperCommand::Measure));
             }
             ViewCommand::Kill { worker, test } => {
                 let runs_it =

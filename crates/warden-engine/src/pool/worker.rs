@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use warden_core::matching::Matching;
 use warden_core::{Slot, TestIndex};
-use warden_process::{Birth, ChannelWriter, Exit, Order, Process, Sweep, Tree};
+use warden_process::{ChannelWriter, Exit, KeeperCommand, Process, ProcessFilter, StartTime, Tree};
 
 use super::holds::Hold;
 use super::journal::Tally;
@@ -98,7 +98,7 @@ pub(super) struct Worker {
     pub running: Option<Running>,
     /// The wide fixtures that it is in the middle of setting up, outermost first.
     pub set_ups: Vec<String>,
-    pub starts: Vec<(Birth, TestIndex)>,
+    pub starts: Vec<(StartTime, TestIndex)>,
     pub tally: Tally,
 
     pub epoch: u64,
@@ -113,13 +113,13 @@ pub(super) struct Worker {
     /// Why it was lost, while its test awaits the verdict.
     pub reason: String,
     pub was_lost_in_test: bool,
-    pub sweep: Sweep,
+    pub sweep: ProcessFilter,
     pub survivors: Option<Vec<Process>>,
 }
 
 impl Worker {
-    pub fn order(&self, order: Order) {
-        self.tree.as_ref().inspect(|tree| tree.order(order));
+    pub fn send(&self, order: KeeperCommand) {
+        self.tree.as_ref().inspect(|tree| tree.send(order));
     }
 
     /// A worker that cannot be reached is dead, as its keeper will say.
@@ -157,7 +157,7 @@ impl Worker {
     }
 
     /// The test that was running when a process began.
-    pub fn test_at(&self, birth: Birth) -> Option<TestIndex> {
+    pub fn test_at(&self, birth: StartTime) -> Option<TestIndex> {
         let earlier = self.starts.partition_point(|(start, _)| *start < birth);
         earlier.checked_sub(1).map(|last| self.starts[last].1)
     }

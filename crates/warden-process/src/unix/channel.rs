@@ -15,7 +15,7 @@ const HIGH: RawFd = if cfg!(target_os = "macos") { 200 } else { 900 };
 pub struct Channel(pub(super) UnixStream);
 
 impl Channel {
-    /// Opens the address that [`crate::Nursery::start`] appended to the worker's arguments.
+    /// Opens the address that [`crate::Spawner::start`] appended to the worker's arguments.
     pub fn open(address: &str) -> io::Result<Self> {
         let (channel, death_pipe) = address.split_once(',').ok_or(io::ErrorKind::InvalidInput)?;
         let [channel, death_pipe] = [channel, death_pipe].map(|number| {
@@ -48,7 +48,7 @@ pub(super) fn high_copy(fd: BorrowedFd) -> io::Result<OwnedFd> {
 }
 
 /// Moves a descriptor that the caller owns to where a test is unlikely to close or reuse it.
-pub fn out_of_the_way(fd: RawFd) -> io::Result<RawFd> {
+pub fn move_to_high_fd(fd: RawFd) -> io::Result<RawFd> {
     // SAFETY: the caller gives the descriptor up.
     high_copy(unsafe { OwnedFd::from_raw_fd(fd) }.as_fd()).map(OwnedFd::into_raw_fd)
 }

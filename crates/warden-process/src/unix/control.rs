@@ -11,14 +11,14 @@ use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, s
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Order, Program};
+use crate::{KeeperCommand, Program};
 
 /// Darwin can discard a socket in flight once its sender closes it, so the sender waits for this.
 pub const ACKNOWLEDGE_START: bool = cfg!(target_os = "macos");
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    Order(Order),
+    KeeperCommand(KeeperCommand),
     /// Comes with the new keeper's control socket, then its worker's channel, stdout, stderr and
     /// perhaps stdin. Without a program the worker is a fork.
     Start(Option<Program>),

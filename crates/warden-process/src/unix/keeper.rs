@@ -19,10 +19,10 @@ use nix::unistd::{self, ForkResult, Pid, fork};
 use super::channel::high_copy;
 use super::control::{self, ACKNOWLEDGE_START, Request};
 use super::system::{self, Watch};
-use super::{Channel, nudge_signals, usage};
+use super::{Channel, usage, worker_signals};
 use crate::lineage::Member;
 use crate::types::{KILL_LIMIT, LINGER, MEMORY_INTERVAL};
-use crate::{Exit, Notice, Order, Process, Program, Sweep};
+use crate::{Exit, KeeperCommand, KeeperEvent, Process, ProcessFilter, Program};
 
 /// Between rounds of killing. A child's exit ends the wait sooner.
 const ROUND: Duration = Duration::from_millis(5);
@@ -124,7 +124,7 @@ impl Keeper {
                 continue;
             }
             match control::receive(&self.control) {
-                Ok((Request::Order(order), _)) => self.obey(order),
+                Ok((Request::KeeperCommand(order), _)) => self.obey(order),
                 Ok((Request::Brand(brand), _)) => system::brand(brand),
                 Ok((Request::RemoveAtEnd(folder), _)) => {
                     self.folder = Some(folder);
@@ -183,32 +183,32 @@ impl Keeper {
         };
         drop((channel, death_reader));
         std::mem::forget(death_writer);
-        keeper.notify(&Notice::Started);
+        keeper.notify(&KeeperEvent::Started);
         match started {
             Ok(worker) => keeper.worker = Some(worker),
-            Err(error) => keeper.notify(&Notice::Exited(Exit::NotStarted(error.to_string()))),
+            Err(error) => keeper.notify(&KeeperEvent::Exited(Exit::NotStarted(error.to_string()))),
         }
         keeper.serve()
     }
 
-    fn obey(&mut self, order: Order) {
-        let (dump, interrupt) = nudge_signals();
+    fn obey(&mut self, order: KeeperCommand) {
+        let (dump, interrupt) = worker_signals();
         match order {
-            Order::Dump => self.nudge(dump),
-            Order::Interrupt(sweep) => {
+            KeeperCommand::Dump => self.nudge(dump),
+            KeeperCommand::Interrupt(sweep) => {
                 self.list(&sweep);
                 self.nudge(interrupt);
             }
-            Order::Pause => self.signal_all(Signal::SIGSTOP),
-            Order::Resume => self.signal_all(Signal::SIGCONT),
-            Order::LimitMemory(bytes) => self.memory_limit = Some(bytes),
-            Order::Kill(sweep) => {
+            KeeperCommand::Pause => self.signal_all(Signal::SIGSTOP),
+            KeeperCommand::Resume => self.signal_all(Signal::SIGCONT),
+            KeeperCommand::LimitMemory(bytes) => self.memory_limit = Some(bytes),
+            KeeperCommand::Kill(sweep) => {
                 self.list(&sweep);
                 self.kill(&sweep);
-                self.notify(&Notice::Used(usage::used_by(UsageWho::RUSAGE_CHILDREN)));
+                self.notify(&KeeperEvent::Used(usage::used_by(UsageWho::RUSAGE_CHILDREN)));
                 self.notify_cleared();
             }
-            Order::Survey(sweep) => {
+            KeeperCommand::Survey(sweep) => {
                 let until = Instant::now() + LINGER;
                 loop {
                     self.listed.clear();
@@ -220,15 +220,15 @@ impl Keeper {
                     self.reap();
                 }
             }
-            Order::Measure => {
+            KeeperCommand::Measure => {
                 let gauge =
                     |m: Member| Some(m.gauge(system::command(m.pid)?, system::used(m.pid)?));
                 let mut members = self.watch.members();
                 members.sort_by_key(|member| member.birth);
                 let gauges = members.into_iter().filter_map(gauge).collect();
-                self.notify(&Notice::Measured(gauges));
+                self.notify(&KeeperEvent::Measured(gauges));
             }
-            Order::Release => {
+            KeeperCommand::Release => {
                 self.worker.map(|worker| kill(worker, Signal::SIGKILL));
                 self.leave();
             }
@@ -251,13 +251,13 @@ impl Keeper {
         }
     }
 
-    fn list(&mut self, sweep: &Sweep) {
+    fn list(&mut self, sweep: &ProcessFilter) {
         let mut members = self.watch.members();
         members.retain(|member| Some(member.pid) != self.worker.map(|w| w.as_raw() as u32));
         sweep.list(&members, system::command, &mut self.listed);
     }
 
-    fn kill(&mut self, sweep: &Sweep) {
+    fn kill(&mut self, sweep: &ProcessFilter) {
         let spared =
             if sweep.spare.is_empty() { vec![] } else { sweep.spared(&self.watch.members()) };
         let until = Instant::now() + KILL_LIMIT;
@@ -274,7 +274,7 @@ impl Keeper {
         let Some(limit) = self.memory_limit else { return };
         if let Some(bytes) = system::memory_over(&self.watch.members(), limit) {
             self.memory_limit = None;
-            self.notify(&Notice::OverMemory(bytes));
+            self.notify(&KeeperEvent::OverMemory(bytes));
         }
     }
 
@@ -301,7 +301,7 @@ impl Keeper {
 
     fn worker_ended(&mut self, status: i32) {
         self.worker = None;
-        self.notify(&Notice::Exited(if libc::WIFSIGNALED(status) {
+        self.notify(&KeeperEvent::Exited(if libc::WIFSIGNALED(status) {
             let number = libc::WTERMSIG(status);
             Exit::Signal(match Signal::try_from(number) {
                 Ok(name) => format!("signal {number} ({name})"),
@@ -314,16 +314,16 @@ impl Keeper {
 
     fn notify_cleared(&mut self) {
         let listed = std::mem::take(&mut self.listed);
-        self.notify(&Notice::Cleared(listed));
+        self.notify(&KeeperEvent::Cleared(listed));
     }
 
     /// If the engine is gone, the next read says so.
-    fn notify(&self, notice: &Notice) {
+    fn notify(&self, notice: &KeeperEvent) {
         let _ = control::send(&self.control, notice, &[]);
     }
 
     fn end(&mut self) -> ! {
-        self.kill(&Sweep::default());
+        self.kill(&ProcessFilter::default());
         self.leave()
     }
 

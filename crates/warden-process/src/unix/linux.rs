@@ -16,15 +16,15 @@ use procfs::process::{LimitValue, Process, all_processes};
 
 use super::channel::high_copy;
 use crate::lineage::Member;
-use crate::{Birth, Reading};
+use crate::{StartTime, TreeUsage};
 
 /// The signals that ask a worker to dump its stacks and to stop its test. Tests rarely use these.
-pub fn nudge_signals() -> (i32, i32) {
+pub fn worker_signals() -> (i32, i32) {
     (libc::SIGRTMIN() + 17, libc::SIGRTMIN() + 18)
 }
 
 /// Start times have a grain of 10 ms, in which many tests run. The latest pid tells them apart.
-pub struct BirthClock {
+pub struct StartTimeClock {
     loadavg: Option<File>,
     tick_nanos: u64,
 }
@@ -40,20 +40,20 @@ fn read_word<T: std::str::FromStr>(file: Option<&File>, position: usize) -> Opti
     str::from_utf8(&text[..length]).ok()?.split_ascii_whitespace().nth(position)?.parse().ok()
 }
 
-impl Default for BirthClock {
+impl Default for StartTimeClock {
     fn default() -> Self {
         let tick_nanos = 1_000_000_000 / procfs::ticks_per_second();
         Self { loadavg: keep_open("/proc/loadavg"), tick_nanos }
     }
 }
 
-impl BirthClock {
-    pub fn now(&self) -> Birth {
+impl StartTimeClock {
+    pub fn now(&self) -> StartTime {
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: the call fills in `time`.
         unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &raw mut time) };
         let ticks = (time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64) / self.tick_nanos;
-        Birth(ticks, read_word(self.loadavg.as_ref(), 4).unwrap_or(0))
+        StartTime(ticks, read_word(self.loadavg.as_ref(), 4).unwrap_or(0))
     }
 }
 
@@ -70,7 +70,7 @@ impl Default for Gauges {
 }
 
 impl Gauges {
-    pub fn complete(&mut self, reading: &mut Reading) {
+    pub fn complete(&mut self, reading: &mut TreeUsage) {
         if std::mem::replace(&mut self.peak_bytes, reading.peak_bytes) != reading.peak_bytes {
             // This starts the peak afresh.
             let _ = std::fs::write("/proc/self/clear_refs", "5");
@@ -176,7 +176,7 @@ fn children(pid: u32) -> Vec<u32> {
 fn member(pid: u32) -> Option<Member> {
     let stat = Process::new(pid as i32).ok()?.stat().ok()?;
     let alive = stat.state != 'Z' || stat.num_threads > 1;
-    alive.then_some(Member { pid, parent: stat.ppid as u32, birth: Birth(stat.starttime, pid) })
+    alive.then_some(Member { pid, parent: stat.ppid as u32, birth: StartTime(stat.starttime, pid) })
 }
 
 pub(super) fn command(pid: u32) -> Option<String> {
@@ -258,7 +258,7 @@ pub(super) fn unblock(worker: Pid, signal: i32) -> Option<i32> {
                 if !libc::WIFSTOPPED(status) {
                     return Some(status);
                 }
-                let (dump, interrupt) = nudge_signals();
+                let (dump, interrupt) = worker_signals();
                 let mask = blocked & !(1 << (dump - 1)) & !(1 << (interrupt - 1));
                 libc::ptrace(libc::PTRACE_SETSIGMASK, pid, size_of::<u64>(), &raw const mask);
                 let _ = ptrace::detach(worker, None);

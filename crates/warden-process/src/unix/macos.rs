@@ -13,22 +13,22 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getsid};
 
 use crate::lineage::Member;
-use crate::{Birth, Reading};
+use crate::{StartTime, TreeUsage};
 
 const NOW: Option<libc::timespec> = Some(libc::timespec { tv_sec: 0, tv_nsec: 0 });
 
 /// The signals that ask a worker to dump its stacks and to stop its test. Tests rarely use these.
-pub fn nudge_signals() -> (i32, i32) {
+pub fn worker_signals() -> (i32, i32) {
     (libc::SIGINFO, libc::SIGEMT)
 }
 
 #[derive(Default)]
-pub struct BirthClock {}
+pub struct StartTimeClock {}
 
-impl BirthClock {
-    pub fn now(&self) -> Birth {
+impl StartTimeClock {
+    pub fn now(&self) -> StartTime {
         let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        Birth(since_epoch.as_micros() as u64, 0)
+        StartTime(since_epoch.as_micros() as u64, 0)
     }
 }
 
@@ -38,7 +38,7 @@ pub(super) struct Gauges {}
 
 impl Gauges {
     #[expect(clippy::unused_self, reason = "the interface is shared with Linux")]
-    pub fn complete(&mut self, _reading: &mut Reading) {}
+    pub fn complete(&mut self, _reading: &mut TreeUsage) {}
 }
 
 pub(super) struct Watch {
@@ -152,7 +152,7 @@ unsafe fn info<T>(pid: u32, flavor: i32) -> Option<T> {
 fn member(pid: u32) -> Option<Member> {
     // SAFETY: the structure belongs to the flavor.
     let info = unsafe { info::<libc::proc_bsdinfo>(pid, libc::PROC_PIDTBSDINFO) }?;
-    let birth = Birth(info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec, pid);
+    let birth = StartTime(info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec, pid);
     (info.pbi_status != libc::SZOMB).then_some(Member { pid, parent: info.pbi_ppid, birth })
 }
 

@@ -8,16 +8,16 @@ mod keeper;
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
-mod nursery;
+mod spawner;
 mod usage;
 
-pub use channel::{Channel, ChannelReader, ChannelWriter, out_of_the_way};
+pub use channel::{Channel, ChannelReader, ChannelWriter, move_to_high_fd};
 pub use console::Console;
 pub use keeper::{keep_root, serve_as_template};
 #[cfg(target_os = "linux")]
 use linux as system;
 #[cfg(target_os = "macos")]
 use macos as system;
-pub use nursery::{Fork, Notices, Nursery, Tree};
-pub use system::{BirthClock, nudge_signals};
-pub use usage::{Meter, monotonic};
+pub use spawner::{Fork, KeeperEvents, Spawner, Tree};
+pub use system::{StartTimeClock, worker_signals};
+pub use usage::{UsageMeter, monotonic};

@@ -7,7 +7,7 @@ use nix::sys::time::TimeValLike;
 use nix::time::{ClockId, clock_gettime};
 
 use super::system::Gauges;
-use crate::Reading;
+use crate::TreeUsage;
 
 /// macOS counts memory in bytes here, and Linux in kibibytes.
 const MEMORY_UNIT: u64 = if cfg!(target_os = "macos") { 1 } else { 1024 };
@@ -17,19 +17,19 @@ pub fn monotonic() -> Duration {
     clock_gettime(ClockId::CLOCK_MONOTONIC).expect("every system has this clock").into()
 }
 
-pub(super) fn used_by(who: UsageWho) -> Reading {
+pub(super) fn used_by(who: UsageWho) -> TreeUsage {
     let usage = getrusage(who).expect("the argument is valid");
     let microseconds = (usage.user_time() + usage.system_time()).num_microseconds();
     let peak_bytes = usage.max_rss() as u64 * MEMORY_UNIT;
-    Reading { cpu_seconds: microseconds as f64 / 1e6, starved_seconds: 0.0, peak_bytes }
+    TreeUsage { cpu_seconds: microseconds as f64 / 1e6, starved_seconds: 0.0, peak_bytes }
 }
 
 /// Measures this process and its descendants.
 #[derive(Default)]
-pub struct Meter(Gauges);
+pub struct UsageMeter(Gauges);
 
-impl Meter {
-    pub fn read(&mut self) -> Reading {
+impl UsageMeter {
+    pub fn read(&mut self) -> TreeUsage {
         let mut reading = used_by(UsageWho::RUSAGE_SELF);
         reading.cpu_seconds += used_by(UsageWho::RUSAGE_CHILDREN).cpu_seconds;
         self.0.complete(&mut reading);

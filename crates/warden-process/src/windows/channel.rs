@@ -30,7 +30,7 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// Opens the address that [`crate::Nursery::start`] appended to the worker's arguments.
+    /// Opens the address that [`crate::Spawner::start`] appended to the worker's arguments.
     pub fn open(address: &str) -> io::Result<Self> {
         let mut numbers = address.split(',');
         let mut next = || -> io::Result<OwnedHandle> {

@@ -23,7 +23,7 @@ use windows_sys::Win32::System::Threading::{
 };
 
 use super::{check, usage};
-use crate::Birth;
+use crate::StartTime;
 use crate::lineage::Member;
 
 /// More processes than this in one tree are still killed, but not listed.
@@ -31,14 +31,14 @@ const MAX_LISTED: usize = 4096;
 const KILLED: u32 = 1;
 
 #[derive(Default)]
-pub struct BirthClock {}
+pub struct StartTimeClock {}
 
-impl BirthClock {
-    pub fn now(&self) -> Birth {
+impl StartTimeClock {
+    pub fn now(&self) -> StartTime {
         let mut now = FILETIME::default();
         // SAFETY: the call fills in `now`.
         unsafe { GetSystemTimePreciseAsFileTime(&raw mut now) };
-        Birth(ticks(now), 0)
+        StartTime(ticks(now), 0)
     }
 }
 
@@ -113,7 +113,7 @@ impl Job {
             let (to, size) = ((&raw mut basic).cast(), size_of_val(&basic) as u32);
             NtQueryInformationProcess(raw, ProcessBasicInformation, to, size, null_mut());
             let parent = basic.InheritedFromUniqueProcessId as u32;
-            let member = Member { pid, parent, birth: Birth(ticks(times[0]), pid) };
+            let member = Member { pid, parent, birth: StartTime(ticks(times[0]), pid) };
             let cpu_seconds = (ticks(times[2]) + ticks(times[3])) as f64 / 1e7;
             Some(Held { member, cpu_seconds, handle }).filter(|held| !held.ends_within(0))
         }

@@ -3,15 +3,15 @@
 mod channel;
 mod console;
 mod job;
-mod nursery;
 mod spawn;
+mod spawner;
 mod usage;
 
 pub use channel::{Channel, ChannelReader, ChannelWriter};
 pub use console::Console;
-pub use job::BirthClock;
-pub use nursery::{Notices, Nursery, Tree};
-pub use usage::{Meter, monotonic};
+pub use job::StartTimeClock;
+pub use spawner::{KeeperEvents, Spawner, Tree};
+pub use usage::{UsageMeter, monotonic};
 
 fn check(succeeded: windows_sys::core::BOOL) -> std::io::Result<()> {
     if succeeded == 0 { Err(std::io::Error::last_os_error()) } else { Ok(()) }

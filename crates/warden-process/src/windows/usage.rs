@@ -12,7 +12,7 @@ use windows_sys::Win32::System::Performance::{QueryPerformanceCounter, QueryPerf
 use windows_sys::Win32::System::ProcessStatus::{GetProcessMemoryInfo, PROCESS_MEMORY_COUNTERS};
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
-use crate::Reading;
+use crate::TreeUsage;
 
 /// The same in every process of this machine.
 pub fn monotonic() -> Duration {
@@ -26,16 +26,16 @@ pub fn monotonic() -> Duration {
 }
 
 /// A null handle means the job that this process is in.
-pub(super) fn used_by(job: HANDLE) -> Reading {
+pub(super) fn used_by(job: HANDLE) -> TreeUsage {
     let mut used = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
     let (to, size) = ((&raw mut used).cast(), size_of_val(&used) as u32);
     // SAFETY: the structure belongs to the class.
     unsafe {
         QueryInformationJobObject(job, JobObjectBasicAccountingInformation, to, size, null_mut());
     }
-    Reading {
+    TreeUsage {
         cpu_seconds: (used.TotalUserTime + used.TotalKernelTime) as f64 / 1e7,
-        ..Reading::default()
+        ..TreeUsage::default()
     }
 }
 
@@ -49,12 +49,12 @@ pub(super) fn memory(process: HANDLE) -> PROCESS_MEMORY_COUNTERS {
 
 /// Measures this process and its descendants.
 #[derive(Default)]
-pub struct Meter {}
+pub struct UsageMeter {}
 
-impl Meter {
-    pub fn read(&mut self) -> Reading {
+impl UsageMeter {
+    pub fn read(&mut self) -> TreeUsage {
         // SAFETY: the call only returns a constant.
         let peak_bytes = memory(unsafe { GetCurrentProcess() }).PeakWorkingSetSize as u64;
-        Reading { peak_bytes, ..used_by(null_mut()) }
+        TreeUsage { peak_bytes, ..used_by(null_mut()) }
     }
 }

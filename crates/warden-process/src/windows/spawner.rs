@@ -16,15 +16,18 @@ use super::spawn::spawn;
 use super::{Console, usage};
 use crate::lineage::Member;
 use crate::types::{KILL_LIMIT, LINGER, MEMORY_INTERVAL};
-use crate::{Birth, ChannelWriter, Exit, Notice, Order, Process, Program, Started, Sweep};
+use crate::{
+    ChannelWriter, Exit, KeeperCommand, KeeperEvent, Process, ProcessFilter, Program, Spawned,
+    StartTime,
+};
 
 const ROUND_MILLIS: u32 = 20;
 
-pub type Notices = mpsc::IntoIter<Notice>;
+pub type KeeperEvents = mpsc::IntoIter<KeeperEvent>;
 
-pub struct Nursery {}
+pub struct Spawner {}
 
-impl Nursery {
+impl Spawner {
     /// The system ends a job when the controller dies, so there is no root keeper to run.
     pub fn spawn(_helper: &Program) -> io::Result<Self> {
         Ok(Self {})
@@ -39,11 +42,11 @@ impl Nursery {
         Ok(())
     }
 
-    pub fn start(&self, program: Option<&Program>) -> io::Result<Started> {
+    pub fn start(&self, program: Option<&Program>) -> io::Result<Spawned> {
         self.start_on(&Console::default(), program)
     }
 
-    pub fn start_on(&self, console: &Console, program: Option<&Program>) -> io::Result<Started> {
+    pub fn start_on(&self, console: &Console, program: Option<&Program>) -> io::Result<Spawned> {
         let program = program.ok_or(io::ErrorKind::Unsupported)?;
         let null = File::open("NUL")?;
         let (stdout, their_stdout) = io::pipe()?;
@@ -64,23 +67,23 @@ impl Nursery {
 
         let (notify, notices) = mpsc::channel();
         let (tree, orders) = mpsc::channel();
-        let _ = notify.send(Notice::Started);
+        let _ = notify.send(KeeperEvent::Started);
         let exits = notify.clone();
-        thread::Builder::new().spawn(move || exits.send(Notice::Exited(wait_for(&worker))))?;
+        thread::Builder::new().spawn(move || exits.send(KeeperEvent::Exited(wait_for(&worker))))?;
         let keeper = Keeper { job, nudges, notify, memory_limit: None, listed: Vec::new() };
         thread::Builder::new().spawn(move || keeper.serve(&orders))?;
         let notices = notices.into_iter();
-        Ok(Started { tree: Tree(tree), notices, reader, writer, stdout, stderr })
+        Ok(Spawned { tree: Tree(tree), notices, reader, writer, stdout, stderr })
     }
 
     pub fn release(&self) {}
 }
 
 /// Dropping it ends the tree.
-pub struct Tree(Sender<Order>);
+pub struct Tree(Sender<KeeperCommand>);
 
 impl Tree {
-    pub fn order(&self, order: Order) {
+    pub fn send(&self, order: KeeperCommand) {
         let _ = self.0.send(order);
     }
 }
@@ -102,46 +105,46 @@ fn members(processes: &[Held]) -> Vec<Member> {
 struct Keeper {
     job: Job,
     nudges: PipeWriter,
-    notify: Sender<Notice>,
+    notify: Sender<KeeperEvent>,
     memory_limit: Option<u64>,
     listed: Vec<Process>,
 }
 
 impl Keeper {
-    fn serve(mut self, orders: &Receiver<Order>) {
+    fn serve(mut self, orders: &Receiver<KeeperCommand>) {
         loop {
             let patience = self.memory_limit.map_or(Duration::MAX, |_| MEMORY_INTERVAL);
             match orders.recv_timeout(patience) {
-                Ok(Order::Dump) => self.nudge(DUMP),
-                Ok(Order::Interrupt(sweep)) => {
+                Ok(KeeperCommand::Dump) => self.nudge(DUMP),
+                Ok(KeeperCommand::Interrupt(sweep)) => {
                     self.list(&sweep);
                     self.nudge(INTERRUPT);
                 }
                 // A console has no Ctrl-Z.
-                Ok(Order::Pause | Order::Resume) => {}
-                Ok(Order::LimitMemory(bytes)) => self.memory_limit = Some(bytes),
-                Ok(Order::Kill(sweep)) => {
+                Ok(KeeperCommand::Pause | KeeperCommand::Resume) => {}
+                Ok(KeeperCommand::LimitMemory(bytes)) => self.memory_limit = Some(bytes),
+                Ok(KeeperCommand::Kill(sweep)) => {
                     self.list(&sweep);
                     self.kill(&sweep);
                     let used = usage::used_by(self.job.0.as_raw_handle());
-                    let _ = self.notify.send(Notice::Used(used));
+                    let _ = self.notify.send(KeeperEvent::Used(used));
                     self.notify_cleared();
                 }
-                Ok(Order::Survey(sweep)) => self.survey(&sweep),
-                Ok(Order::Measure) => {
+                Ok(KeeperCommand::Survey(sweep)) => self.survey(&sweep),
+                Ok(KeeperCommand::Measure) => {
                     let gauge =
                         |p: &Held| Some(p.member.gauge(p.command()?, (p.cpu_seconds, p.memory())));
                     let mut processes = self.job.processes();
                     processes.sort_by_key(|process| process.member.birth);
                     let gauges = processes.iter().filter_map(gauge).collect();
-                    let _ = self.notify.send(Notice::Measured(gauges));
+                    let _ = self.notify.send(KeeperEvent::Measured(gauges));
                 }
-                Ok(Order::Release) => {
+                Ok(KeeperCommand::Release) => {
                     let _ = self.job.kill_on_close(false);
                     return;
                 }
                 Err(RecvTimeoutError::Timeout) => self.check_memory(),
-                Err(RecvTimeoutError::Disconnected) => return self.kill(&Sweep::default()),
+                Err(RecvTimeoutError::Disconnected) => return self.kill(&ProcessFilter::default()),
             }
         }
     }
@@ -150,9 +153,9 @@ impl Keeper {
         let _ = self.nudges.write_all(&[nudge]);
     }
 
-    fn list(&mut self, sweep: &Sweep) {
+    fn list(&mut self, sweep: &ProcessFilter) {
         // Before the worker has said when it began, it cannot be told from what it started.
-        if sweep.since == Birth::default() {
+        if sweep.since == StartTime::default() {
             return;
         }
         let processes = self.job.processes();
@@ -160,7 +163,7 @@ impl Keeper {
         sweep.list(&members(&processes), command, &mut self.listed);
     }
 
-    fn survey(&mut self, sweep: &Sweep) {
+    fn survey(&mut self, sweep: &ProcessFilter) {
         let until = Instant::now() + LINGER;
         loop {
             self.listed.clear();
@@ -172,7 +175,7 @@ impl Keeper {
         }
     }
 
-    fn kill(&self, sweep: &Sweep) {
+    fn kill(&self, sweep: &ProcessFilter) {
         let until = Instant::now() + KILL_LIMIT;
         let mut spared = Vec::new();
         while Instant::now() < until {
@@ -191,11 +194,11 @@ impl Keeper {
     fn check_memory(&mut self) {
         let bytes = self.job.processes().iter().map(Held::memory).sum();
         if self.memory_limit.take_if(|limit| bytes > *limit).is_some() {
-            let _ = self.notify.send(Notice::OverMemory(bytes));
+            let _ = self.notify.send(KeeperEvent::OverMemory(bytes));
         }
     }
 
     fn notify_cleared(&mut self) {
-        let _ = self.notify.send(Notice::Cleared(std::mem::take(&mut self.listed)));
+        let _ = self.notify.send(KeeperEvent::Cleared(std::mem::take(&mut self.listed)));
     }
 }

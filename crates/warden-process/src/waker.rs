@@ -3,9 +3,9 @@
 use std::io::Write;
 use std::net::TcpStream;
 
-pub struct Bell(TcpStream);
+pub struct Waker(TcpStream);
 
-impl Bell {
+impl Waker {
     /// Takes over a connected, non-blocking stream socket of any family.
     pub fn adopt(socket: u64) -> Self {
         // SAFETY: the caller gives the socket up, and only `send` and `close` are used on it.
@@ -19,7 +19,7 @@ impl Bell {
     }
 
     /// A full socket has already rung, and a closed one has no listener.
-    pub fn ring(&self) {
+    pub fn wake(&self) {
         let _ = (&self.0).write(&[0]);
     }
 }

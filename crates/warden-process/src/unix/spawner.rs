@@ -17,13 +17,13 @@ use nix::unistd::{ForkResult, Pid, fork};
 use super::control::{self, ACKNOWLEDGE_START, Request};
 use super::{Channel, ChannelWriter, Console, console, keeper, system};
 use crate::types::KILL_LIMIT;
-use crate::{Notice, Order, Program, Started};
+use crate::{KeeperCommand, KeeperEvent, Program, Spawned};
 
 /// A keeper that has stopped reading must not stop the engine.
 const PATIENCE: Option<Duration> = Some(Duration::from_secs(10));
 
 /// A process that starts keepers. Dropping the root ends every process of the run, and waits.
-pub struct Nursery {
+pub struct Spawner {
     control: UnixStream,
     root: Option<Pid>,
     /// By which the root's descendants are found, should it be killed before it has ended them.
@@ -31,11 +31,11 @@ pub struct Nursery {
 }
 
 pub enum Fork {
-    Controller(Nursery),
+    Controller(Spawner),
     Worker(Channel),
 }
 
-impl Nursery {
+impl Spawner {
     /// Runs `helper`, which must call [`keeper::keep_root`].
     pub fn spawn(helper: &Program) -> io::Result<Self> {
         let (control, theirs) = UnixStream::pair()?;
@@ -82,12 +82,12 @@ impl Nursery {
         control::send(&self.control, &Request::RemoveAtEnd(folder.to_owned()), &[])
     }
 
-    /// Starts a worker that runs `program`, or that is a fork of this nursery.
-    pub fn start(&self, program: Option<&Program>) -> io::Result<Started> {
+    /// Starts a worker that runs `program`, or that is a fork of this spawner.
+    pub fn start(&self, program: Option<&Program>) -> io::Result<Spawned> {
         self.start_on(&Console::default(), program)
     }
 
-    pub fn start_on(&self, console: &Console, program: Option<&Program>) -> io::Result<Started> {
+    pub fn start_on(&self, console: &Console, program: Option<&Program>) -> io::Result<Spawned> {
         let (control, their_control) = UnixStream::pair()?;
         let (channel, their_channel) = UnixStream::pair()?;
         let (stdout, their_stdout) = console::output(console.terminals[0])?;
@@ -104,8 +104,8 @@ impl Nursery {
             control::receive::<()>(&self.control)?;
         }
         control.set_write_timeout(PATIENCE)?;
-        Ok(Started {
-            notices: Notices(control.try_clone()?),
+        Ok(Spawned {
+            notices: KeeperEvents(control.try_clone()?),
             tree: Tree(control),
             reader: channel.try_clone()?,
             writer: channel,
@@ -116,11 +116,11 @@ impl Nursery {
 
     /// Lets whatever is left outlive the run.
     pub fn release(&self) {
-        let _ = control::send(&self.control, &Request::Order(Order::Release), &[]);
+        let _ = control::send(&self.control, &Request::KeeperCommand(KeeperCommand::Release), &[]);
     }
 }
 
-impl Drop for Nursery {
+impl Drop for Spawner {
     fn drop(&mut self) {
         if let Some(root) = self.root {
             let _ = self.control.shutdown(Shutdown::Write);
@@ -141,8 +141,8 @@ pub struct Tree(UnixStream);
 
 impl Tree {
     /// If the keeper is gone, the end of its notices says so.
-    pub fn order(&self, order: Order) {
-        let _ = control::send(&self.0, &Request::Order(order), &[]);
+    pub fn send(&self, order: KeeperCommand) {
+        let _ = control::send(&self.0, &Request::KeeperCommand(order), &[]);
     }
 }
 
@@ -152,12 +152,12 @@ impl Drop for Tree {
     }
 }
 
-pub struct Notices(UnixStream);
+pub struct KeeperEvents(UnixStream);
 
-impl Iterator for Notices {
-    type Item = Notice;
+impl Iterator for KeeperEvents {
+    type Item = KeeperEvent;
 
-    fn next(&mut self) -> Option<Notice> {
+    fn next(&mut self) -> Option<KeeperEvent> {
         control::receive(&self.0).ok().map(|(notice, _)| notice)
     }
 }
