@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::TestIndex;
-use crate::collection::Collection;
+use warden_protocol::collection::Collection;
 
 /// Stands in until one test has finished. Only its being the same for every test matters.
 const UNKNOWN_SECONDS: f64 = 0.01;

@@ -7,10 +7,10 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use crate::TestIndex;
-use crate::collection::Collection;
 use crate::costs::{Bill, Costs};
 use crate::plan::lanes::{Lane, take_unit};
 use crate::plan::{Unit, divide};
+use warden_protocol::collection::Collection;
 
 /// A batch is this part of what is left for each worker, within the next two bounds.
 const SHARE: f64 = 1.0 / 6.0;

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::Hash;
 
 use crate::TestIndex;
-use crate::collection::Test;
+use warden_protocol::collection::Test;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Matching {

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use self::lanes::{Lane, separate};
 use crate::TestIndex;
-use crate::collection::{Collection, Order};
 use crate::costs::{Bill, Costs};
 use crate::takeover::NOTICEABLE;
+use warden_protocol::collection::{Collection, Order};
 
 /// Chunks for each worker when the user names no size.
 const DEFAULT_CHUNKS: usize = 4;
@@ -165,10 +165,10 @@ fn parts_by_duration(
     workers: usize,
 ) -> Vec<Part> {
     let bill = |tests: &[TestIndex]| {
-        // Every worker pays for the lasting fixtures, wherever the cuts fall.
+        // Every worker pays for the session-scoped fixtures, wherever the cuts fall.
         let used = tests.iter().flat_map(|&test| suite.fixtures_of(test)).copied();
         let mut bill =
-            Bill::new(suite, costs, used.filter(|&f| suite.fixtures[f].lasting).collect());
+            Bill::new(suite, costs, used.filter(|&f| suite.fixtures[f].session_scoped).collect());
         bill.add_all(tests);
         bill
     };

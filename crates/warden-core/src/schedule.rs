@@ -21,12 +21,12 @@ use self::facts::Facts;
 use self::layout::Layout;
 use self::place::{Place, State};
 use self::queue::SharedQueue;
-use crate::collection::Collection;
 use crate::costs::Costs;
 use crate::plan::lanes::{Lane, take_unit};
 use crate::plan::{Plan, Strategy, plan};
 use crate::takeover::{NOTICEABLE, Need, Offer, Takeover, surplus};
 use crate::{Slot, TestIndex};
+use warden_protocol::collection::Collection;
 
 /// A worker that will be done in less time than this is not helped by way of another machine.
 const WORTH_SENDING: f64 = 0.1;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::TestIndex;
-use crate::collection::{Collection, Test};
 use crate::matching::function;
 use crate::plan::{Unit, split};
+use warden_protocol::collection::{Collection, Test};
 
 /// Files are cut into pieces of at most this part of a shard, which bounds the imbalance.
 const PIECES: f64 = 25.0;

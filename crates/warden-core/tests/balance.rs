@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use warden_core::collection::{Collection, Fixture, Order, Test};
 use warden_core::costs::Costs;
 use warden_core::plan::Strategy;
 use warden_core::schedule::{Answer, Schedule};
+use warden_protocol::collection::{Collection, Fixture, Order, Test};
 
 const LEASE_SIZE: usize = 256;
 /// How soon a worker that was told to wait asks again.
@@ -39,7 +39,7 @@ impl Workload {
         let mut suite =
             Collection { definitions: vec!["db@".into()], order, ..Collection::default() };
         for (file, tests) in self.files.iter().enumerate() {
-            suite.fixtures.push(Fixture { definition: 0, lasting: false });
+            suite.fixtures.push(Fixture { definition: 0, session_scoped: false });
             suite.fixture_sets.push(self.set_up.map(|_| file).into_iter().collect());
             suite.tests.extend(tests.iter().map(|_| Test {
                 file,

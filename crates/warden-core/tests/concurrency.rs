@@ -3,9 +3,9 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use warden_core::collection::{Collection, Test};
 use warden_core::concurrency::{Ending, Findings, Metrics, Observer, Recording, Seen, Window};
-use warden_core::entry::{Attempt, Entry, IdleCause, Mark, Planned, Usage};
+use warden_protocol::collection::{Collection, Test};
+use warden_protocol::timeline::{Attempt, IdleCause, IdleMark, Planned, TimelineEvent, Usage};
 
 fn close(a: f64, b: f64) -> bool {
     (a - b).abs() < 1e-9
@@ -93,7 +93,7 @@ fn supervised(
         fixture_sets: vec![vec![]],
         ..Collection::default()
     };
-    recording.add(Entry::Planned(Box::new(Planned {
+    recording.add(TimelineEvent::Planned(Box::new(Planned {
         suite,
         slots,
         cores: 2,
@@ -105,7 +105,7 @@ fn supervised(
         let (slot, usage) = (slot % slots, Some(Usage::default()));
         let start = free[slot] + f64::from(wait) / 100.0;
         free[slot] = start + f64::from(length) / 100.0;
-        recording.add(Entry::Attempt(Attempt {
+        recording.add(TimelineEvent::Attempt(Attempt {
             test,
             slot,
             start,
@@ -115,7 +115,7 @@ fn supervised(
         }));
     }
     for &(slot, at, cause) in marks {
-        recording.add(Entry::Idle(Mark {
+        recording.add(TimelineEvent::Idle(IdleMark {
             slot,
             at: f64::from(at) / 100.0,
             cause: IdleCause::ALL[cause],

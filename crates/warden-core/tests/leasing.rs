@@ -2,9 +2,9 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use warden_core::collection::{Collection, Order, Test};
 use warden_core::costs::Costs;
 use warden_core::leasing::Leasing;
+use warden_protocol::collection::{Collection, Order, Test};
 
 const WORKERS: usize = 2;
 

@@ -1,13 +1,13 @@
-use warden_core::collection::{Collection, Fixture, Order, Test};
 use warden_core::costs::Costs;
 use warden_core::plan::{Strategy, plan};
 use warden_core::schedule::{Answer, Schedule};
+use warden_protocol::collection::{Collection, Fixture, Order, Test};
 
 /// One file for each slice of durations. With `set_up`, each has a module fixture of that cost.
 fn suite(files: &[&[f64]], set_up: Option<f64>) -> (Collection, Costs) {
     let mut suite = Collection { definitions: vec!["db@".into()], ..Collection::default() };
     for (file, tests) in files.iter().enumerate() {
-        suite.fixtures.push(Fixture { definition: 0, lasting: false });
+        suite.fixtures.push(Fixture { definition: 0, session_scoped: false });
         suite.fixture_sets.push(set_up.map(|_| file).into_iter().collect());
         suite.tests.extend(tests.iter().map(|_| Test {
             file,

@@ -2,8 +2,8 @@ use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use warden_core::collection::{Collection, Test};
 use warden_core::shard::{Timings, shards};
+use warden_protocol::collection::{Collection, Test};
 
 fn ids(tests: Vec<Test>, timings: &Timings, count: usize) -> Vec<BTreeSet<Vec<u8>>> {
     let suite = Collection { tests, ..Collection::default() };

@@ -6,10 +6,10 @@ use proptest::collection::vec;
 use proptest::option::weighted;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use warden_core::collection::{Collection, Fixture, Order, Test};
 use warden_core::costs::Costs;
 use warden_core::plan::Strategy as Dealing;
 use warden_core::schedule::{Answer, Schedule};
+use warden_protocol::collection::{Collection, Fixture, Order, Test};
 
 #[derive(Clone, Copy, Debug)]
 enum Act {
@@ -225,7 +225,7 @@ proptest! {
         let suite = Collection {
             tests,
             definitions: vec!["db@".into()],
-            fixtures: [false, true].map(|lasting| Fixture { definition: 0, lasting }).into(),
+            fixtures: [false, true].map(|session_scoped| Fixture { definition: 0, session_scoped }).into(),
             fixture_sets: vec![vec![], vec![0], vec![0, 1]],
             order,
         };

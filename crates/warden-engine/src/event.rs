@@ -6,17 +6,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use warden_core::TestIndex;
-use warden_core::entry::Entry;
 use warden_core::fingerprint::Obstacle;
 use warden_core::record::Outcome;
 use warden_process::{Exit, Process, ProcessUsage};
+use warden_protocol::timeline::TimelineEvent;
 
 use crate::Phase;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Event {
     /// Only if [`crate::Settings::record`] is set. The controller gets these as one recording.
-    Entry(Entry),
+    Timeline(TimelineEvent),
     /// A worker was started, and waits for [`crate::Command::Configured`].
     Wanted {
         worker: usize,

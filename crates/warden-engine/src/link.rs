@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
-use warden_core::frame;
 use warden_process::{Channel, StartTime, StartTimeClock, UsageMeter, monotonic};
+use warden_protocol::frame;
 
 use crate::board::{RunBoard, WorkerBoard};
 use crate::protocol::{self, Reply, Welcome};

@@ -42,7 +42,7 @@ impl Outbox {
         let was_empty = queue.events.is_empty();
         for event in events.drain(..) {
             match event {
-                Event::Entry(entry) => queue.recording.add(entry),
+                Event::Timeline(entry) => queue.recording.add(entry),
                 event => queue.events.push(event),
             }
         }

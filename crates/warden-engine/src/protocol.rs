@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use warden_core::collection::Collection;
-use warden_core::entry::PhaseResult;
 use warden_core::fingerprint::Fingerprint;
-use warden_core::frame::Marker;
 use warden_core::record::Outcome;
 use warden_process::{StartTime, TreeUsage};
+use warden_protocol::collection::Collection;
+use warden_protocol::frame::Marker;
+use warden_protocol::timeline::PhaseResult;
 
 use crate::Ticket;
 
-/// From a worker, in [`warden_core::frame`]s.
+/// From a worker, in [`warden_protocol::frame`]s.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
     Hello(StartTime),

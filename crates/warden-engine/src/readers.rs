@@ -6,8 +6,8 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use warden_core::frame::{Decoder, Marker};
 use warden_process::{ChannelReader, KeeperEvent, KeeperEvents};
+use warden_protocol::frame::{Decoder, Marker};
 
 use crate::board::WorkerBoard;
 use crate::outbox::Outbox;

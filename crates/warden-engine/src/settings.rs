@@ -62,6 +62,6 @@ pub struct Settings {
     pub leaks: Leaks,
     pub history: Option<PathBuf>,
     pub quarantine: bool,
-    /// Whether anything reads [`crate::Event::Entry`].
+    /// Whether anything reads [`crate::Event::Timeline`].
     pub record: bool,
 }

@@ -23,7 +23,7 @@ pub enum ViewCommand {
     },
 }
 
-/// Times are as in [`warden_core::entry`].
+/// Times are as in [`warden_protocol::timeline`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Status {
     pub now: f64,

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use warden_core::collection::{Collection, Fixture, Order, Test};
 use warden_core::plan::Strategy;
 use warden_core::record::Outcome;
 use warden_engine::{Launch, Leaks, Settings, Start};
 use warden_process::Program;
+use warden_protocol::collection::{Collection, Fixture, Order, Test};
 
 /// Far enough off to mean never, near enough to add to any clock.
 const LONGEST: f64 = 1e9;
@@ -135,7 +135,7 @@ impl TryFrom<SuiteArgument> for Collection {
             |TestArgument(id, values, file, fixture_set, group, locks, serial, placed, ignored)| {
                 Test { id, values, file, fixture_set, group, locks, serial, placed, ignored }
             };
-        let fixture = |(definition, lasting)| Fixture { definition, lasting };
+        let fixture = |(definition, session_scoped)| Fixture { definition, session_scoped };
         let orders = [("free", Free), ("within worker", WithinWorker), ("requested", Requested)];
         Ok(Self {
             tests: suite.tests.into_iter().map(test).collect(),

@@ -11,7 +11,7 @@ pub fn to_python(py: Python<'_>, event: Event) -> PyResult<Bound<'_, PyTuple>> {
     }
     let bytes = |bytes: Vec<u8>| PyBytes::new(py, &bytes);
     match event {
-        Event::Entry(_) => unreachable!("the outbox keeps entries for the recording"),
+        Event::Timeline(_) => unreachable!("the outbox keeps entries for the recording"),
         Event::Unnumbered | Event::GaveBack { .. } => unreachable!("only a hub gets these"),
         Event::Node { text, is_warning, is_fault } => named!("node", text, is_warning, is_fault),
         Event::Withdrawn { worker } => named!("withdrawn", worker),

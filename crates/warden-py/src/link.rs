@@ -5,10 +5,10 @@ use std::sync::RwLock;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use warden_core::entry::PhaseResult;
 use warden_core::fingerprint::{Fingerprint, Obstacle};
 use warden_engine::{AfterCollection, Claim, HoldMessage, Link as Inner, Message, Need, Phase};
 use warden_process::{Channel, StartTime};
+use warden_protocol::timeline::PhaseResult;
 
 use crate::arguments::{self, SuiteArgument, duration};
 use crate::heap::HeapWalk;

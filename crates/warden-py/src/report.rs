@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use warden_core::concurrency::{self, Ending, Seen};
-use warden_core::entry::Cut;
+use warden_protocol::timeline::Interruption;
 use warden_report::{Form, Report, Request, Target, diary};
 
 #[derive(FromPyObject)]
@@ -30,7 +30,8 @@ pub struct Recording {
 impl Recording {
     #[staticmethod]
     fn from_diary(path: PathBuf, at: f64, outcome: String, reason: String) -> PyResult<Self> {
-        let recording = diary::read(&path, Seen::End { at, cut: Cut { outcome, reason } })?;
+        let recording =
+            diary::read(&path, Seen::End { at, cut: Interruption { outcome, reason } })?;
         Ok(Self { recording, origin: None })
     }
 

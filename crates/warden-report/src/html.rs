@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use serde_json::Value;
-use warden_core::entry::Attempt;
+use warden_protocol::timeline::Attempt;
 
 use crate::Report;
 use crate::json::{Rows, findings_head, head, rounded};

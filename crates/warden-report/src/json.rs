@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use warden_core::concurrency::Findings;
-use warden_core::entry::{Attempt, IdleCause, PHASES};
+use warden_protocol::timeline::{Attempt, IdleCause, PHASES};
 
 use crate::Report;
 

@@ -1,7 +1,7 @@
 //! The lines of the `PoolWatch summary` section.
 
 use warden_core::concurrency::Findings;
-use warden_core::entry::IdleCause;
+use warden_protocol::timeline::IdleCause;
 
 use crate::Report;
 

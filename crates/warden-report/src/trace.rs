@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use warden_core::entry::{Attempt, PHASES};
+use warden_protocol::timeline::{Attempt, PHASES};
 
 use crate::Report;
 use crate::json::Rows;

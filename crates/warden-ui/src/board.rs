@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use warden_core::entry::{Attempt, Cut};
 use warden_engine::{Active, Status};
+use warden_protocol::timeline::{Attempt, Interruption};
 use warden_report::attempt_row;
 
 use crate::news::News;
@@ -116,7 +116,8 @@ impl Board {
             News::Abandoned(tests) => {
                 let (start, end) = (self.head.status.now, self.head.status.now);
                 for test in tests {
-                    let cut = Some(Cut { outcome: "failed".into(), reason: "not run".into() });
+                    let cut =
+                        Some(Interruption { outcome: "failed".into(), reason: "not run".into() });
                     self.add_attempt(Attempt { test, start, end, cut, ..Attempt::default() });
                 }
             }

@@ -6,9 +6,9 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use warden_core::entry::Entry;
 use warden_engine::{Command, Engine, Event, Remote, ViewCommand};
 use warden_host::{Guest, write_line};
+use warden_protocol::timeline::TimelineEvent;
 
 use crate::news::{News, Wish};
 
@@ -59,12 +59,14 @@ impl Drop for Feed {
 
 fn translate(event: &Event, tell: impl Fn(News)) {
     match event {
-        Event::Entry(Entry::Planned(plan)) => {
+        Event::Timeline(TimelineEvent::Planned(plan)) => {
             let ids = plan.suite.tests.iter().map(|t| String::from_utf8_lossy(&t.id).into_owned());
             tell(News::Planned { ids: ids.collect(), slots: plan.slots });
         }
-        Event::Entry(Entry::Grown { slots, .. }) => tell(News::Slots(*slots)),
-        Event::Entry(Entry::Attempt(attempt)) => tell(News::Attempt(Box::new(attempt.clone()))),
+        Event::Timeline(TimelineEvent::Grown { slots, .. }) => tell(News::Slots(*slots)),
+        Event::Timeline(TimelineEvent::Attempt(attempt)) => {
+            tell(News::Attempt(Box::new(attempt.clone())))
+        }
         Event::Abandoned { tests, .. } => tell(News::Abandoned(tests.clone())),
         Event::Ended { leaks, .. } => {
             for leak in leaks {

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use warden_core::TestIndex;
-use warden_core::entry::Attempt;
 use warden_engine::Status;
+use warden_protocol::timeline::Attempt;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::forecast::{Cost, Model};
 use super::{Findings, Recording};
-use crate::entry::IdleCause;
+use warden_protocol::timeline::IdleCause;
 
 const MOST: usize = 3;
 /// A saving is worth a line from this part of the run, and from this many seconds.
@@ -135,7 +135,7 @@ impl Adviser<'_> {
         let mut totals = HashMap::<_, (f64, usize, usize)>::new();
         for (_, set_up) in &self.recording.set_ups {
             let fixture = &suite.fixtures[set_up.fixture];
-            if !fixture.lasting {
+            if !fixture.session_scoped {
                 let total =
                     totals.entry(name(fixture.definition)?).or_insert((0.0, 0, set_up.fixture));
                 (total.0, total.1) = (total.0 + set_up.seconds, total.1 + 1);
@@ -145,7 +145,7 @@ impl Adviser<'_> {
             totals.into_iter().max_by(|a, b| a.1.0.total_cmp(&b.1.0))?;
         (seconds >= LEAST_SECONDS && count > self.slots()).then_some(())?;
         let saving = self.saving_with(|model| {
-            model.suite.fixtures[one].lasting = true;
+            model.suite.fixtures[one].session_scoped = true;
             for fixture in model.suite.fixture_sets.iter_mut().flatten() {
                 if name(suite.fixtures[*fixture].definition) == Some(wanted) {
                     *fixture = one;
@@ -172,7 +172,7 @@ impl Adviser<'_> {
         suite
             .fixtures
             .iter()
-            .find(|fixture| fixture.definition == definition && fixture.lasting)?;
+            .find(|fixture| fixture.definition == definition && fixture.session_scoped)?;
         let Cost { seconds: alone, .. } = self.model.definitions[definition];
         let saving = time.seconds / time.set_ups as f64 - alone;
         let (name, workers) = (time.definition.split('@').next()?, time.workers);

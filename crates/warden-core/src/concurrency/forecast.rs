@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use super::Recording;
 use crate::TestIndex;
-use crate::collection::{Collection, Test};
 use crate::costs::Costs;
-use crate::entry::Attempt;
 use crate::plan::Strategy;
 use crate::schedule::{Answer, Schedule};
+use warden_protocol::collection::{Collection, Test};
+use warden_protocol::timeline::Attempt;
 
 /// What starting or ending one more fork costs, where the run had only one to learn from.
 const FORK_SECONDS: f64 = 0.01;

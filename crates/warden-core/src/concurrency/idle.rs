@@ -2,7 +2,7 @@
 
 use super::{Metrics, Recording};
 use crate::Slot;
-use crate::entry::IdleCause;
+use warden_protocol::timeline::IdleCause;
 
 /// Times are from [`Metrics::origin`].
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Recording;
 use crate::TestIndex;
-use crate::collection::Test;
-use crate::entry::{Attempt, Cut, PhaseResult};
+use warden_protocol::collection::Test;
+use warden_protocol::timeline::{Attempt, Interruption, PhaseResult};
 
 /// Times are the wall clock's, as in pytest's reports.
 #[derive(Debug, Serialize, Deserialize)]
@@ -21,7 +21,7 @@ pub enum Seen {
         id: Vec<u8>,
         at: f64,
     },
-    /// `phase` is an index into [`crate::entry::PHASES`].
+    /// `phase` is an index into [`warden_protocol::timeline::PHASES`].
     Report {
         id: Vec<u8>,
         worker: String,
@@ -43,7 +43,7 @@ pub enum Seen {
     /// Closes every attempt that is open.
     End {
         at: f64,
-        cut: Cut,
+        cut: Interruption,
     },
 }
 
@@ -87,7 +87,10 @@ impl Observer {
                 if let Some(attempt) = self.take_open(test, None) {
                     self.recording.attempts.push(attempt);
                 } else if let Some(start) = self.take_announced(test) {
-                    let cut = Cut { outcome: "unknown".into(), reason: "it made no report".into() };
+                    let cut = Interruption {
+                        outcome: "unknown".into(),
+                        reason: "it made no report".into(),
+                    };
                     self.cut(unreported(test, "main".into(), start), at, cut);
                 }
             }
@@ -99,14 +102,14 @@ impl Observer {
                 self.cut(
                     attempt,
                     at,
-                    Cut { outcome: "failed".into(), reason: "its worker crashed".into() },
+                    Interruption { outcome: "failed".into(), reason: "its worker crashed".into() },
                 );
             }
             Seen::End { at, cut } => self.end(at, &cut),
         }
     }
 
-    fn end(&mut self, at: f64, cut: &Cut) {
+    fn end(&mut self, at: f64, cut: &Interruption) {
         for attempt in std::mem::take(&mut self.open).into_values().flatten() {
             if attempt.phases[2].is_some() {
                 self.recording.attempts.push(attempt);
@@ -172,7 +175,7 @@ impl Observer {
         self.announced.get_mut(&test)?.pop_front()
     }
 
-    fn cut(&mut self, attempt: Attempt, at: f64, cut: Cut) {
+    fn cut(&mut self, attempt: Attempt, at: f64, cut: Interruption) {
         let end = attempt.end.max(at);
         self.recording.attempts.push(Attempt { end, cut: Some(cut), ..attempt });
     }

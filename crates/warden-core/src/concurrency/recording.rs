@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::entry::{Attempt, Entry, Mark, Planned, SetUp};
+use warden_protocol::timeline::{Attempt, IdleMark, Planned, SetUp, TimelineEvent};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Recording {
     pub plan: Planned,
     pub attempts: Vec<Attempt>,
-    pub marks: Vec<Mark>,
+    pub marks: Vec<IdleMark>,
     /// Each with the index of the attempt that it was part of.
     pub set_ups: Vec<(usize, SetUp)>,
     #[serde(skip)]
@@ -18,14 +18,18 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub fn add(&mut self, entry: Entry) {
+    pub fn add(&mut self, entry: TimelineEvent) {
         match entry {
-            Entry::Planned(plan) => self.plan = *plan,
-            Entry::Grown { slots, cores } => (self.plan.slots, self.plan.cores) = (slots, cores),
-            Entry::Forked => self.plan.forked = true,
-            Entry::Idle(mark) => self.marks.push(mark),
-            Entry::SetUp(set_up) => self.unattached.entry(set_up.slot).or_default().push(set_up),
-            Entry::Attempt(attempt) => {
+            TimelineEvent::Planned(plan) => self.plan = *plan,
+            TimelineEvent::Grown { slots, cores } => {
+                (self.plan.slots, self.plan.cores) = (slots, cores)
+            }
+            TimelineEvent::Forked => self.plan.forked = true,
+            TimelineEvent::Idle(mark) => self.marks.push(mark),
+            TimelineEvent::SetUp(set_up) => {
+                self.unattached.entry(set_up.slot).or_default().push(set_up)
+            }
+            TimelineEvent::Attempt(attempt) => {
                 let set_ups = self.unattached.remove(&attempt.slot).into_iter().flatten();
                 self.set_ups.extend(set_ups.map(|set_up| (self.attempts.len(), set_up)));
                 self.attempts.push(attempt);

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::advice::Adviser;
 use super::forecast::{Model, Overheads};
 use super::{Advice, FixtureTime, Metrics, Recording, Span, fixtures, idle};
-use crate::entry::IdleCause;
+use warden_protocol::timeline::IdleCause;
 
 /// Worker counts are tried up to this many times the run's, and at least up to [`LEAST_TRIED`].
 const MORE_WORKERS: usize = 4;

@@ -2,9 +2,9 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use crate::collection::Collection;
 use crate::plan::Unit;
 use crate::{Slot, TestIndex};
+use warden_protocol::collection::Collection;
 
 /// Units that share a condition for starting. They belong to no worker until they start.
 #[derive(Debug, Default)]

@@ -2,8 +2,8 @@
 
 use super::layout::Layout;
 use crate::TestIndex;
-use crate::collection::Collection;
 use crate::costs::Costs;
+use warden_protocol::collection::Collection;
 
 /// What is known about the tests, as opposed to who has them.
 pub struct Facts {

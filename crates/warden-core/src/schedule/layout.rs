@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use crate::TestIndex;
-use crate::collection::{Collection, Test};
 use crate::costs::Costs;
+use warden_protocol::collection::{Collection, Test};
 
 pub struct Layout {
     /// Whether each worker keeps the order across files too.

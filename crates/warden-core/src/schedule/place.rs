@@ -45,7 +45,7 @@ pub struct Place {
     pub leased_seconds: f64,
     // The rest describes the worker, and is forgotten with it.
     last: Option<Started>,
-    lasting: HashSet<usize>,
+    session_scoped: HashSet<usize>,
     furthest: Option<TestIndex>,
     furthest_in_file: HashMap<usize, TestIndex>,
 }
@@ -110,10 +110,11 @@ impl Place {
         let test = *self.handed.front()?;
         let before = self.last.as_ref().map_or(&[][..], |last| facts.suite.fixtures_of(last.test));
         let is_down =
-            |fixture: &&usize| !before.contains(fixture) && !self.lasting.contains(fixture);
+            |fixture: &&usize| !before.contains(fixture) && !self.session_scoped.contains(fixture);
         let set_ups: Vec<_> =
             facts.suite.fixtures_of(test).iter().filter(is_down).copied().collect();
-        self.lasting.extend(set_ups.iter().filter(|&&f| facts.suite.fixtures[f].lasting));
+        self.session_scoped
+            .extend(set_ups.iter().filter(|&&f| facts.suite.fixtures[f].session_scoped));
         self.last = Some(Started { test, at: now, set_ups });
         self.commit(facts, test);
         Some(test)
@@ -141,7 +142,7 @@ impl Place {
     /// A new worker has no fixtures up, and may begin anywhere in the collection.
     pub fn forget_worker(&mut self) {
         (self.last, self.furthest) = (None, None);
-        self.lasting.clear();
+        self.session_scoped.clear();
         self.furthest_in_file.clear();
     }
 
@@ -177,7 +178,7 @@ impl Place {
     pub fn fixtures_up(&self, facts: &Facts) -> HashSet<usize> {
         let latest = self.reserved().or(self.latest());
         let latest = latest.map_or(&[][..], |test| facts.suite.fixtures_of(test));
-        self.lasting.iter().chain(latest).copied().collect()
+        self.session_scoped.iter().chain(latest).copied().collect()
     }
 
     /// By how much the running test has exceeded its expected time. Negative until it has.

@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use warden_core::collection::Test;
-use warden_core::entry::{Entry, IdleCause, Mark, Planned};
 use warden_core::leasing::Leasing;
 use warden_core::ledger::Ledger;
 use warden_core::matching::compare;
+use warden_protocol::collection::Test;
+use warden_protocol::timeline::{IdleCause, IdleMark, Planned, TimelineEvent};
 
 use super::hub::{Hub, Plan};
 use super::member::{Order, Standing};
@@ -28,9 +28,9 @@ fn surplus(these: &[Test], others: &[Test]) -> Option<String> {
 }
 
 impl Hub {
-    pub(super) fn enter(&mut self, entry: Entry) {
+    pub(super) fn enter(&mut self, entry: TimelineEvent) {
         if self.settings.record {
-            self.events.push(Event::Entry(entry));
+            self.events.push(Event::Timeline(entry));
         }
     }
 
@@ -72,7 +72,7 @@ impl Hub {
         let quarantined = flaky.clone().into_iter().collect();
         self.events.push(Event::Collected { payload });
         self.events.push(Event::Planned { workers: planned.slots, quarantined });
-        self.enter(Entry::Planned(Box::new(Planned {
+        self.enter(TimelineEvent::Planned(Box::new(Planned {
             informed: costs.has_history(),
             ..planned.clone()
         })));
@@ -92,7 +92,7 @@ impl Hub {
         let (slots, cores) = (plan.slots, plan.cores);
         let text = format!("node {} joins with {workers} worker(s)", member.name);
         self.events.push(Event::Node { text, is_warning: false, is_fault: false });
-        self.enter(Entry::Grown { slots, cores });
+        self.enter(TimelineEvent::Grown { slots, cores });
     }
 
     pub(super) fn refuse(&mut self, node: usize, reason: &str, is_fault: bool) {
@@ -107,7 +107,7 @@ impl Hub {
         let (member, at) = (&self.members[node], self.now());
         if member.standing == Standing::Working {
             for slot in member.first_slot..member.first_slot + member.workers {
-                self.enter(Entry::Idle(Mark { slot, at, cause: IdleCause::NoWorker }));
+                self.enter(TimelineEvent::Idle(IdleMark { slot, at, cause: IdleCause::NoWorker }));
             }
         }
         self.members[node].was_lost = true;

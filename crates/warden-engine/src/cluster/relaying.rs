@@ -3,7 +3,7 @@
 use std::fs;
 use std::time::Instant;
 
-use warden_core::entry::Entry;
+use warden_protocol::timeline::TimelineEvent;
 
 use super::admission::NO_COLLECTION;
 use super::hub::Hub;
@@ -60,29 +60,31 @@ impl Hub {
                 }
                 member.running = status.running;
             }
-            Up::Event(Event::Entry(entry)) => self.relay_entry(node, entry),
+            Up::Event(Event::Timeline(entry)) => self.relay_entry(node, entry),
             Up::Event(event) => self.relay(node, event)?,
         }
         Ok(())
     }
 
-    fn relay_entry(&mut self, node: usize, mut entry: Entry) {
+    fn relay_entry(&mut self, node: usize, mut entry: TimelineEvent) {
         let member = &self.members[node];
         match (&mut entry, &mut self.plan) {
-            (Entry::Planned(planned), _) => return self.judge(node, std::mem::take(planned)),
+            (TimelineEvent::Planned(planned), _) => {
+                return self.judge(node, std::mem::take(planned));
+            }
             _ if member.standing != Standing::Working => return,
-            (Entry::Idle(mark), _) if mark.slot < member.workers => {
+            (TimelineEvent::Idle(mark), _) if mark.slot < member.workers => {
                 mark.slot += member.first_slot;
                 mark.at += member.clock_offset;
             }
-            (Entry::Attempt(attempt), _) => {
+            (TimelineEvent::Attempt(attempt), _) => {
                 attempt.slot += member.first_slot;
                 attempt.test = member.test(attempt.test);
                 attempt.start += member.clock_offset;
                 attempt.end += member.clock_offset;
             }
             // In another order, its fixtures have other numbers.
-            (Entry::SetUp(set_up), Some(plan)) if member.order.is_none() => {
+            (TimelineEvent::SetUp(set_up), Some(plan)) if member.order.is_none() => {
                 let Some(fixture) = plan.leasing.suite().fixtures.get(set_up.fixture) else {
                     return;
                 };

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use warden_core::TestIndex;
-use warden_core::collection::Collection;
 use warden_core::costs::Costs;
 use warden_core::ledger::Ledger;
 use warden_core::record::{Outcome, Sample, is_flaky, median_seconds};
+use warden_protocol::collection::Collection;
 
 use super::{History, Results};
 

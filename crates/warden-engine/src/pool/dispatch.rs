@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use warden_core::TestIndex;
-use warden_core::collection::Collection;
-use warden_core::entry::{IdleCause, Planned};
 use warden_core::ledger::Ledger;
 use warden_core::plan::Strategy;
 use warden_core::schedule::{Answer, Schedule};
+use warden_protocol::collection::Collection;
+use warden_protocol::timeline::{IdleCause, Planned};
 
 use super::state::Pool;
 use super::worker::{Progress, Timer, Waiting, Worker};

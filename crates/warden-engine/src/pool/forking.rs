@@ -6,8 +6,8 @@
 use std::io;
 use std::time::Duration;
 
-use warden_core::entry::Entry;
 use warden_core::fingerprint::{Fingerprint, Obstacle, compare};
+use warden_protocol::timeline::TimelineEvent;
 
 use super::launch::Source;
 use super::state::Pool;
@@ -144,7 +144,7 @@ impl Pool {
             });
         }
         if self.workers.iter().any(|worker| worker.source == Source::Template) {
-            self.enter(Entry::Forked);
+            self.enter(TimelineEvent::Forked);
         }
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use warden_core::entry::IdleCause;
 use warden_process::KeeperCommand;
+use warden_protocol::timeline::IdleCause;
 
 use super::state::Pool;
 use super::worker::{Life, Timer, Worker};

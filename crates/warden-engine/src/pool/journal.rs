@@ -1,10 +1,12 @@
-//! The pool's [`Entry`] events: each attempt as a whole, and why each slot is idle.
+//! The pool's [`TimelineEvent`] events: each attempt as a whole, and why each slot is idle.
 
 use std::time::Duration;
 
-use warden_core::entry::{Attempt, Cut, Entry, IdleCause, Mark, PhaseResult, Usage};
 use warden_core::{Slot, TestIndex};
 use warden_process::{TreeUsage, monotonic};
+use warden_protocol::timeline::{
+    Attempt, IdleCause, IdleMark, Interruption, PhaseResult, TimelineEvent, Usage,
+};
 
 use super::state::Pool;
 use crate::Event;
@@ -60,15 +62,15 @@ impl Pool {
         self.stamp(monotonic())
     }
 
-    pub(super) fn enter(&mut self, entry: Entry) {
+    pub(super) fn enter(&mut self, entry: TimelineEvent) {
         if self.settings.record {
-            self.events.push(Event::Entry(entry));
+            self.events.push(Event::Timeline(entry));
         }
     }
 
     pub(super) fn mark(&mut self, slot: Slot, cause: IdleCause) {
         if std::mem::replace(&mut self.slots[slot].cause, cause) != cause {
-            self.enter(Entry::Idle(Mark { slot, at: self.stamp_now(), cause }));
+            self.enter(TimelineEvent::Idle(IdleMark { slot, at: self.stamp_now(), cause }));
         }
     }
 
@@ -106,9 +108,9 @@ impl Pool {
         }
     }
 
-    pub(super) fn close_attempt(&mut self, index: usize, cut: Option<Cut>) {
+    pub(super) fn close_attempt(&mut self, index: usize, cut: Option<Interruption>) {
         if let Some(attempt) = self.workers[index].tally.attempt.take() {
-            self.enter(Entry::Attempt(Attempt { cut, ..attempt }));
+            self.enter(TimelineEvent::Attempt(Attempt { cut, ..attempt }));
         }
     }
 }

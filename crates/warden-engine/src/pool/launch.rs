@@ -4,8 +4,8 @@ use std::io;
 use std::sync::Arc;
 
 use warden_core::Slot;
-use warden_core::entry::IdleCause;
 use warden_process::{Console, ProcessFilter, Spawned, Spawner};
+use warden_protocol::timeline::IdleCause;
 
 use super::dispatch::Dispatch;
 use super::journal::Tally;

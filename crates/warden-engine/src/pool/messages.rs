@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use warden_core::collection::Collection;
-use warden_core::entry::{Entry, IdleCause, SetUp};
 use warden_core::matching::compare;
 use warden_core::record::Outcome;
 use warden_process::{Exit, KeeperCommand, KeeperEvent, StartTime};
+use warden_protocol::collection::Collection;
+use warden_protocol::timeline::{IdleCause, SetUp, TimelineEvent};
 
 use super::dispatch::Dispatch;
 use super::launch::Source;
@@ -151,7 +151,7 @@ impl Pool {
         let workers = dispatch.schedule.slots();
         self.events.push(Event::Planned { workers, quarantined: dispatch.quarantined() });
         if self.settings.record {
-            self.enter(Entry::Planned(Box::new(dispatch.planned())));
+            self.enter(TimelineEvent::Planned(Box::new(dispatch.planned())));
         }
         self.dispatch = Some(dispatch);
     }
@@ -181,7 +181,7 @@ impl Pool {
         if let Some(fixture) =
             dispatch.and_then(|(d, r)| d.saw_fixture(definition, r.test, seconds))
         {
-            self.enter(Entry::SetUp(SetUp { slot, worker, fixture, seconds }));
+            self.enter(TimelineEvent::SetUp(SetUp { slot, worker, fixture, seconds }));
         }
     }
 

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use warden_core::entry::IdleCause;
 use warden_core::fixture_losses::FixtureLosses;
-use warden_core::frame::Marker;
 use warden_core::ledger::CountedTwice;
 use warden_process::{KeeperCommand, Spawner};
+use warden_protocol::frame::Marker;
+use warden_protocol::timeline::IdleCause;
 
 use super::deadlines::RunClock;
 use super::dispatch::Dispatch;

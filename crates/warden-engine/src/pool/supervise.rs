@@ -6,9 +6,9 @@
 use std::time::Duration;
 
 use warden_core::Slot;
-use warden_core::entry::{Cut, IdleCause};
 use warden_core::record::Outcome;
 use warden_process::{Exit, KeeperCommand};
+use warden_protocol::timeline::{IdleCause, Interruption};
 
 use super::deadlines::DUMP_TIME;
 use super::launch::Source;
@@ -161,7 +161,7 @@ impl Pool {
         self.vacate(index, false);
         self.close_attempt(
             index,
-            Some(Cut { outcome: "unknown".into(), reason: "interrupted".into() }),
+            Some(Interruption { outcome: "unknown".into(), reason: "interrupted".into() }),
         );
         let worker = &self.workers[index];
         self.events.push(Event::Left { worker: worker.number });
@@ -308,7 +308,7 @@ impl Pool {
             Verdict::Unrun => "unknown",
         };
         let reason = std::mem::take(&mut self.workers[index].reason);
-        self.close_attempt(index, Some(Cut { outcome: outcome.into(), reason }));
+        self.close_attempt(index, Some(Interruption { outcome: outcome.into(), reason }));
         if !self.alive().any(|other| self.workers[other].slot == slot) {
             self.refill(slot, index)?;
         }

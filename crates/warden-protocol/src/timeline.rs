@@ -8,14 +8,14 @@ use crate::collection::Collection;
 use crate::{Slot, TestIndex};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Entry {
+pub enum TimelineEvent {
     Planned(Box<Planned>),
     /// A node has joined, and the run now has this many of each.
     Grown {
         slots: usize,
         cores: usize,
     },
-    Idle(Mark),
+    Idle(IdleMark),
     Attempt(Attempt),
     SetUp(SetUp),
     /// Workers were forked from a template, which is not yet known when the run is planned.
@@ -35,7 +35,7 @@ pub struct Planned {
 
 /// From this moment on, whenever the slot runs no test, this is why.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Mark {
+pub struct IdleMark {
     pub slot: Slot,
     pub at: f64,
     pub cause: IdleCause,
@@ -82,7 +82,7 @@ impl IdleCause {
     }
 }
 
-/// One set-up of a fixture wider than a function, during the slot's next [`Entry::Attempt`].
+/// One set-up of a fixture wider than a function, during the slot's next [`TimelineEvent::Attempt`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct SetUp {
     pub slot: Slot,
@@ -111,7 +111,7 @@ pub struct Usage {
 
 /// How an attempt was closed from outside.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Cut {
+pub struct Interruption {
     pub outcome: String,
     pub reason: String,
 }
@@ -125,7 +125,7 @@ pub struct Attempt {
     pub end: f64,
     /// In the order of [`PHASES`].
     pub phases: [Option<PhaseResult>; 3],
-    pub cut: Option<Cut>,
+    pub cut: Option<Interruption>,
     pub usage: Option<Usage>,
 }
 

@@ -41,7 +41,7 @@ pub struct Test {
 pub struct Fixture {
     pub definition: usize,
     /// It stays up for as long as its worker lives.
-    pub lasting: bool,
+    pub session_scoped: bool,
 }
 
 /// How far the plan may depart from the collection's order.
@@ -63,7 +63,10 @@ impl Collection {
 
     /// The test's fixtures that are torn down before its worker ends.
     pub fn transient_fixtures_of(&self, test: TestIndex) -> impl Iterator<Item = usize> {
-        self.fixtures_of(test).iter().copied().filter(|&fixture| !self.fixtures[fixture].lasting)
+        self.fixtures_of(test)
+            .iter()
+            .copied()
+            .filter(|&fixture| !self.fixtures[fixture].session_scoped)
     }
 
     /// Whether each worker must keep the order across files too. Reads every test.

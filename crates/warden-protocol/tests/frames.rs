@@ -1,7 +1,7 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use warden_core::frame::{Damaged, Decoder, Marker, encode};
+use warden_protocol::frame::{Damaged, Decoder, Marker, encode};
 
 const MARKER: Marker = *b"\x9f\x01warden";
 
