@@ -1,6 +1,5 @@
 import os
 import signal
-import sys
 
 import pytest
 
@@ -15,17 +14,29 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_generate_tests(metafunc):
+    if marker := metafunc.definition.get_closest_marker("start_methods"):
+        metafunc.parametrize("start_method", marker.args)
+
+
 @pytest.fixture
-def project(tmp_path):
-    """An empty project, run with the default start method."""
-    made = Project(tmp_path / "project")
-    yield made
-    made.clean_up()
+def start_method():
+    """The value of --warden-start. None, unless the test has the marker `start_methods`."""
 
 
-@pytest.fixture(params=["fork", "spawn"] if sys.platform == "linux" else ["spawn"])
+@pytest.fixture
+def project(tmp_path, start_method):
+    """An empty `harness.Project`."""
+    project = Project(tmp_path / "project")
+    if start_method:
+        project.warden_args.append(f"--warden-start={start_method}")
+    yield project
+    project.clean_up()
+
+
+@pytest.fixture(params=["fork", "spawn"])
 def both(project, request):
-    """The same, once for each start method."""
+    """Deprecated: take `project`, and mark the test with `start_methods("fork", "spawn")`."""
     project.warden_args.append(f"--warden-start={request.param}")
     return project
 

@@ -4,7 +4,7 @@ import json
 import re
 import socket
 
-from harness import PATIENCE
+from harness import WAIT_TIMEOUT
 
 ADDRESS = r"debugger at 127\.0\.0\.1:(\d+)\s"
 
@@ -16,6 +16,8 @@ def port_of(run):
 
 
 class Editor:
+    """One debugging session, from the editor's side."""
+
     def __init__(self, connection):
         self.socket = connection
         self._reader = connection.makefile("rb")
@@ -24,7 +26,7 @@ class Editor:
 
     @classmethod
     def attach(cls, port, breakpoints=(), **arguments):
-        editor = cls(socket.create_connection(("127.0.0.1", port), PATIENCE))
+        editor = cls(socket.create_connection(("127.0.0.1", port), WAIT_TIMEOUT))
         editor.begin(
             "attach", {"connect": {"port": port}, "redirectOutput": True, **arguments}, breakpoints
         )

@@ -1,4 +1,14 @@
-"""Writes a small project, runs pytest on it as a user would, and checks that nothing survives."""
+"""Writes a small project, runs pytest on it as a user would, and checks that nothing survives.
+
+A typical test takes the `project` fixture:
+
+    def test_a_hang_fails(project):
+        project.tests("def test_hangs(): note('began'); hang()")
+        project.run("--timeout=1").expect("1 failed", "Timeout")
+        assert project.notes("began") == [True]
+
+`note` and `hang` come from helpers.py, through the line `IMPORTS` below.
+"""
 
 import ctypes
 import dataclasses
@@ -16,74 +26,42 @@ import time
 from pathlib import Path
 from xml.etree import ElementTree
 
-PATIENCE = 60
+# Seconds that a test waits for a run or a signal. Only a failing test waits this long.
+WAIT_TIMEOUT = 60
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 OFFLINE = [
     "--disable-background-networking",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 
-# Every test file and conftest of a project can use these without importing them.
-PRELUDE = "import os, signal, subprocess, sys, threading, time, pytest; from helpers import *\n"
-HELPERS = '''
-import contextlib, ctypes, json, os, pathlib, subprocess, sys, time
-
-_HERE = pathlib.Path(os.environ.get("NOTES") or pathlib.Path(__file__).parent)
-
-def _appending():
-    """Windows appends by seeking and then writing, so two processes can overwrite each other."""
-    if sys.platform != "win32":
-        return contextlib.nullcontext()
-    from pytest_warden._native import FileLock
-    return FileLock(_HERE / "notes.lock")
-
-def note(name, value=True):
-    """Adds a value to the list that the outer test reads with Project.notes."""
-    with _appending(), open(_HERE / f"{name}.notes", "a") as file:
-        file.write(json.dumps(value) + "\\n")
-
-def noted(name):
-    path = _HERE / f"{name}.notes"
-    return [json.loads(line) for line in path.read_text().split("\\n")[:-1]] if path.exists() else []
-
-def wait_for(name, count=1):
-    while len(noted(name)) < count:
-        time.sleep(0.01)
-
-def worker():
-    """The worker's name in a parallel run, and None in the controller."""
-    return os.environ.get("PYTEST_XDIST_WORKER") or (os.environ.get("PYTEST_WARDEN_WORKER") and "only")
-
-def hang():
-    time.sleep(3600)
-
-def hang_holding_the_gil():
-    if sys.platform == "win32":
-        ctypes.PyDLL("kernel32").Sleep(3_600_000)
-    mutex = ctypes.create_string_buffer(64)
-    ctypes.PyDLL(None).pthread_mutex_lock(mutex)
-    ctypes.PyDLL(None).pthread_mutex_lock(mutex)
-
-def sleeper(label="sleeper", **options):
-    child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(3600)", label], **options)
-    note("pids", child.pid)
-    return child
-'''
+# `Project.write` puts this line at the top of each test_*.py and conftest.py, to keep the generated
+# tests short. So the text that a test passes in begins on line 2 of its file.
+IMPORTS = (
+    "import contextlib, ctypes, json, os, pathlib, signal, subprocess, sys, threading, time, pytest; "
+    "from helpers import hang, hang_holding_the_gil, note, noted, sleeper, wait_for, worker\n"
+)
 
 
 def adopt_orphans():
-    """Whatever outlives a run then becomes a child of this process, where it cannot hide."""
+    """Make this process the parent of whatever outlives a run, so that `survivors` finds it."""
     if sys.platform == "linux":
         pr_set_child_subreaper = 36
         assert ctypes.CDLL(None).prctl(pr_set_child_subreaper, 1, 0, 0, 0) == 0
 
 
 def children(pid):
+    """Return the ids of a process's children. Linux only."""
     tasks = Path(f"/proc/{pid}/task").glob("*/children")
     return [int(child) for task in tasks for child in task.read_text().split()]
 
 
+def process_status(pid):
+    """Return the fields of /proc/PID/stat after the name: the state, the parent's id, and so on."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
 def is_alive(pid):
+    """Return whether a process exists and is not a zombie."""
     if sys.platform == "win32":
         synchronize, still_running = 0x100000, 0x102
         kernel = ctypes.WinDLL("kernel32")
@@ -91,12 +69,18 @@ def is_alive(pid):
         alive = bool(handle) and kernel.WaitForSingleObject(handle, 0) == still_running
         kernel.CloseHandle(handle)
         return alive
+    if sys.platform == "linux":
+        try:
+            return process_status(pid)[0] != "Z"
+        except (FileNotFoundError, ProcessLookupError):
+            return False
     state = subprocess.run(["ps", "-o", "state=", "-p", str(pid)], capture_output=True).stdout
     return state.strip()[:1] not in (b"", b"Z")
 
 
-def wait_until(condition, patience=PATIENCE):
-    deadline = time.monotonic() + patience
+def wait_until(condition, timeout=WAIT_TIMEOUT):
+    """Poll `condition` until it returns a true value, and return that value."""
+    deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
@@ -105,19 +89,25 @@ def wait_until(condition, patience=PATIENCE):
 
 @dataclasses.dataclass
 class Result:
+    """A finished run: its exit code, its stdout and stderr as one text, and its JUnit file.
+
+    All runs of a project write the same JUnit file, so read `junit` and `cases` before the next run.
+    """
+
     code: int
     out: str
     junit_file: Path
 
     @property
     def counts(self):
-        """The last line's figures, such as ``1 failed, 2 passed``."""
+        """The figures of pytest's last line, such as ``1 failed, 2 passed``."""
         lines = re.findall(r"^=* ?(\d+ \w.*?|no tests ran) in [\d.]+s", self.out, re.MULTILINE)
         assert lines, "there is no summary line"
         return lines[-1]
 
     @property
     def junit(self):
+        """The JUnit file's <testsuite> element."""
         return ElementTree.parse(self.junit_file).getroot()[0]
 
     @property
@@ -131,6 +121,10 @@ class Result:
         )
 
     def expect(self, counts, *texts, code=None):
+        """Assert the counts, the exit code, and that each text is in the output.
+
+        The exit code defaults to 1 if the counts have a failure or an error, and to 0 otherwise.
+        """
         if code is None:
             code = 1 if re.search(r"\d (failed|error)", counts) else 0
         assert (self.counts, self.code) == (counts, code)
@@ -140,6 +134,8 @@ class Result:
 
 
 class Run:
+    """A command that is running in a project. Keyword arguments go to `subprocess.Popen`."""
+
     def __init__(self, project, command, **options):
         self._project = project
         self.process = subprocess.Popen(
@@ -154,30 +150,34 @@ class Run:
             }
             | options,
         )
-        self._early = b""
+        self._output = b""
         project.runs.append(self)
 
     @property
     def so_far(self):
-        return self._early.decode(errors="replace")
+        """The output that `read_more` and `read_until` have read."""
+        return self._output.decode(errors="replace")
 
     def read_more(self):
-        assert select.select([self.process.stdout], [], [], PATIENCE)[0], self.so_far
+        """Wait for more output. Fail if the process ends first."""
+        assert select.select([self.process.stdout], [], [], WAIT_TIMEOUT)[0], self.so_far
         more = os.read(self.process.stdout.fileno(), 65536)
         assert more, self.so_far
-        self._early += more
+        self._output += more
 
     def read_until(self, text):
-        while text.encode() not in self._early:
+        """Wait until `text` is in the output."""
+        while text.encode() not in self._output:
             self.read_more()
 
     def wait(self, survivors=False):
+        """Wait for the exit. Fail if a process is left behind, unless `survivors` allows that."""
         try:
-            rest, _ = self.process.communicate(timeout=PATIENCE)
+            rest, _ = self.process.communicate(timeout=WAIT_TIMEOUT)
         except subprocess.TimeoutExpired as overdue:
             print(self.so_far, (overdue.output or b"").decode(errors="replace"))
             raise
-        out = (self._early + (rest or b"")).decode(errors="replace").replace("\r\n", "\n")
+        out = (self._output + (rest or b"")).decode(errors="replace").replace("\r\n", "\n")
         print(out[:20_000])
         if not survivors:
             assert self._project.survivors() == []
@@ -185,6 +185,12 @@ class Run:
 
 
 class Project:
+    """A temporary folder with a pytest.ini and helpers.py, in which a test runs pytest.
+
+    Before a run, a test may change `env`, `plugins` (no other plugin is loaded) and `warden_args`.
+    The methods that write a file return the project, so that calls can be chained.
+    """
+
     def __init__(self, path):
         self.path = path
         self.junit_file = path.parent / "junit.xml"
@@ -203,58 +209,75 @@ class Project:
         self.env.pop("CI", None)
         self.disown_children()
         self.write("pytest.ini", "[pytest]\n")
-        self.write("helpers.py", HELPERS)
+        shutil.copy(Path(__file__).with_name("helpers.py"), path)
 
     def disown_children(self):
-        """What this process has started so far is no run's survivor."""
-        self._not_ours = set(children(os.getpid())) if sys.platform == "linux" else set()
+        """Exclude the processes that the outer test has started so far from `survivors`."""
+        self._disowned = set(children(os.getpid())) if sys.platform == "linux" else set()
 
     def write(self, name, text):
+        """Write a file, dedented. A test file or a conftest gets `IMPORTS` as its first line."""
         file = self.path / name
         file.parent.mkdir(parents=True, exist_ok=True)
-        prelude = PRELUDE if re.fullmatch(r"(test_.*|conftest)\.py", file.name) else ""
-        file.write_text(prelude + textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+        imports = IMPORTS if re.fullmatch(r"(test_.*|conftest)\.py", file.name) else ""
+        file.write_text(imports + textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
         return self
 
     def tests(self, text):
+        """Write test_it.py."""
         return self.write("test_it.py", text)
 
     def conftest(self, text):
+        """Write conftest.py."""
         return self.write("conftest.py", text)
 
     def notes(self, name):
+        """Return the values that were passed to `note(name, value)`, oldest first."""
         file = self.path / f"{name}.notes"
         lines = file.read_text().split("\n")[:-1] if file.exists() else []
         return [json.loads(line) for line in lines]
 
+    def note(self, name, value=True):
+        """Add a note, such as one that a generated test is waiting for."""
+        with open(self.path / f"{name}.notes", "a") as file:
+            file.write(json.dumps(value) + "\n")
+        return self
+
     def wait_for(self, name, count=1):
+        """Wait until there are `count` notes of that name, and return the notes."""
         wait_until(lambda: len(self.notes(name)) >= count)
         return self.notes(name)
 
     def forget_notes(self):
+        """Delete all notes."""
         for file in self.path.glob("*.notes"):
             file.unlink()
 
     def arguments(self, *args, warden=True):
+        """Return pytest's arguments: the plugins, the JUnit file, warden's flags, and `args`."""
         plugins = [f"-p{name}" for name in self.plugins]
         ours = self.warden_args if warden else []
         return [*plugins, f"--junitxml={self.junit_file}", *ours, *map(str, args)]
 
     def start(self, *args, warden=True, **options):
+        """Start `pytest --warden ARGS`, and return the `Run` without waiting for it."""
         command = [sys.executable, "-m", "pytest", *self.arguments(*args, warden=warden)]
         return Run(self, command, **options)
 
     def run(self, *args, **options):
+        """Run `pytest --warden ARGS` to its end, and return the `Result`."""
         return self.start(*args, **options).wait()
 
     def plain(self, *args, **options):
+        """Run `pytest ARGS` without --warden, and return the `Result`."""
         return self.run(*args, warden=False, **options)
 
     def python(self, *args):
+        """Run `python ARGS`, and return the `Result`."""
         return Run(self, [sys.executable, *args]).wait()
 
     def same_as_plain(self, *args, workers=2):
-        """Runs without and with warden, and compares the counts, exit code and JUnit outcomes."""
+        """Run without and with warden, and compare the counts, exit code and JUnit outcomes."""
         plain = self.plain(*args)
         expected = (plain.counts, plain.code, plain.cases)
         self.forget_notes()
@@ -263,13 +286,15 @@ class Project:
         return result
 
     def survivors(self):
+        """Return the ids of the live processes that finished runs have left behind."""
         if sys.platform != "linux":
             return [pid for pid in self.notes("pids") if is_alive(pid)]
         running = {run.process.pid for run in self.runs if run.process.returncode is None}
-        orphans = set(children(os.getpid())) - self._not_ours - running
+        orphans = set(children(os.getpid())) - self._disowned - running
         return sorted(pid for pid in orphans if os.waitpid(pid, os.WNOHANG) == (0, 0))
 
     def clean_up(self):
+        """Kill every run and every survivor."""
         for run in self.runs:
             run.process.kill()
             run.process.wait()

@@ -8,10 +8,12 @@ import re
 import select
 import termios
 
-from harness import PATIENCE
+from harness import WAIT_TIMEOUT
 
 
 class Terminal:
+    """Starts pytest on a pseudo-terminal, to read the screen and type keys."""
+
     def __init__(self, project, *args, **options):
         self._screen, device = pty.openpty()
         project.env["TERM"] = "xterm"
@@ -33,7 +35,7 @@ class Terminal:
         return re.sub(r"\x1b(\[[0-9;?]*[a-zA-Z]|[=>])", "", text)
 
     def _read(self):
-        assert select.select([self._screen], [], [], PATIENCE)[0], self.text
+        assert select.select([self._screen], [], [], WAIT_TIMEOUT)[0], self.text
         with contextlib.suppress(OSError):
             self._raw += (more := os.read(self._screen, 65536))
             return bool(more)

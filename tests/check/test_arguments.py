@@ -47,7 +47,7 @@ def test_the_cache_the_history_and_the_junit_file_are_read_and_left_alone(projec
         def test_mended(): assert noted("mended")
     """)
     project.run("-n2").expect("1 failed, 1 passed")
-    project.write("mended.notes", "true\n")
+    project.note("mended")
 
     def state():
         files = [*project.path.glob(".pytest_*/**/*"), project.junit_file]

@@ -14,6 +14,8 @@ LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127
 
 
 class Cluster:
+    """Starts and stops the scheduler and the nodes, and runs pytest in their network."""
+
     def __init__(self, project):
         self.project = project
         self.address = "tcp://127.0.0.1:18786"

@@ -139,7 +139,7 @@ def test_a_node_that_differs_is_refused_by_name(cluster, tmp_path):
         project.tests(suite.format(owner))
         run = cluster.start()
         run.read_until(text)
-        project.write("refused.notes", "true\n")
+        project.note("refused")
         result = cluster.finish(run)
         assert (result.code, "node b (tcp:" in result.out) == (code, True)
         assert "is refused: it has pytest 7.0, not pytest " in result.out

@@ -1,28 +1,37 @@
-def test_a_crash_at_import_is_tried_twice_and_named(both):
-    both.tests("note('imported')\nos.abort()")
-    both.run("-n2").expect("1 error", "SIGABRT", "during collection", 'test_it.py", line 3', code=2)
-    assert len(both.notes("imported")) == 2
+import pytest
 
 
-def test_a_conftest_that_fails_in_workers_only(both):
-    both.conftest("if worker(): raise KeyError('only here')").tests("def test_a(): pass")
-    both.run().expect("1 error", "KeyError: 'only here'", code=2)
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_crash_at_import_is_tried_twice_and_named(project):
+    project.tests("note('imported')\nos.abort()")
+    project.run("-n2").expect(
+        "1 error", "SIGABRT", "during collection", 'test_it.py", line 3', code=2
+    )
+    assert len(project.notes("imported")) == 2
 
 
-def test_a_crash_at_exit(both):
-    both.tests("import atexit\ndef test_a(): atexit.register(os.abort)")
-    both.run().expect("1 passed", "SIGABRT) during interpreter exit", code=1)
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_conftest_that_fails_in_workers_only(project):
+    project.conftest("if worker(): raise KeyError('only here')").tests("def test_a(): pass")
+    project.run().expect("1 error", "KeyError: 'only here'", code=2)
 
 
-def test_a_crash_in_a_session_fixtures_teardown(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_crash_at_exit(project):
+    project.tests("import atexit\ndef test_a(): atexit.register(os.abort)")
+    project.run().expect("1 passed", "SIGABRT) during interpreter exit", code=1)
+
+
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_crash_in_a_session_fixtures_teardown(project):
+    project.tests("""
         @pytest.fixture(scope="session")
         def resource():
             yield
             os._exit(0)
         def test_a(resource): pass
     """)
-    both.run().expect("1 passed", "exit code 0 during the teardown of session fixtures", code=1)
+    project.run().expect("1 passed", "exit code 0 during the teardown of session fixtures", code=1)
 
 
 def test_replacements_that_never_start_a_test_fail_their_tests(project):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from editors import Editor, port_of
-from harness import PATIENCE, Run, wait_until
+from harness import WAIT_TIMEOUT, Run, wait_until
 
 DEBUG = ("--warden-debug", "--warden-debug-port=0")
 APP = """
@@ -117,19 +117,20 @@ def test_expected_failures_never_stop_and_unittest_keeps_its_order(project):
     assert project.notes("order") == ["tearDown", "cleanup"] * 2
 
 
-def test_a_hang_is_inspected_before_the_kill_while_others_run_on(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_hang_is_inspected_before_the_kill_while_others_run_on(project):
+    project.tests("""
         @pytest.mark.timeout(1)
         def test_hangs():
             sleeper(); lock = threading.Lock(); lock.acquire()
             lock.acquire()
         def test_other(): wait_for("stopped"); note("ran")
     """)
-    run = both.start("-n2", "--warden-grace=1", "-Wignore", *DEBUG)
+    run = project.start("-n2", "--warden-grace=1", "-Wignore", *DEBUG)
     editor = Editor.attach(port_of(run))
     assert "test_hangs timed out" in run.so_far
     for _ in stops(editor):
-        both.write("stopped.notes", "true\n").wait_for("ran")
+        project.note("stopped").wait_for("ran")
         assert (editor.frames[0]["name"], editor.frames[0]["line"]) == ("test_hangs", 5)
         assert editor.evaluate("time.sleep(1.5) or lock.locked()") == "True"
     run.wait().expect("1 failed, 1 passed", "Timeout: the test exceeded 1s")
@@ -211,7 +212,7 @@ def test_launched_under_a_debugger_breakpoints_are_hit_and_no_timeout_fires(proj
 
     def connect():
         connection = socket.socket()
-        connection.settimeout(PATIENCE)
+        connection.settimeout(WAIT_TIMEOUT)
         return connection.close() if connection.connect_ex(("127.0.0.1", port)) else connection
 
     editor = Editor(wait_until(connect))

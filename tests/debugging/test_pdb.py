@@ -7,8 +7,9 @@ from terminals import Terminal
 PROMPT = "(Pdb) "
 
 
-def test_workers_take_turns_while_other_output_waits_and_clocks_stand(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_workers_take_turns_while_other_output_waits_and_clocks_stand(project):
+    project.tests("""
         @pytest.mark.parametrize("n", [1, 2])
         def test_fails(n):
             note("in"); wait_for("in", 3)
@@ -19,10 +20,10 @@ def test_workers_take_turns_while_other_output_waits_and_clocks_stand(both):
         def test_later(): note("ran")
     """)
     terminal = Terminal(
-        both, "-n3", "--pdb", "--timeout=3", "--warden-chunk-size=1", "--warden-work-stealing"
+        project, "-n3", "--pdb", "--timeout=3", "--warden-chunk-size=1", "--warden-work-stealing"
     )
     assert "assert False" in terminal.expect(PROMPT)
-    both.write("prompted.notes", "true\n").wait_for("ran")
+    project.note("prompted").wait_for("ran")
     time.sleep(3.2)  # Past the deadline of both tests.
     answers = []
     for turn in range(2):

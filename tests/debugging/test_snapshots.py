@@ -15,8 +15,9 @@ def take(project, *args):
     return result, snapshots(project)
 
 
-def test_a_failure_has_its_chain_frames_output_and_a_command_that_reruns_it(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_failure_has_its_chain_frames_output_and_a_command_that_reruns_it(project):
+    project.tests("""
         def parse(text):
             try: return int(text)
             except ValueError as error: raise KeyError("bad " + text) from error
@@ -28,7 +29,7 @@ def test_a_failure_has_its_chain_frames_output_and_a_command_that_reruns_it(both
         @pytest.mark.xfail
         def test_expected(): assert False
     """)
-    result, shots = take(both, "-n2", "test_it.py")
+    result, shots = take(project, "-n2", "test_it.py")
     result.expect("1 failed, 1 passed, 1 xfailed", "1 snapshot(s) in")
     (shot,) = shots.values()
     assert (shot["version"], shot["kind"], shot["phase"]) == (1, "failure", "call")
@@ -39,7 +40,7 @@ def test_a_failure_has_its_chain_frames_output_and_a_command_that_reruns_it(both
     source = shot["frames"][0]["source"]
     assert "raise KeyError" in source["lines"][4 - source["first_line"]]
     assert shot["output"]["stdout"] == "said out\n"
-    Run(both, shot["rerun"]["command"], shell=True).wait().expect("1 failed")
+    Run(project, shot["rerun"]["command"], shell=True).wait().expect("1 failed")
 
 
 def test_timeouts_crashes_and_errors_have_snapshots_too(project):

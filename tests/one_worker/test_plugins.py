@@ -24,8 +24,9 @@ LIFE = """
 """
 
 
-def test_every_hook_runs_once_and_what_it_shows_is_shown(both):
-    both.conftest(LIFE).write("pytest.ini", "[pytest]\nsize = 1").tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_every_hook_runs_once_and_what_it_shows_is_shown(project):
+    project.conftest(LIFE).write("pytest.ini", "[pytest]\nsize = 1").tests("""
         def test_a(tracked, worker_id, tmp_path): assert (worker_id, "popen" in str(tmp_path)) == ("master", False)
         def test_b(): assert False
         def test_deselected(): pass
@@ -33,10 +34,10 @@ def test_every_hook_runs_once_and_what_it_shows_is_shown(both):
     args = ["--flavour", "plum", "--strict-config", "-k", "not deselected"]
     summary = "used ['test_a'], counted {'': 4, 'deselected': 1, 'failed': 1, 'tasty': 1}"
     for warden in (False, True):
-        both.forget_notes()
-        out = both.run(*args, warden=warden).expect("1 failed, 1 deselected, 1 tasty").out
+        project.forget_notes()
+        out = project.run(*args, warden=warden).expect("1 failed, 1 deselected, 1 tasty").out
         assert (out.count("flavour: plum"), out.count(summary)) == (1, 1)
-        assert both.notes("calls") == ["import", [[], False, "no"], 1, "unconfigure"]
+        assert project.notes("calls") == ["import", [[], False, "no"], 1, "unconfigure"]
 
 
 def test_options_that_a_conftest_sets_reach_pytests_reporters(project):

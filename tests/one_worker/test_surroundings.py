@@ -14,8 +14,9 @@ LAUNCHER = """
 """
 
 
-def test_a_prompt_is_shown_before_its_answer_is_read(both):
-    run = both.tests("def test_asks(): assert input('code? ') == '7'").start(
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_prompt_is_shown_before_its_answer_is_read(project):
+    run = project.tests("def test_asks(): assert input('code? ') == '7'").start(
         "-s", "--timeout=30", stdin=subprocess.PIPE
     )
     run.read_until("code? ")
@@ -23,9 +24,10 @@ def test_a_prompt_is_shown_before_its_answer_is_read(both):
     run.wait().expect("1 passed")
 
 
-def test_capture_still_keeps_standard_input_from_a_test(both):
-    both.tests("def test_reads(): assert os.read(0, 9) == b''")
-    both.run(stdin=subprocess.PIPE).expect("1 passed")
+@pytest.mark.start_methods("fork", "spawn")
+def test_capture_still_keeps_standard_input_from_a_test(project):
+    project.tests("def test_reads(): assert os.read(0, 9) == b''")
+    project.run(stdin=subprocess.PIPE).expect("1 passed")
 
 
 @pytest.mark.parametrize("workers", ["-n1", "-n2"])

@@ -2,8 +2,7 @@ import pytest
 
 
 @pytest.fixture(params=["alone", "beside xdist"])
-def anywhere(both, request):
-    """Plugins act differently when they find xdist, so each is tried with and without it."""
+def with_and_without_xdist(project, request):
+    """Run the test twice, because plugins act differently when they find xdist."""
     if request.param != "alone":
-        both.plugins += ["xdist", "timeout"]
-    return both
+        project.plugins += ["xdist", "timeout"]

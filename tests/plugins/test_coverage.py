@@ -54,24 +54,27 @@ def measure(project, *args, **options):
     return files
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("core", CORES)
 @pytest.mark.parametrize("fault", [None, "os._exit(1)", "hang_holding_the_gil()", "hang()"])
-def test_the_figures_are_a_plain_runs(both, core, fault):
-    prepare(both).env["COVERAGE_CORE"] = core
+def test_the_figures_are_a_plain_runs(project, core, fault):
+    prepare(project).env["COVERAGE_CORE"] = core
     args = ["--cov-branch"] if core == "ctrace" or sys.version_info >= (3, 14) else []
-    expected = measure(both, *args, warden=False)
+    expected = measure(project, *args, warden=False)
     assert expected["app/code.py"]["missing_lines"] == [6]
     if fault:
-        both.write("fault.notes", json.dumps(fault) + "\n")
-    assert measure(both, "-n2", "--timeout=3", *args) == expected
+        project.write("fault.notes", json.dumps(fault) + "\n")
+    assert measure(project, "-n2", "--timeout=3", *args) == expected
 
 
-def test_contexts(anywhere):
-    prepare(anywhere, "").env["COVERAGE_CORE"] = "ctrace"
-    anywhere.tests(SUITE.replace("code.at_the_end()", "pass"))
-    expected = measure(anywhere, "--cov-context=test", warden=False)
+@pytest.mark.start_methods("fork", "spawn")
+@pytest.mark.usefixtures("with_and_without_xdist")
+def test_contexts(project):
+    prepare(project, "").env["COVERAGE_CORE"] = "ctrace"
+    project.tests(SUITE.replace("code.at_the_end()", "pass"))
+    expected = measure(project, "--cov-context=test", warden=False)
     assert expected["app/code.py"]["contexts"]["3"] == ["test_it.py::test_positive|run"]
-    assert measure(anywhere, "-n2", "--cov-context=test") == expected
+    assert measure(project, "-n2", "--cov-context=test") == expected
 
 
 @pytest.mark.parametrize(("settings", "args"), [("patch = fork", ["-n2"]), ("", ["-n0"])])
@@ -80,12 +83,13 @@ def test_other_ways_to_run(project, settings, args):
     assert measure(project, *args) == measure(project, warden=False)
 
 
-def test_fail_under_and_append(both):
-    prepare(both)
-    both.run("-n2", "--cov=app", "--cov-fail-under=99").expect("4 passed", "not reached", code=1)
-    both.run("-n2", "--cov=app", "--cov-fail-under=80").expect("4 passed")
+@pytest.mark.start_methods("fork", "spawn")
+def test_fail_under_and_append(project):
+    prepare(project)
+    project.run("-n2", "--cov=app", "--cov-fail-under=99").expect("4 passed", "not reached", code=1)
+    project.run("-n2", "--cov=app", "--cov-fail-under=80").expect("4 passed")
     args = ["--cov=app", "--cov-fail-under=80", "-k", "positive"]
-    assert (both.run(*args, "--cov-append").code, both.run(*args).code) == (0, 1)
+    assert (project.run(*args, "--cov-append").code, project.run(*args).code) == (0, 1)
 
 
 @pytest.mark.parametrize("fault", [None, "os._exit(1)", "hang()"])

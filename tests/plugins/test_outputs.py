@@ -33,50 +33,58 @@ def compare(project, fault, read, *args):
     return expected
 
 
+@pytest.mark.start_methods("fork", "spawn")
+@pytest.mark.usefixtures("with_and_without_xdist")
 @FAULTS
-def test_html(anywhere, fault):
+def test_html(project, fault):
     def read():
-        page = (anywhere.path / "report.html").read_text()
+        page = (project.path / "report.html").read_text()
         tests = json.loads(html.unescape(re.search(r'data-jsonblob="(.*?)"', page)[1]))["tests"]
         heading = re.search(r'class="run-count">(\d+) tests', page)[1]
         return heading, {name: [run["result"] for run in runs] for name, runs in tests.items()}
 
-    anywhere.plugins += ["pytest_html.plugin", "metadata"]
-    heading, results = compare(anywhere, fault, read, "--html=report.html")
+    project.plugins += ["pytest_html.plugin", "metadata"]
+    heading, results = compare(project, fault, read, "--html=report.html")
     assert (heading, results["test_it.py::test_fault"]) == ("4", ["Failed"])
 
 
+@pytest.mark.start_methods("fork", "spawn")
+@pytest.mark.usefixtures("with_and_without_xdist")
 @FAULTS
-def test_reportlog(anywhere, fault):
+def test_reportlog(project, fault):
     def read():
-        lines = map(json.loads, (anywhere.path / "log.jsonl").read_text().splitlines())
+        lines = map(json.loads, (project.path / "log.jsonl").read_text().splitlines())
         reports = [line for line in lines if line["$report_type"] == "TestReport"]
         return sorted((report["nodeid"], report["when"], report["outcome"]) for report in reports)
 
-    anywhere.plugins.append("pytest_reportlog")
-    assert len(compare(anywhere, fault, read, "--report-log=log.jsonl")) == 15
+    project.plugins.append("pytest_reportlog")
+    assert len(compare(project, fault, read, "--report-log=log.jsonl")) == 15
 
 
+@pytest.mark.start_methods("fork", "spawn")
+@pytest.mark.usefixtures("with_and_without_xdist")
 @FAULTS
-def test_allure(anywhere, fault):
+def test_allure(project, fault):
     def read():
-        results = [json.loads(f.read_text()) for f in anywhere.path.glob("allure/*-result.json")]
+        results = [json.loads(f.read_text()) for f in project.path.glob("allure/*-result.json")]
         status = {"broken": "failed"}
         return sorted(
             (r["fullName"], r["historyId"], status.get(r["status"], r["status"])) for r in results
         )
 
-    anywhere.plugins.append("allure_pytest")
-    assert len(compare(anywhere, fault, read, "--alluredir=allure", "--clean-alluredir")) == 5
+    project.plugins.append("allure_pytest")
+    assert len(compare(project, fault, read, "--alluredir=allure", "--clean-alluredir")) == 5
 
 
+@pytest.mark.start_methods("fork", "spawn")
+@pytest.mark.usefixtures("with_and_without_xdist")
 @FAULTS
-def test_sugar(anywhere, fault):
-    anywhere.plugins.append("sugar")
-    anywhere.tests(SUITE.format(fault))
+def test_sugar(project, fault):
+    project.plugins.append("sugar")
+    project.tests(SUITE.format(fault))
     for result in (
-        anywhere.plain("--force-sugar"),
-        *(anywhere.run("--force-sugar", n, "--timeout=1.5") for n in worker_counts(anywhere)),
+        project.plain("--force-sugar"),
+        *(project.run("--force-sugar", n, "--timeout=1.5") for n in worker_counts(project)),
     ):
         totals = re.findall(r"^ +(\d \w+)$", re.sub(r"\x1b\[\d*m", "", result.out), re.M)
         assert (totals, result.code) == (["2 passed", "2 failed", "1 skipped"], 1)
@@ -93,20 +101,22 @@ SNAPSHOTS = """
 """
 
 
-def test_syrupy(anywhere):
-    anywhere.plugins.append("syrupy")
-    file = anywhere.path / "__snapshots__/test_it.ambr"
-    anywhere.tests(SNAPSHOTS.format(2)).plain("--snapshot-update")
+@pytest.mark.start_methods("fork", "spawn")
+@pytest.mark.usefixtures("with_and_without_xdist")
+def test_syrupy(project):
+    project.plugins.append("syrupy")
+    file = project.path / "__snapshots__/test_it.ambr"
+    project.tests(SNAPSHOTS.format(2)).plain("--snapshot-update")
     expected = file.read_text()
     unused = "    def test_gone(snapshot): assert snapshot == 'gone'"
-    anywhere.tests(SNAPSHOTS.format(1) + unused).plain("--snapshot-update")
+    project.tests(SNAPSHOTS.format(1) + unused).plain("--snapshot-update")
 
-    anywhere.tests(SNAPSHOTS.format(1)).same_as_plain().expect(
+    project.tests(SNAPSHOTS.format(1)).same_as_plain().expect(
         "4 passed", "1 snapshot unused", code=1
     )
-    anywhere.run("-n2", "--snapshot-update").expect("4 passed", "1 unused snapshot deleted")
-    anywhere.tests(SNAPSHOTS.format(2)).write("fault.notes", '"os._exit(1)"\n')
-    assert anywhere.run("-n2", "--snapshot-update").code == 1
+    project.run("-n2", "--snapshot-update").expect("4 passed", "1 unused snapshot deleted")
+    project.tests(SNAPSHOTS.format(2)).write("fault.notes", '"os._exit(1)"\n')
+    assert project.run("-n2", "--snapshot-update").code == 1
     assert file.read_text() == expected
 
 

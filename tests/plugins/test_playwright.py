@@ -2,11 +2,12 @@ import pytest
 from harness import CHROMIUM, OFFLINE
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
 @pytest.mark.parametrize("stuck", ["page.wait_for_timeout(3_600_000)", "hang_holding_the_gil()"])
-def test_a_browser_is_gone_when_its_hang_is_reported(both, stuck):
-    both.plugins.append("playwright")
-    both.conftest(f"""
+def test_a_browser_is_gone_when_its_hang_is_reported(project, stuck):
+    project.plugins.append("playwright")
+    project.conftest(f"""
         @pytest.fixture(scope="session")
         def base_url(): return None
         @pytest.fixture(scope="session")
@@ -30,9 +31,9 @@ def test_a_browser_is_gone_when_its_hang_is_reported(both, stuck):
             {stuck}
         def test_next(): assert os.path.exists("test-results/kept")
     """)
-    both.write("test-results/stale", "")
-    both.run("--warden-grace=2").expect(
+    project.write("test-results/stale", "")
+    project.run("--warden-grace=2").expect(
         "1 failed, 2 passed", "Timeout", "chromium", "--type=renderer"
     )
-    assert len(both.notes("tree")[0]) > 3
-    assert both.notes("alive") == [[]]
+    assert len(project.notes("tree")[0]) > 3
+    assert project.notes("alive") == [[]]

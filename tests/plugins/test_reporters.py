@@ -61,25 +61,30 @@ def test_also_with_one_worker(project, plugin):
     assert results(project) == EXPECTED
 
 
-def test_also_when_a_conftest_registers_it(both):
-    both.conftest(OPTION + STREAMING).tests(SUITE).run("-n2", "--results=results")
-    assert results(both) == EXPECTED
+@pytest.mark.start_methods("fork", "spawn")
+def test_also_when_a_conftest_registers_it(project):
+    project.conftest(OPTION + STREAMING).tests(SUITE).run("-n2", "--results=results")
+    assert results(project) == EXPECTED
 
 
-def test_a_conftests_hook_can_tell_whether_it_is_the_copy_that_reports(both):
-    both.conftest("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_conftests_hook_can_tell_whether_it_is_the_copy_that_reports(project):
+    project.conftest("""
         def pytest_runtest_logreport(report):
             if report.when == "call": note("where", os.getenv("PYTEST_WARDEN_WORKER"))
     """).tests("def test_a(): pass")
-    both.run("-n2").expect("1 passed")
-    assert both.notes("where") == ["1", None]
-    both.forget_notes()
-    both.run().expect("1 passed")
-    assert both.notes("where") == [None]
+    project.run("-n2").expect("1 passed")
+    assert project.notes("where") == ["1", None]
+    project.forget_notes()
+    project.run().expect("1 passed")
+    assert project.notes("where") == [None]
 
 
-def test_a_named_plugin_can_be_turned_off_in_workers_with_its_flags_in_addopts(both):
-    both.write("reporter.py", OPTION + APPENDING + "def pytest_runtest_setup(): pass").tests(SUITE)
-    both.write("pytest.ini", "[pytest]\naddopts = -p reporter --results results")
-    both.run("-n2", "--warden-disable-worker-plugin=reporter").expect("1 failed, 3 passed")
-    assert results(both) == EXPECTED
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_named_plugin_can_be_turned_off_in_workers_with_its_flags_in_addopts(project):
+    project.write("reporter.py", OPTION + APPENDING + "def pytest_runtest_setup(): pass").tests(
+        SUITE
+    )
+    project.write("pytest.ini", "[pytest]\naddopts = -p reporter --results results")
+    project.run("-n2", "--warden-disable-worker-plugin=reporter").expect("1 failed, 3 passed")
+    assert results(project) == EXPECTED

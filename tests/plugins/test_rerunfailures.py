@@ -2,11 +2,12 @@ import pytest
 
 
 @pytest.fixture
-def rerunning(anywhere):
-    anywhere.plugins.append("rerunfailures")
-    return anywhere
+def rerunning(project, with_and_without_xdist):
+    project.plugins.append("rerunfailures")
+    return project
 
 
+@pytest.mark.start_methods("fork", "spawn")
 def test_reruns_are_reported_as_in_a_plain_run(rerunning):
     rerunning.tests("""
         @pytest.fixture(scope="module")
@@ -23,6 +24,7 @@ def test_reruns_are_reported_as_in_a_plain_run(rerunning):
 
 
 @pytest.mark.parametrize("fault", ["os._exit(1)", "hang()", "hang_holding_the_gil()"])
+@pytest.mark.start_methods("fork", "spawn")
 def test_a_timeout_or_a_crash_is_rerun_too(rerunning, fault):
     rerunning.tests(f"""
         @pytest.mark.flaky(reruns=2)
@@ -39,27 +41,32 @@ def test_a_timeout_or_a_crash_is_rerun_too(rerunning, fault):
     assert (len(rerunning.notes("mends")), len(rerunning.notes("never"))) == (3, 2)
 
 
-def test_each_attempt_has_its_own_deadline(both):
-    both.plugins.append("rerunfailures")
-    both.tests("def test_slow(): note('n'); time.sleep(0.5); assert len(noted('n')) == 3")
-    both.run("--timeout=1", "--reruns=2", "--reruns-delay=0.7").expect("1 passed, 2 rerun")
+@pytest.mark.start_methods("fork", "spawn")
+def test_each_attempt_has_its_own_deadline(project):
+    project.plugins.append("rerunfailures")
+    project.tests("def test_slow(): note('n'); time.sleep(0.5); assert len(noted('n')) == 3")
+    project.run("--timeout=1", "--reruns=2", "--reruns-delay=0.7").expect("1 passed, 2 rerun")
 
 
-def test_a_failure_before_a_hang_in_teardown_is_kept(both):
-    both.plugins.append("rerunfailures")
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_failure_before_a_hang_in_teardown_is_kept(project):
+    project.plugins.append("rerunfailures")
+    project.tests("""
         @pytest.fixture
         def stuck():
             yield
             hang_holding_the_gil()
         def test_both(stuck): assert "kept" == ""
     """)
-    both.run("--timeout=0.5", "--reruns=0").expect("1 failed, 1 error", "'kept'", "during teardown")
+    project.run("--timeout=0.5", "--reruns=0").expect(
+        "1 failed, 1 error", "'kept'", "during teardown"
+    )
 
 
-def test_limits_that_span_the_run(both):
-    both.plugins.append("rerunfailures")
-    both.tests("@pytest.mark.parametrize('n', range(6))\ndef test_a(n): assert False")
-    both.run("-n2", "--reruns=2", "--max-suite-reruns=3").expect("6 failed, 3 rerun")
-    both.tests("def test_a(): note('n'); assert len(noted('n')) > 1")
-    both.same_as_plain("--reruns=1", "--fail-on-flaky").expect("1 passed, 1 rerun", code=7)
+@pytest.mark.start_methods("fork", "spawn")
+def test_limits_that_span_the_run(project):
+    project.plugins.append("rerunfailures")
+    project.tests("@pytest.mark.parametrize('n', range(6))\ndef test_a(n): assert False")
+    project.run("-n2", "--reruns=2", "--max-suite-reruns=3").expect("6 failed, 3 rerun")
+    project.tests("def test_a(): note('n'); assert len(noted('n')) > 1")
+    project.same_as_plain("--reruns=1", "--fail-on-flaky").expect("1 passed, 1 rerun", code=7)

@@ -13,9 +13,11 @@ DJANGO_SETTINGS = """
 """
 
 
-def test_django_has_a_database_for_each_worker(anywhere):
-    anywhere.plugins.append("django")
-    anywhere.write("settings.py", DJANGO_SETTINGS).tests(
+@pytest.mark.start_methods("fork", "spawn")
+@pytest.mark.usefixtures("with_and_without_xdist")
+def test_django_has_a_database_for_each_worker(project):
+    project.plugins.append("django")
+    project.write("settings.py", DJANGO_SETTINGS).tests(
         FAULT
         + """
         from django.contrib.auth.models import Group
@@ -28,14 +30,15 @@ def test_django_has_a_database_for_each_worker(anywhere):
             note("names", [worker(), connection.settings_dict["NAME"]])
     """
     )
-    anywhere.same_as_plain("--ds=settings").expect("1 failed, 4 passed")
-    assert all(name == f"test_db_{worker}" for worker, name in anywhere.notes("names"))
+    project.same_as_plain("--ds=settings").expect("1 failed, 4 passed")
+    assert all(name == f"test_db_{worker}" for worker, name in project.notes("names"))
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize(("plugin", "marker"), [("asyncio", "asyncio"), ("anyio", "anyio")])
-def test_async_tests(both, plugin, marker):
-    both.plugins.append(plugin)
-    both.tests(f"""
+def test_async_tests(project, plugin, marker):
+    project.plugins.append(plugin)
+    project.tests(f"""
         import asyncio
         @pytest.fixture
         def anyio_backend(): return "asyncio"
@@ -45,13 +48,15 @@ def test_async_tests(both, plugin, marker):
             await asyncio.sleep(3600 if n == 0 and worker() else 0)
             assert n > 1
     """)
-    out = both.same_as_plain("--timeout=1").expect("2 failed, 2 passed", "Timeout").out
+    out = project.same_as_plain("--timeout=1").expect("2 failed, 2 passed", "Timeout").out
     assert "in test_async\n    await asyncio.sleep" in out
 
 
-def test_hypothesis_and_mock(anywhere):
-    anywhere.plugins += ["hypothesispytest", "pytest_mock"]
-    anywhere.tests(
+@pytest.mark.start_methods("fork", "spawn")
+@pytest.mark.usefixtures("with_and_without_xdist")
+def test_hypothesis_and_mock(project):
+    project.plugins += ["hypothesispytest", "pytest_mock"]
+    project.tests(
         FAULT
         + """
         from hypothesis import given, strategies
@@ -64,13 +69,15 @@ def test_hypothesis_and_mock(anywhere):
             assert os.getcwd() == "elsewhere"
     """
     )
-    result = anywhere.same_as_plain("--hypothesis-show-statistics")
+    result = project.same_as_plain("--hypothesis-show-statistics")
     result.expect("2 failed, 2 passed", "n=50", "test_it.py::test_holds:")
 
 
-def test_randomly_has_one_order_and_one_seed(anywhere):
-    anywhere.plugins.append("randomly")
-    anywhere.tests(
+@pytest.mark.start_methods("fork", "spawn")
+@pytest.mark.usefixtures("with_and_without_xdist")
+def test_randomly_has_one_order_and_one_seed(project):
+    project.plugins.append("randomly")
+    project.tests(
         FAULT
         + """
         import random
@@ -78,12 +85,12 @@ def test_randomly_has_one_order_and_one_seed(anywhere):
         def test_draws(n): note("drawn", [n, random.random()])
     """
     )
-    seed = anywhere.run("-n2").out.partition("--randomly-seed=")[2].split()[0]
-    parallel = anywhere.notes("drawn")
-    anywhere.forget_notes()
-    anywhere.plain("-p", "no:cacheprovider", f"--randomly-seed={seed}")
-    anywhere.run(f"--randomly-seed={seed}").expect("1 failed, 12 passed")
-    plain, single = anywhere.notes("drawn")[:12], anywhere.notes("drawn")[12:]
+    seed = project.run("-n2").out.partition("--randomly-seed=")[2].split()[0]
+    parallel = project.notes("drawn")
+    project.forget_notes()
+    project.plain("-p", "no:cacheprovider", f"--randomly-seed={seed}")
+    project.run(f"--randomly-seed={seed}").expect("1 failed, 12 passed")
+    plain, single = project.notes("drawn")[:12], project.notes("drawn")[12:]
     assert (single, sorted(parallel)) == (plain, sorted(plain))
 
 

@@ -22,8 +22,10 @@ def test_without_warden_they_behave_as_ever(project):
     assert "invalid parse_numprocesses value: '50%'" in project.plain("-n50%").out
 
 
-def test_the_node_hooks(anywhere):
-    anywhere.conftest("""
+@pytest.mark.start_methods("fork", "spawn")
+@pytest.mark.usefixtures("with_and_without_xdist")
+def test_the_node_hooks(project):
+    project.conftest("""
         def pytest_configure_node(node): note("log", ["configure", node.gateway.id])
         def pytest_testnodeready(node): note("log", ["ready", node.workerinfo["id"]])
         def pytest_xdist_node_collection_finished(node, ids): note("log", ["collected", len(ids)])
@@ -36,8 +38,8 @@ def test_the_node_hooks(anywhere):
         def pytest_testnodedown(node, error):
             note("log", ["down", bool(error), getattr(node, "workeroutput", {}).get("from")])
     """).tests("def test_a(): noted('again') or os._exit(1)")
-    assert anywhere.run("-n2").code == 0
-    assert anywhere.notes("log") == [
+    assert project.run("-n2").code == 0
+    assert project.notes("log") == [
         *(["configure", "gw0"], ["ready", "gw0"], ["collected", 1]),
         *(["crashed", "test_it.py::test_a"], ["down", True, None]),
         *(["configure", "gw1"], ["ready", "gw1"], ["collected", 1], ["down", False, "gw1"]),

@@ -72,7 +72,7 @@ def test_a_process_of_run_once_survives_its_worker(project):
     run = project.start("-Wignore")
     project.wait_for("in")
     assert list(map(is_alive, project.notes("pids"))) == [True, False]
-    project.write("seen.notes", "true\n")
+    project.note("seen")
     run.wait().expect("1 failed, 1 passed")
 
 

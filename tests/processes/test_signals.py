@@ -47,87 +47,102 @@ def test_nor_when_a_fork_of_the_controller_holds_its_descriptors(project):
     wait_until(lambda: project.survivors() == fork)
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_an_interrupt_tears_down_and_reports(both, number):
-    run = both.tests(BUSY).start("-n2", "-Wignore")
-    both.wait_for("pids", 2)
+def test_an_interrupt_tears_down_and_reports(project, number):
+    run = project.tests(BUSY).start("-n2", "-Wignore")
+    project.wait_for("pids", 2)
     os.killpg(run.process.pid, number)
     result = run.wait().expect("2 passed", "Interrupted", code=2)
     assert result.cases == [
         ("test_a", "passed"),
         ("test_c", "passed"),
     ]
-    assert (both.notes("down"), both.notes("unrun")) == ([True, True], [])
+    assert (project.notes("down"), project.notes("unrun")) == ([True, True], [])
 
 
-def test_an_interrupt_does_not_wait_for_a_worker_that_cannot_answer(both):
-    run = both.tests("def test_a(): note('in'); hang_holding_the_gil()").start("--warden-grace=600")
-    both.wait_for("in")
+@pytest.mark.start_methods("fork", "spawn")
+def test_an_interrupt_does_not_wait_for_a_worker_that_cannot_answer(project):
+    run = project.tests("def test_a(): note('in'); hang_holding_the_gil()").start(
+        "--warden-grace=600"
+    )
+    project.wait_for("in")
     time.sleep(0.1)
     run.process.terminate()
     run.wait().expect("no tests ran", "did not stop in time", code=2)
 
 
-def test_an_interrupt_during_collection(both):
-    run = both.tests("note('in'); hang()").start()
-    both.wait_for("in")
+@pytest.mark.start_methods("fork", "spawn")
+def test_an_interrupt_during_collection(project):
+    run = project.tests("note('in'); hang()").start()
+    project.wait_for("in")
     run.process.send_signal(signal.SIGINT)
     # pytest 8.0 counts the interrupt as an error of the module.
     counts = "no tests ran" if pytest.version_tuple >= (8, 1) else "1 error"
     run.wait().expect(counts, "Interrupt", code=2)
 
 
-def test_a_second_signal_kills_at_once(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_second_signal_kills_at_once(project):
+    project.tests("""
         @pytest.fixture
         def slow():
             yield
             note("in"); hang()
         def test_a(slow): note("in"); hang()
     """)
-    run = both.start("--warden-grace=600")
+    run = project.start("--warden-grace=600")
     for count in (1, 2):
-        both.wait_for("in", count)
+        project.wait_for("in", count)
         run.process.send_signal(signal.SIGINT)
     assert run.wait().code == 2
 
 
-def test_ctrl_z_pauses_workers_and_their_clocks(both):
+@pytest.mark.start_methods("fork", "spawn")
+def test_ctrl_z_pauses_workers_and_their_clocks(project):
     def state(pid):
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
 
-    both.tests("""
+    project.tests("""
         def test_waits():
             child = sleeper(start_new_session=True); note("pids", os.getpid())
             wait_for("resumed"); child.kill(); child.wait()
     """)
-    run = both.start("--timeout=2")
-    pids = [run.process.pid, *both.wait_for("pids", 2)]
+    run = project.start("--timeout=2")
+    pids = [run.process.pid, *project.wait_for("pids", 2)]
     run.process.send_signal(signal.SIGTSTP)
     wait_until(lambda: all(state(pid) == "T" for pid in pids))
     time.sleep(2.2)
-    both.write("resumed.notes", "true\n")
+    project.note("resumed")
     run.process.send_signal(signal.SIGCONT)
     run.wait().expect("1 passed")
 
 
-def test_sigusr1_shows_what_is_running(both):
-    both.tests("def stuck_here(): note('in'); wait_for('seen')\ndef test_waits(): stuck_here()")
-    run = both.start("-q")
-    both.wait_for("in")
+@pytest.mark.start_methods("fork", "spawn")
+def test_sigusr1_shows_what_is_running(project):
+    project.tests("def stuck_here(): note('in'); wait_for('seen')\ndef test_waits(): stuck_here()")
+    run = project.start("-q")
+    project.wait_for("in")
     run.process.send_signal(signal.SIGUSR1)
     run.read_until("in stuck_here")
-    both.write("seen.notes", "true\n")
+    project.note("seen")
     run.wait().expect("1 passed", "worker 0 -> test_it.py::test_waits, for")
 
 
-def test_output_piped_to_head(both):
-    run = both.tests(BUSY.replace("def test_a(): pass", "def test_a(): wait_for('closed')")).start()
+@pytest.mark.start_methods("fork", "spawn")
+def test_output_piped_to_head(project):
+    run = project.tests(
+        BUSY.replace("def test_a(): pass", "def test_a(): wait_for('closed')")
+    ).start()
     run.read_until("STARTED")
     run.process.stdout.close()
-    both.write("closed.notes", "true\n")
+    project.note("closed")
     assert run.process.wait(60) in (1, 2)
-    assert (both.survivors(), both.notes("down"), both.junit_file.exists()) == ([], [True], True)
+    assert (project.survivors(), project.notes("down"), project.junit_file.exists()) == (
+        [],
+        [True],
+        True,
+    )
 
 
 def ancestors(pid, up_to):
@@ -152,6 +167,6 @@ def test_losing_a_keeper_or_the_template_does_not_lose_the_run(project, start, l
     chain = list(ancestors(project.wait_for("worker")[0], run.process.pid))
     assert children(run.process.pid) == chain[-1:]
     os.kill(chain[level], signal.SIGKILL)
-    project.write("killed.notes", "true\n")
+    project.note("killed")
     run.wait().expect("2 failed, 6 passed")
     assert sorted(project.notes("ran")) == list("abcdef")

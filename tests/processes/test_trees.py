@@ -20,10 +20,11 @@ CHILDREN = {
 }
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("end", ["hang()", "time.sleep(0.3); os._exit(1)"])
 @pytest.mark.parametrize(("code", "listed"), CHILDREN.values(), ids=CHILDREN)
-def test_the_tree_is_gone_before_the_next_test(both, code, listed, end):
-    both.tests(f"""
+def test_the_tree_is_gone_before_the_next_test(project, code, listed, end):
+    project.tests(f"""
         FLEE = "import os, time\\nfor _ in range(10**5):\\n os.fork() and os._exit(0); os.setsid()"
         def test_starts():
             note("keeper", os.getppid())
@@ -34,12 +35,13 @@ def test_the_tree_is_gone_before_the_next_test(both, code, listed, end):
             listing = subprocess.run(["ps", "-o", "pid=", "--ppid", str(keeper)], capture_output=True)
             assert listing.stdout == b""
     """)
-    result = both.run("--timeout=1.5" if end == "hang()" else "-ra").expect("1 failed, 1 passed")
+    result = project.run("--timeout=1.5" if end == "hang()" else "-ra").expect("1 failed, 1 passed")
     assert any(word in result.junit.findtext("testcase/failure") for word in listed.split("|"))
 
 
-def test_a_neighbours_children_and_a_bystander_are_untouched(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_neighbours_children_and_a_bystander_are_untouched(project):
+    project.tests("""
         @pytest.mark.timeout(1)
         def test_hangs(): sleeper(); hang()
         def test_neighbour():
@@ -51,22 +53,23 @@ def test_a_neighbours_children_and_a_bystander_are_untouched(both):
         "def pytest_runtest_logreport(report): report.failed and not worker() and note('reported')"
     )
     bystander = subprocess.Popen(["sleep", "3600"])
-    result = both.start("-n2").wait(survivors=True)
-    assert both.survivors() == [bystander.pid]
+    result = project.start("-n2").wait(survivors=True)
+    assert project.survivors() == [bystander.pid]
     bystander.kill()
     bystander.wait()
     result.expect("1 failed, 1 passed")
 
 
-def test_a_daemon_is_ended_though_every_keeper_above_it_was_killed(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_daemon_is_ended_though_every_keeper_above_it_was_killed(project):
+    project.tests("""
         def test_a():
             os.system("(setsid env -i /bin/sleep 999 &)")
             note("in"); hang()
         def test_b(): pass
     """)
-    run = both.start()
-    both.wait_for("in")
+    run = project.start()
+    project.wait_for("in")
     line = [run.process.pid]
     while below := [
         pid for pid in children(line[-1]) if b"sleep" not in Path(f"/proc/{pid}/comm").read_bytes()

@@ -8,9 +8,10 @@ def causes(report):
     return report["warden"]["idle_seconds_by_cause"]
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("stuck", ["hang", "hang_holding_the_gil"])
-def test_a_timeout_is_failed_incomplete_and_followed_by_a_respawn(both, stuck):
-    both.tests(f"""
+def test_a_timeout_is_failed_incomplete_and_followed_by_a_respawn(project, stuck):
+    project.tests(f"""
         @pytest.mark.timeout(2)
         def test_hangs():
             end = time.process_time() + 0.2
@@ -18,8 +19,8 @@ def test_a_timeout_is_failed_incomplete_and_followed_by_a_respawn(both, stuck):
             {stuck}()
         def test_next(): pass
     """)
-    both.run(JSON)
-    report = read_report(both)
+    project.run(JSON)
+    report = read_report(project)
     assert attempts(report) == [("test_hangs", "failed", True), ("test_next", "passed", False)]
     hung = attempt(report, "hangs")
     assert hung["duration_seconds"] >= 2

@@ -41,25 +41,27 @@ def comparable(text):
     return re.sub(r' in [\d.]+s|(time|timestamp)="[^"]*"|0x[0-9a-f]+', "", "\n".join(lines))
 
 
-def test_the_whole_output_and_junit_are_the_same(both):
-    both.conftest("import warnings\nwarnings.warn('in the conftest')").tests(MIXED)
-    both.write("pytest.ini", "[pytest]\nunknown_key = 1\njunit_logging = all")
-    both.write("test_skipped.py", "pytest.skip('whole file', allow_module_level=True)")
-    both.write("test_broken.py", "print('importing')\nimport nowhere")
+@pytest.mark.start_methods("fork", "spawn")
+def test_the_whole_output_and_junit_are_the_same(project):
+    project.conftest("import warnings\nwarnings.warn('in the conftest')").tests(MIXED)
+    project.write("pytest.ini", "[pytest]\nunknown_key = 1\njunit_logging = all")
+    project.write("test_skipped.py", "pytest.skip('whole file', allow_module_level=True)")
+    project.write("test_broken.py", "print('importing')\nimport nowhere")
     args = ["-q", "-rA", "--tb=short", "-k", "not deselected", "--continue-on-collection-errors"]
-    both.plain(*args)  # So that both runs below have the same bytecode.
-    plain = both.plain(*args)
-    expected = comparable(plain.out), comparable(both.junit_file.read_text()), plain.code
-    result = both.run(*args)
+    project.plain(*args)  # So that both runs below have the same bytecode.
+    plain = project.plain(*args)
+    expected = comparable(plain.out), comparable(project.junit_file.read_text()), plain.code
+    result = project.run(*args)
     assert (
         comparable(result.out),
-        comparable(both.junit_file.read_text()),
+        comparable(project.junit_file.read_text()),
         result.code,
     ) == expected
 
 
-def test_errors_in_the_teardown_of_several_scopes(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_errors_in_the_teardown_of_several_scopes(project):
+    project.tests("""
         def failing(scope):
             def fixture():
                 yield
@@ -68,12 +70,13 @@ def test_errors_in_the_teardown_of_several_scopes(both):
         a, b, c = map(failing, ["function", "module", "session"])
         def test_a(a, b, c): pass
     """)
-    out = both.same_as_plain().expect("1 passed, 1 error", "(3 sub-exceptions)").out
+    out = project.same_as_plain().expect("1 passed, 1 error", "(3 sub-exceptions)").out
     assert re.findall(r"KeyError: 'from the (\w+)", out)[:3] == ["session", "module", "function"]
 
 
-def test_subtests(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_subtests(project):
+    project.tests("""
         import unittest
         class Case(unittest.TestCase):
             def test_unittest(self):
@@ -84,48 +87,54 @@ def test_subtests(both):
                 for n in range(2):
                     with subtests.test("case", n=n): assert n == 0
     """)
-    summary = both.plain("-q").out.partition("short test summary")[2]
-    assert comparable(summary) in comparable(both.run("-q").out)
-    both.same_as_plain()
+    summary = project.plain("-q").out.partition("short test summary")[2]
+    assert comparable(summary) in comparable(project.run("-q").out)
+    project.same_as_plain()
 
 
-def test_the_header_is_the_same(both):
-    both.conftest("def pytest_report_collectionfinish(items): return f'{len(items)} of them'")
-    both.tests("def test_a(): pass\ndef test_b(): pass")
-    both.write("test_skipped.py", "pytest.skip('whole file', allow_module_level=True)")
-    header = both.plain("-k", "test_a").out.partition("\n\n")[0]
+@pytest.mark.start_methods("fork", "spawn")
+def test_the_header_is_the_same(project):
+    project.conftest("def pytest_report_collectionfinish(items): return f'{len(items)} of them'")
+    project.tests("def test_a(): pass\ndef test_b(): pass")
+    project.write("test_skipped.py", "pytest.skip('whole file', allow_module_level=True)")
+    header = project.plain("-k", "test_a").out.partition("\n\n")[0]
     assert "collected 2 items / 1 deselected / 1 skipped / 1 selected\n1 of them" in header
-    assert both.run("-k", "test_a").out.startswith(header)
+    assert project.run("-k", "test_a").out.startswith(header)
 
 
-def test_an_ini_key_of_a_conftest_deep_down(both):
-    both.write("a/b/conftest.py", "def pytest_addoption(parser): parser.addini('deep', '')")
-    both.write("a/b/test_it.py", "def test_a(): pass").write("pytest.ini", "[pytest]\ndeep = 1")
-    both.same_as_plain("--strict-config").expect("1 passed")
+@pytest.mark.start_methods("fork", "spawn")
+def test_an_ini_key_of_a_conftest_deep_down(project):
+    project.write("a/b/conftest.py", "def pytest_addoption(parser): parser.addini('deep', '')")
+    project.write("a/b/test_it.py", "def test_a(): pass").write("pytest.ini", "[pytest]\ndeep = 1")
+    project.same_as_plain("--strict-config").expect("1 passed")
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("args", [[], ["-x"], ["--continue-on-collection-errors"]])
-def test_a_collection_error(both, args):
-    both.tests("def test_a(): note('ran')").write("test_broken.py", "import nowhere")
-    result = both.same_as_plain(*args)
+def test_a_collection_error(project, args):
+    project.tests("def test_a(): note('ran')").write("test_broken.py", "import nowhere")
+    result = project.same_as_plain(*args)
     assert "No module named 'nowhere'" in result.out
-    assert bool(both.notes("ran")) == (args == ["--continue-on-collection-errors"])
+    assert bool(project.notes("ran")) == (args == ["--continue-on-collection-errors"])
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("args", [[], ["missing.py"], ["helpers.py::nothing"], ["-k", "a and"]])
-def test_nothing_to_run(both, args):
-    plain, result = both.plain("-q", *args), both.run("-q", "-n2", *args)
+def test_nothing_to_run(project, args):
+    plain, result = project.plain("-q", *args), project.run("-q", "-n2", *args)
     assert (result.code, comparable(result.out)) == (plain.code, comparable(plain.out))
 
 
-def test_a_conftest_that_cannot_be_imported(both):
-    both.conftest("import nowhere")
-    plain, result = both.plain(), both.run("-n2")
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_conftest_that_cannot_be_imported(project):
+    project.conftest("import nowhere")
+    plain, result = project.plain(), project.run("-n2")
     assert (result.code, result.out) == (plain.code, plain.out)
 
 
-def test_any_value_in_a_report(both):
-    both.conftest("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_any_value_in_a_report(project):
+    project.conftest("""
         @pytest.hookimpl(wrapper=True)
         def pytest_runtest_makereport():
             report = yield
@@ -143,49 +152,56 @@ def test_any_value_in_a_report(both):
             record_xml_attribute("assertions", 3)
     """)
     args = ["-ojunit_family=xunit1", "-Wignore"]
-    expected = comparable(ElementTree.tostring(both.plain(*args).junit, "unicode"))
-    assert comparable(ElementTree.tostring(both.run(*args).junit, "unicode")) == expected
+    expected = comparable(ElementTree.tostring(project.plain(*args).junit, "unicode"))
+    assert comparable(ElementTree.tostring(project.run(*args).junit, "unicode")) == expected
     assert 'assertions="3"' in expected
 
 
-def test_durations(both):
-    both.tests("def test_slow(): time.sleep(0.2)\ndef test_quick(): pass")
-    assert re.search(r"0\.2\ds call +test_it.py::test_slow", both.run("-n2", "--durations=1").out)
+@pytest.mark.start_methods("fork", "spawn")
+def test_durations(project):
+    project.tests("def test_slow(): time.sleep(0.2)\ndef test_quick(): pass")
+    assert re.search(
+        r"0\.2\ds call +test_it.py::test_slow", project.run("-n2", "--durations=1").out
+    )
 
 
-def test_last_failed_and_failed_first(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_last_failed_and_failed_first(project):
+    project.tests("""
         def test_a(): note("ran", "a")
         def test_b(): note("ran", "b"); assert noted("mended")
         def test_c(): note("ran", "c"); noted("mended") or os._exit(1)
     """)
-    both.run("-n2").expect("2 failed, 1 passed")
-    both.forget_notes()
-    both.run("--ff").expect("2 failed, 1 passed", "rerun previous 2 failures first")
-    assert both.notes("ran") == ["b", "c", "a"]
-    both.write("mended.notes", "true\n").run("--lf", "-n2").expect("2 passed")
-    both.run("--lf").expect("3 passed", "no previously failed tests")
+    project.run("-n2").expect("2 failed, 1 passed")
+    project.forget_notes()
+    project.run("--ff").expect("2 failed, 1 passed", "rerun previous 2 failures first")
+    assert project.notes("ran") == ["b", "c", "a"]
+    project.note("mended").run("--lf", "-n2").expect("2 passed")
+    project.run("--lf").expect("3 passed", "no previously failed tests")
 
 
-def test_a_mended_collection_error_leaves_last_failed(both):
-    both.tests("import nowhere").run()
-    both.tests("def test_a(): pass").run("--lf").expect("1 passed")
-    both.run("--lf").expect("1 passed", "no previously failed tests")
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_mended_collection_error_leaves_last_failed(project):
+    project.tests("import nowhere").run()
+    project.tests("def test_a(): pass").run("--lf").expect("1 passed")
+    project.run("--lf").expect("1 passed", "no previously failed tests")
 
 
-def test_new_first(both):
-    both.tests("def test_old(): note('ran', 'old')").run().expect("1 passed")
-    both.write("test_z.py", "def test_new(): note('ran', 'new')")
-    both.tests("def test_old(): note('ran', 'old')").run("--nf").expect("2 passed")
-    assert both.notes("ran") == ["old", "new", "old"]
+@pytest.mark.start_methods("fork", "spawn")
+def test_new_first(project):
+    project.tests("def test_old(): note('ran', 'old')").run().expect("1 passed")
+    project.write("test_z.py", "def test_new(): note('ran', 'new')")
+    project.tests("def test_old(): note('ran', 'old')").run("--nf").expect("2 passed")
+    assert project.notes("ran") == ["old", "new", "old"]
 
 
-def test_stepwise(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_stepwise(project):
+    project.tests("""
         def test_a(): pass
         def test_b(): assert noted("mended")
         def test_c(): pass
     """)
-    both.run("--sw", "-n2").expect("1 failed, 1 passed", "continuing from this test", code=2)
-    both.write("mended.notes", "true\n")
-    both.run("--sw", "-n2").expect("2 passed, 1 deselected", "skipping 1 already passed")
+    project.run("--sw", "-n2").expect("1 failed, 1 passed", "continuing from this test", code=2)
+    project.note("mended")
+    project.run("--sw", "-n2").expect("2 passed, 1 deselected", "skipping 1 already passed")

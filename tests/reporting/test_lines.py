@@ -2,6 +2,8 @@ import os
 import pty
 import re
 
+import pytest
+
 SUITE = """
     def test_a(): pass
     def test_b(): os._exit(3)
@@ -16,8 +18,9 @@ def ours(result):
     return [line for line in result.out.splitlines() if re.match(r"warden:|\[\d+/", line)]
 
 
-def test_lines_replace_the_dots(both):
-    result = both.tests(SUITE).run().expect("1 failed, 1 passed, 1 skipped, 1 xfailed")
+@pytest.mark.start_methods("fork", "spawn")
+def test_lines_replace_the_dots(project):
+    result = project.tests(SUITE).run().expect("1 failed, 1 passed, 1 skipped, 1 xfailed")
     assert ours(result) == [
         "warden: starting run with 1 worker(s) (LPT scheduling)",
         "[1/4] worker 0 -> test_it.py::test_a STARTED",
@@ -61,7 +64,7 @@ def test_a_terminal_has_a_live_footer_that_is_gone_at_the_end(project):
     shown = b""
     while not re.search(rb"#\.+\] 1/2, about \d+s left.*\ds  worker 0  \S+test_waits", shown, re.S):
         shown += os.read(screen, 4096)
-    project.write("seen.notes", "true\n")
+    project.note("seen")
     while b"2 passed" not in shown:
         shown += os.read(screen, 4096)
     assert run.wait().code == 0
@@ -69,8 +72,9 @@ def test_a_terminal_has_a_live_footer_that_is_gone_at_the_end(project):
     assert b"/2, about" not in shown.rpartition(b"\x1b[J")[2]
 
 
-def test_uncaptured_output_arrives_live_in_whole_lines(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_uncaptured_output_arrives_live_in_whole_lines(project):
+    project.tests("""
         @pytest.mark.parametrize("name", ["left", "right"])
         def test_prints(name):
             for _ in range(300):
@@ -80,10 +84,10 @@ def test_uncaptured_output_arrives_live_in_whole_lines(both):
             wait_for("seen")
             print("no newline", end="")
     """)
-    run = both.start("-n2", "-s")
+    run = project.start("-n2", "-s")
     run.read_until("left is waiting")
     run.read_until("right is waiting")
-    both.write("seen.notes", "true\n")
+    project.note("seen")
     lines = run.wait().expect("2 passed").out.splitlines()
     assert [lines.count(line) for line in ("left line", "right line", "no newline")] == [
         300,
@@ -92,8 +96,9 @@ def test_uncaptured_output_arrives_live_in_whole_lines(both):
     ]
 
 
-def test_live_logs_and_the_log_file(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_live_logs_and_the_log_file(project):
+    project.tests("""
         import logging
         def test_crash():
             logging.warning("before the crash")
@@ -101,15 +106,16 @@ def test_live_logs_and_the_log_file(both):
         @pytest.mark.parametrize("n", range(3))
         def test_logs(n): logging.warning("record %s", n)
     """)
-    both.write("run.log", "an earlier run\n")
-    result = both.run("-n2", "-olog_cli=1", "--log-file=run.log", "--log-format=<%(message)s>")
+    project.write("run.log", "an earlier run\n")
+    result = project.run("-n2", "-olog_cli=1", "--log-file=run.log", "--log-format=<%(message)s>")
     expected = ["<before the crash>", "<record 0>", "<record 1>", "<record 2>"]
-    assert sorted((both.path / "run.log").read_text().splitlines()) == expected
+    assert sorted((project.path / "run.log").read_text().splitlines()) == expected
     assert [result.out.count(line) for line in expected[1:]] == [1, 1, 1]
 
 
-def test_what_session_hooks_print_appears_once(both):
-    both.conftest("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_what_session_hooks_print_appears_once(project):
+    project.conftest("""
         def pytest_configure(): print("configuring")
         def pytest_sessionfinish(): print("finishing")
     """).tests("""
@@ -118,7 +124,7 @@ def test_what_session_hooks_print_appears_once(both):
                 print("past the capture")
         def test_b(): pass
     """)
-    out = both.run("-n2").expect("2 passed").out
+    out = project.run("-n2").expect("2 passed").out
     assert [out.count(text) for text in ("configuring", "finishing", "past the capture")] == [
         1,
         1,

@@ -71,11 +71,12 @@ def test_a_history_that_cannot_be_written_costs_one_warning(project, path):
     assert result.out.count("warden: warning") == 1
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("last", "FC")
-def test_a_flaky_test_is_quarantined_and_its_true_outcome_recorded(both, last):
-    result = play(both.tests(FLAKY), "PFP" + last, "--warden-quarantine-flaky", "-x")
+def test_a_flaky_test_is_quarantined_and_its_true_outcome_recorded(project, last):
+    result = play(project.tests(FLAKY), "PFP" + last, "--warden-quarantine-flaky", "-x")
     result.expect("1 passed, 1 xfailed", "test_flaky: 2 passed, 1 failed before this run (PFP")
-    assert outcomes(both.path / HISTORY)["test_flaky"] == "FPFP"
+    assert outcomes(project.path / HISTORY)["test_flaky"] == "FPFP"
 
 
 @pytest.mark.parametrize("record", ["PPF", "FF", "PFFFF"])

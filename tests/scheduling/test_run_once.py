@@ -15,11 +15,12 @@ def suite(fn, body="note('values', shared)", tests=4):
     """
 
 
-def test_every_worker_gets_the_one_value(both):
-    both.tests(suite("time.sleep(0.2); return (worker(), 1)")).run("-n4").expect("4 passed")
-    assert (len(both.notes("calls")), len(set(map(tuple, both.notes("values"))))) == (1, 1)
-    both.run("-n4").expect("4 passed")
-    assert len(both.notes("calls")) == 2
+@pytest.mark.start_methods("fork", "spawn")
+def test_every_worker_gets_the_one_value(project):
+    project.tests(suite("time.sleep(0.2); return (worker(), 1)")).run("-n4").expect("4 passed")
+    assert (len(project.notes("calls")), len(set(map(tuple, project.notes("values"))))) == (1, 1)
+    project.run("-n4").expect("4 passed")
+    assert len(project.notes("calls")) == 2
 
 
 @pytest.mark.parametrize("args", [[], ["-pxdist", "-n2"]])
@@ -31,6 +32,7 @@ def test_it_works_without_warden(project, args):
     )
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize(
     ("fn", "counts", "text"),
     [
@@ -39,41 +41,45 @@ def test_it_works_without_warden(project, args):
         ("pytest.skip('no docker')", "4 skipped", "no docker"),
     ],
 )
-def test_every_caller_gets_the_error(both, fn, counts, text):
-    result = both.tests(suite(fn)).run("-n2").expect(counts)
+def test_every_caller_gets_the_error(project, fn, counts, text):
+    result = project.tests(suite(fn)).run("-n2").expect(counts)
     assert all(text in case[0].get("message") for case in result.junit.iter("testcase"))
-    assert both.notes("calls") == [True]
+    assert project.notes("calls") == [True]
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("fault", ["os._exit(1)", "hang()"])
-def test_the_next_caller_runs_it_after_a_kill(both, fault):
-    both.tests(suite(f"len(noted('calls')) == 1 and {fault}; return 7"))
-    both.run("--timeout=1").expect("3 passed, 1 error")
-    assert both.notes("values") == [7, 7, 7]
+def test_the_next_caller_runs_it_after_a_kill(project, fault):
+    project.tests(suite(f"len(noted('calls')) == 1 and {fault}; return 7"))
+    project.run("--timeout=1").expect("3 passed, 1 error")
+    assert project.notes("values") == [7, 7, 7]
 
 
-def test_teardown_runs_after_the_last_test_on_any_worker(both):
-    both.tests(
+@pytest.mark.start_methods("fork", "spawn")
+def test_teardown_runs_after_the_last_test_on_any_worker(project):
+    project.tests(
         suite(
             "yield worker(); note('log', 'down')",
             "time.sleep(0.5 * (worker() != shared)); note('log', 'test')",
             tests=2,
         )
     )
-    both.run("-n2", "--timeout=10").expect("2 passed")
-    assert both.notes("log") == ["test", "test", "down"]
+    project.run("-n2", "--timeout=10").expect("2 passed")
+    assert project.notes("log") == ["test", "test", "down"]
 
 
-def test_a_failing_teardown_fails_the_run(both):
-    both.tests(suite("yield; raise KeyError('at the end')"))
-    both.run("-n2").expect("4 passed", "KeyError: 'at the end'", code=1)
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_failing_teardown_fails_the_run(project):
+    project.tests(suite("yield; raise KeyError('at the end')"))
+    project.run("-n2").expect("4 passed", "KeyError: 'at the end'", code=1)
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("fault", ["os._exit(1)", "hang()"])
-def test_its_processes_survive_their_worker_and_end_with_the_run(both, fault):
+def test_its_processes_survive_their_worker_and_end_with_the_run(project, fault):
     body = f"n or (sleeper('own'), {fault}); os.kill(shared, 0); assert not os.path.exists(f'/proc/{{noted(\"pids\")[1]}}')"
-    both.tests(suite("yield sleeper('server').pid; note('down')", body))
-    result = both.run("--timeout=1", "--warden-leaks=fail", "-Wignore")
+    project.tests(suite("yield sleeper('server').pid; note('down')", body))
+    result = project.run("--timeout=1", "--warden-leaks=fail", "-Wignore")
     result.expect("1 failed, 3 passed", "did not run: worker 0 was killed")
     assert "leaked" not in result.out
 

@@ -33,25 +33,26 @@ def merge(project, *args):
     return Run(project, [*command, *args]).wait()
 
 
-def test_merged_shards_equal_a_plain_run(both):
-    both.tests(SUITE).write("test_absent.py", "pytest.importorskip('no_such_module')")
-    plain = both.plain("-k", "not unwanted")
+@pytest.mark.start_methods("fork", "spawn")
+def test_merged_shards_equal_a_plain_run(project):
+    project.tests(SUITE).write("test_absent.py", "pytest.importorskip('no_such_module')")
+    plain = project.plain("-k", "not unwanted")
     expected = (plain.counts, plain.code, plain.cases)
-    both.forget_notes()
+    project.forget_notes()
     # One job's order, and its history, must not move a test to another job.
-    both.conftest(
+    project.conftest(
         "def pytest_collection_modifyitems(items): import random; random.Random(os.environ['JOB']).shuffle(items)"
     )
     for number in (1, 2, 3):
-        both.env["JOB"] = str(number)
-        shard(both, number, 3, "-k", "not unwanted")
-    assert sorted(both.notes("pairs")) == list("abcdefgh")
-    assert len(set(both.notes("group"))) == 1
-    merged = merge(both, ".", "--timings=timings.json", "--poolwatch-json=out/run.json")
+        project.env["JOB"] = str(number)
+        shard(project, number, 3, "-k", "not unwanted")
+    assert sorted(project.notes("pairs")) == list("abcdefgh")
+    assert len(set(project.notes("group"))) == 1
+    merged = merge(project, ".", "--timings=timings.json", "--poolwatch-json=out/run.json")
     assert (merged.counts, merged.code, merged.cases) == expected
     assert "said out" in merged.out
-    assert len(read_report(both)["tests"]) == 16
-    assert len(json.loads((both.path / "timings.json").read_bytes())) == 16
+    assert len(read_report(project)["tests"]) == 16
+    assert len(json.loads((project.path / "timings.json").read_bytes())) == 16
 
 
 @pytest.mark.parametrize("form", [dict, lambda pairs: list(map(list, pairs))])

@@ -12,9 +12,10 @@ HANGS = {
 }
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("code", HANGS.values(), ids=HANGS)
-def test_a_hang_fails_with_its_stacks_output_and_log(both, code):
-    both.tests(f"""
+def test_a_hang_fails_with_its_stacks_output_and_log(project, code):
+    project.tests(f"""
         import logging
         def background():
             signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -25,7 +26,7 @@ def test_a_hang_fails_with_its_stacks_output_and_log(both, code):
             {code}
         def test_next(): pass
     """)
-    result = both.run("--timeout=0.7").expect(
+    result = project.run("--timeout=0.7").expect(
         "1 failed, 1 passed", "said out", "said err", "said log"
     )
     failure = result.junit.find("testcase/failure")
@@ -36,65 +37,72 @@ def test_a_hang_fails_with_its_stacks_output_and_log(both, code):
     assert result.cases == [("test_hangs", "failure"), ("test_next", "passed")]
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("capture", ["no", "sys"])
-def test_a_hang_under_another_capture(both, capture):
-    both.tests("def test_hangs():\n    print('said' + ' out')\n    hang()")
-    both.run("--timeout=0.5", f"--capture={capture}").expect(
+def test_a_hang_under_another_capture(project, capture):
+    project.tests("def test_hangs():\n    print('said' + ' out')\n    hang()")
+    project.run("--timeout=0.5", f"--capture={capture}").expect(
         "1 failed", "said out", "in test_hangs"
     )
 
 
-def test_suspended_tasks_are_shown(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_suspended_tasks_are_shown(project):
+    project.tests("""
         import asyncio
         async def waits_for_ever(): await asyncio.Event().wait()
         def test_hangs(): asyncio.run(waits_for_ever())
     """)
-    both.run("--timeout=0.5").expect("1 failed", "Task 'Task-1'", "in waits_for_ever")
+    project.run("--timeout=0.5").expect("1 failed", "Task 'Task-1'", "in waits_for_ever")
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("after", ["pass", "pytest.skip()", "pytest.xfail()", "hang()"])
-def test_catching_the_interrupt_does_not_help(both, after):
-    both.tests(f"""
+def test_catching_the_interrupt_does_not_help(project, after):
+    project.tests(f"""
         def test_catches():
             try: hang()
             except BaseException: {after}
         def test_next(): pass
     """)
-    both.run("--timeout=0.3", "--warden-grace=1").expect("1 failed, 1 passed", "Timeout")
+    project.run("--timeout=0.3", "--warden-grace=1").expect("1 failed, 1 passed", "Timeout")
 
 
-def test_many_hangs_then_good_tests(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_many_hangs_then_good_tests(project):
+    project.tests("""
         @pytest.mark.parametrize("n", range(6))
         @pytest.mark.timeout(0.1)
         def test_hangs(n): note("ran", n); hang_holding_the_gil()
         @pytest.mark.parametrize("n", range(6, 12))
         def test_good(n): note("ran", n)
     """)
-    both.run("-n2").expect("6 failed, 6 passed")
-    assert len(set(both.notes("ran"))) == len(both.notes("ran"))
+    project.run("-n2").expect("6 failed, 6 passed")
+    assert len(set(project.notes("ran"))) == len(project.notes("ran"))
 
 
-def test_a_slow_plugin_in_the_controller_does_not_delay_the_kill(both):
-    both.conftest("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_slow_plugin_in_the_controller_does_not_delay_the_kill(project):
+    project.conftest("""
         def pytest_runtest_logreport(report):
             if not worker() and report.when == "setup":
                 wait_for("pids")
                 while os.path.exists(f"/proc/{noted('pids')[0]}"): time.sleep(0.01)
     """).tests("def test_hangs(): sleeper(); hang_holding_the_gil()")
-    both.run("-n2", "--timeout=1").expect("1 failed")
+    project.run("-n2", "--timeout=1").expect("1 failed")
 
 
-def test_start_up_is_never_charged_to_a_test(both):
-    both.conftest("time.sleep(0.7)").tests(
+@pytest.mark.start_methods("fork", "spawn")
+def test_start_up_is_never_charged_to_a_test(project):
+    project.conftest("time.sleep(0.7)").tests(
         "time.sleep(0.7)\ndef test_a(): pass\ndef test_b(): pass"
     )
-    both.run("-n2", "--timeout=0.5").expect("2 passed")
+    project.run("-n2", "--timeout=0.5").expect("2 passed")
 
 
-def test_func_only_leaves_fixtures_out(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_func_only_leaves_fixtures_out(project):
+    project.tests("""
         @pytest.fixture
         def slow():
             time.sleep(0.6); yield; time.sleep(0.6)
@@ -103,7 +111,7 @@ def test_func_only_leaves_fixtures_out(both):
         @pytest.mark.timeout(func_only=False)
         def test_whole(slow): pass
     """)
-    result = both.run("-n3", "--timeout=0.4", "-otimeout_func_only=true")
+    result = project.run("-n3", "--timeout=0.4", "-otimeout_func_only=true")
     assert result.cases == [
         ("test_hangs", "failure"),
         ("test_quick", "passed"),
@@ -111,25 +119,29 @@ def test_func_only_leaves_fixtures_out(both):
     ]
 
 
-def test_the_session_timeout_is_a_hard_deadline(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_the_session_timeout_is_a_hard_deadline(project):
+    project.tests("""
         def test_a(): pass
         def test_hangs(): hang_holding_the_gil()
         def test_unrun(): pass
     """)
-    result = both.run("--session-timeout=4").expect("1 failed, 1 passed", "session-timeout: 4 sec")
+    result = project.run("--session-timeout=4").expect(
+        "1 failed, 1 passed", "session-timeout: 4 sec"
+    )
     assert result.cases == [("test_a", "passed"), ("test_hangs", "failure")]
 
 
-def test_a_test_without_a_deadline_is_named_once_it_is_slow(both):
-    both.conftest("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_test_without_a_deadline_is_named_once_it_is_slow(project):
+    project.conftest("""
         import dataclasses, pytest_warden.settings as settings
         read = settings.read
         settings.read = lambda *args: dataclasses.replace(read(*args), slow_after=0.2)
     """).tests("def test_stuck(): wait_for('seen')")
-    run = both.start("-n2", "-q")
+    run = project.start("-n2", "-q")
     run.read_until("warden: test_it.py::test_stuck has been running for")
-    both.write("seen.notes", "true\n")
+    project.note("seen")
     run.wait().expect("1 passed")
 
 

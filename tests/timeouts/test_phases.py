@@ -3,8 +3,9 @@ import pytest
 KINDS = pytest.mark.parametrize("stuck", ["hang()", "hang_holding_the_gil()"])
 
 
-def test_fixtures_are_torn_down_before_the_kill(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_fixtures_are_torn_down_before_the_kill(project):
+    project.tests("""
         @pytest.fixture(scope="session")
         def outer():
             yield
@@ -17,21 +18,25 @@ def test_fixtures_are_torn_down_before_the_kill(both):
         def test_hangs(inner): hang()
         def test_next(): pass
     """)
-    both.run("--timeout=0.3").expect("1 failed, 1 passed")
-    assert both.notes("down") == ["function", "session"]
+    project.run("--timeout=0.3").expect("1 failed, 1 passed")
+    assert project.notes("down") == ["function", "session"]
 
 
-def test_the_grace_period_bounds_that_teardown(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_the_grace_period_bounds_that_teardown(project):
+    project.tests("""
         @pytest.fixture
         def stuck():
             yield
             hang()
         def test_hangs(stuck): print("said" + " out"); hang()
     """)
-    both.run("--timeout=0.3", "--warden-grace=0.3").expect("1 failed", "said out", "in test_hangs")
+    project.run("--timeout=0.3", "--warden-grace=0.3").expect(
+        "1 failed", "said out", "in test_hangs"
+    )
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @KINDS
 @pytest.mark.parametrize(
     ("fixture", "body", "counts", "during"),
@@ -41,14 +46,14 @@ def test_the_grace_period_bounds_that_teardown(both):
         ("yield; {}", "assert 'kept' == ''", "1 failed, 1 passed, 1 error", "teardown"),
     ],
 )
-def test_a_hang_in_a_fixture_is_charged_to_its_phase(both, stuck, fixture, body, counts, during):
-    both.tests(f"""
+def test_a_hang_in_a_fixture_is_charged_to_its_phase(project, stuck, fixture, body, counts, during):
+    project.tests(f"""
         @pytest.fixture
         def resource(): {fixture.format(stuck)}
         def test_uses(resource): {body}
         def test_next(): pass
     """)
-    result = both.run("--timeout=0.4").expect(
+    result = project.run("--timeout=0.4").expect(
         counts, f"exceeded 0.4s during {during}", "in resource"
     )
     assert ("'kept'" in result.out) == ("kept" in body)
@@ -75,11 +80,12 @@ AFTER_TESTS = {
 }
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @KINDS
 @pytest.mark.parametrize(("conftest", "named"), AFTER_TESTS.values(), ids=AFTER_TESTS)
-def test_a_hang_after_the_tests_fails_the_run_and_blames_no_test(both, stuck, conftest, named):
-    both.conftest(conftest.format(stuck)).tests("def test_a(): pass")
-    result = both.run("--timeout=1", "--warden-grace=0.5", "-q")
+def test_a_hang_after_the_tests_fails_the_run_and_blames_no_test(project, stuck, conftest, named):
+    project.conftest(conftest.format(stuck)).tests("def test_a(): pass")
+    result = project.run("--timeout=1", "--warden-grace=0.5", "-q")
     result.expect("1 passed", named, "in culprit", code=1)
     assert result.cases == [("test_a", "passed")]
 
@@ -99,17 +105,18 @@ def test_the_same_hang_in_the_controller(project, conftest):
     assert result.cases == [("test_a", "passed")]
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @KINDS
-def test_a_hang_at_import_has_its_own_deadline(both, stuck):
-    both.write("test_fine.py", "def test_a(): note('ran')").tests(
+def test_a_hang_at_import_has_its_own_deadline(project, stuck):
+    project.write("test_fine.py", "def test_a(): note('ran')").tests(
         f"print('said' + ' out')\n{stuck}"
     )
-    result = both.run("-n2", "--timeout=60", "--warden-collect-timeout=3")
+    result = project.run("-n2", "--timeout=60", "--warden-collect-timeout=3")
     result.expect(
         "1 error", "ERROR collecting test_it.py", "3s during collection", "said out", code=2
     )
     assert 'test_it.py", line 3, in <module>' in result.out
-    assert both.notes("ran") == []
+    assert project.notes("ran") == []
 
 
 def test_a_hang_in_a_conftests_import(project):

@@ -53,7 +53,7 @@ def test_a_timeout_and_a_crash_and_then_last_failed(project):
         def test_passes(): pass
     """)
     project.run("--timeout=1").expect("2 failed, 1 passed", "a header", "\nprinted\n")
-    project.write("again.notes", "true\n").run("--lf").expect("2 passed", "rerun previous 2")
+    project.note("again").run("--lf").expect("2 passed", "rerun previous 2")
 
 
 def test_a_breakpoint_opens_a_prompt(project):

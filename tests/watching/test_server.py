@@ -50,13 +50,14 @@ def test_only_the_page_itself_is_answered(project):
         assert (
             request(port, f"/{token}/api/act", {"verb": "kill", "epoch": 1, **action})[0] == status
         )
-    project.write("seen.notes", "true\n")
+    project.note("seen")
     run.wait().expect("1 passed")
 
 
+@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize(("suite", "code"), [("def test_a(): assert False", 1), ("", 5), ("(", 2)])
-def test_without_a_terminal_pytest_exits_as_usual(both, suite, code):
-    assert both.tests(suite).run("--warden-ui").code == code
+def test_without_a_terminal_pytest_exits_as_usual(project, suite, code):
+    assert project.tests(suite).run("--warden-ui").code == code
 
 
 def test_on_a_terminal_the_server_stays_until_ctrl_c_and_pdb_still_works(project):

@@ -9,6 +9,8 @@ IDLE = "(Ctrl-C to quit)\n"
 
 
 class Watching:
+    """A running `pytest --warden-watch`."""
+
     def __init__(self, project, *args):
         self.project, self.run = project, project.start("--warden-watch", *args)
         self._runs = 0
@@ -77,15 +79,16 @@ def test_failures_and_saved_files_come_first(project):
     watching.quit(code=1)
 
 
-def test_every_kind_of_edit_takes_effect(both):
-    both.write("app.py", "VALUE = 1").tests("import app\ndef test_a(): assert app.VALUE == 1")
-    watching = Watching(both)
+@pytest.mark.start_methods("fork", "spawn")
+def test_every_kind_of_edit_takes_effect(project):
+    project.write("app.py", "VALUE = 1").tests("import app\ndef test_a(): assert app.VALUE == 1")
+    watching = Watching(project)
     assert "1 passed" in watching.next_run()
-    stamp = os.stat(both.path / "app.py")
+    stamp = os.stat(project.path / "app.py")
     # To Python's bytecode cache, a file of the same size and second is the same file.
-    (both.path / ".app.py.new").write_text("VALUE = 2")
-    os.utime(both.path / ".app.py.new", ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
-    os.replace(both.path / ".app.py.new", both.path / "app.py")
+    (project.path / ".app.py.new").write_text("VALUE = 2")
+    os.utime(project.path / ".app.py.new", ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
+    os.replace(project.path / ".app.py.new", project.path / "app.py")
     assert "assert 2 == 1" in watching.next_run()
     assert "SyntaxError" in watching.save("app.py", "VALUE = = 1")
     assert "1 passed" in watching.save("app.py", "VALUE = 1")
@@ -93,7 +96,7 @@ def test_every_kind_of_edit_takes_effect(both):
     assert "while loading conftest" in watching.save("conftest.py", "def broken(")
     assert "2 skipped" in watching.save("conftest.py", "def pytest_runtest_setup(): pytest.skip()")
     assert "1 deselected" in watching.save("pytest.ini", "[pytest]\naddopts = -k test_b")
-    (both.path / "deep/er/test_new.py").unlink()
+    (project.path / "deep/er/test_new.py").unlink()
     assert "collected 1 item / 1 deselected" in watching.next_run()
     watching.quit(code=5)
 
@@ -127,7 +130,7 @@ def test_what_tests_and_editors_write_starts_no_run(project):
         project.write(name, "")
     # Only a wait can show that nothing happens.
     with pytest.raises(AssertionError):
-        wait_until(lambda: len(project.notes("runs")) > 1, patience=1.5)
+        wait_until(lambda: len(project.notes("runs")) > 1, timeout=1.5)
     assert "data.txt changed" in watching.save("data.txt", "2")
     assert project.notes("runs") == ["1", "2"]
     watching.quit(code=0)
@@ -203,13 +206,14 @@ def test_no_process_outlives_the_host(project, number):
     wait_until(lambda: project.survivors() == [])
 
 
-def test_code_that_the_run_writes_itself_starts_no_run(both):
-    both.write("version.py", "").write(".env", "A=1")
-    both.conftest("open('version.py', 'w').write(f'BUILT = {time.time()}')")
-    both.tests(
+@pytest.mark.start_methods("fork", "spawn")
+def test_code_that_the_run_writes_itself_starts_no_run(project):
+    project.write("version.py", "").write(".env", "A=1")
+    project.conftest("open('version.py', 'w').write(f'BUILT = {time.time()}')")
+    project.tests(
         "def test_a(): open('.env', 'w').write('A=2'); time.sleep(0.3); open('.env', 'w').write('A=1')"
     )
-    watching = Watching(both)
+    watching = Watching(project)
     assert "1 passed" in watching.next_run()
     output = watching.save("other.py", "")
     assert ("1 passed" in output, output.count(" changed")) == (True, 1)

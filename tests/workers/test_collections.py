@@ -55,34 +55,39 @@ def test_a_test_that_no_remaining_worker_has_fails(project):
     project.run().expect("2 failed", "did not collect this test")
 
 
-def test_duplicate_ids(both):
-    both.tests("def test_twice(): note('ran')")
-    both.run("-n2", "--keep-duplicates", "test_it.py", "test_it.py").expect("2 passed", "[2/2]")
-    assert len(both.notes("ran")) == 2
+@pytest.mark.start_methods("fork", "spawn")
+def test_duplicate_ids(project):
+    project.tests("def test_twice(): note('ran')")
+    project.run("-n2", "--keep-duplicates", "test_it.py", "test_it.py").expect("2 passed", "[2/2]")
+    assert len(project.notes("ran")) == 2
 
 
-def test_hostile_ids(both):
+@pytest.mark.start_methods("fork", "spawn")
+def test_hostile_ids(project):
     escaping = "disable_test_id_escaping_and_forfeit_all_rights_to_community_support"
-    both.tests(r"""
+    project.tests(r"""
         @pytest.mark.parametrize("text", ["nul\0", "\udc80", "two\nlines", "\x1b[2J", "x" * 200_000])
         def test_id(text): note("ran", len(text))
     """)
     for _ in range(2):
         out = (
-            both.run("-n2", f"-o{escaping}=1").expect("5 passed", r"test_id[two\nlines] PASSED").out
+            project.run("-n2", f"-o{escaping}=1")
+            .expect("5 passed", r"test_id[two\nlines] PASSED")
+            .out
         )
         assert "\x1b" not in out
-    assert len(both.notes("ran")) == 10
+    assert len(project.notes("ran")) == 10
 
 
-def test_no_idle_worker_is_started(both):
-    both.conftest("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_no_idle_worker_is_started(project):
+    project.conftest("""
         def pytest_sessionfinish(session):
             note("finished", worker())
     """).tests("def test_a(): pass\ndef test_b(): pass")
-    both.run("-n8").expect("2 passed", "with 2 worker(s)", "across 2 worker(s)")
-    both.run("-n8", "-k", "test_a").expect("1 passed, 1 deselected", "across 1 worker(s)")
-    assert sorted(filter(None, both.notes("finished"))) == ["gw0", "gw0", "gw1"]
+    project.run("-n8").expect("2 passed", "with 2 worker(s)", "across 2 worker(s)")
+    project.run("-n8", "-k", "test_a").expect("1 passed, 1 deselected", "across 1 worker(s)")
+    assert sorted(filter(None, project.notes("finished"))) == ["gw0", "gw0", "gw1"]
 
 
 @pytest.mark.parametrize(

@@ -22,17 +22,19 @@ STANDARD_FUNCTIONS = """
 
 
 @pytest.fixture(params=["-n1", "-n3", "--warden-start=fork"])
-def anyhow(project, request):
+def each_kind_of_worker(project, request):
+    """Run the test in a sole worker, in parallel workers, and in a fork of the template."""
     project.warden_args.append(request.param)
-    return project
 
 
-def test_no_standard_function_is_replaced(anyhow):
-    anyhow.tests(STANDARD_FUNCTIONS).run().expect("3 passed")
+@pytest.mark.usefixtures("each_kind_of_worker")
+def test_no_standard_function_is_replaced(project):
+    project.tests(STANDARD_FUNCTIONS).run().expect("3 passed")
 
 
-def test_the_garbage_collector_is_as_in_plain_pytest(anyhow):
-    anyhow.tests("""
+@pytest.mark.usefixtures("each_kind_of_worker")
+def test_the_garbage_collector_is_as_in_plain_pytest(project):
+    project.tests("""
         import gc, weakref
         class Connection: pass
         POOL, garbage = [Connection()], Connection()
@@ -45,13 +47,14 @@ def test_the_garbage_collector_is_as_in_plain_pytest(anyhow):
             assert [o for o in gc.get_objects() if isinstance(o, Connection)] == POOL
             note("seen", [THRESHOLD, gc.get_threshold(), gc.get_freeze_count()])
     """)
-    anyhow.plain().expect("3 passed")
-    anyhow.run().expect("3 passed")
-    assert anyhow.notes("seen") == anyhow.notes("seen")[:1] * 6
+    project.plain().expect("3 passed")
+    project.run().expect("3 passed")
+    assert project.notes("seen") == project.notes("seen")[:1] * 6
 
 
-def test_what_fakes_functions_under_every_name_does_not_reach_the_worker(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_what_fakes_functions_under_every_name_does_not_reach_the_worker(project):
+    project.tests("""
         import logging
         @pytest.fixture
         def faked(monkeypatch):
@@ -63,7 +66,7 @@ def test_what_fakes_functions_under_every_name_does_not_reach_the_worker(both):
         @pytest.mark.parametrize("n", range(2))
         def test_prints(faked, n): print("printed"); logging.error("logged"); assert n
     """).conftest("def pytest_runtest_logreport(): pass")
-    both.run("-n2").expect("1 failed, 1 passed", "\nprinted\n", " logged\n")
+    project.run("-n2").expect("1 failed, 1 passed", "\nprinted\n", " logged\n")
 
 
 @pytest.mark.parametrize("launcher", ["script", "module"])
@@ -91,8 +94,9 @@ def test_names_made_from_addresses_differ_between_workers(project):
     assert len(set(map(tuple, project.notes("names")))) == 2
 
 
-def test_a_handler_made_at_import_logs_into_the_right_test(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_handler_made_at_import_logs_into_the_right_test(project):
+    project.tests("""
         import logging
         log = logging.getLogger("app")
         log.addHandler(logging.StreamHandler())
@@ -102,7 +106,7 @@ def test_a_handler_made_at_import_logs_into_the_right_test(both):
             note("logged")
             wait_for("logged", 2)
     """)
-    junit = both.run("-n2", "-ojunit_logging=system-err").expect("2 passed").junit
+    junit = project.run("-n2", "-ojunit_logging=system-err").expect("2 passed").junit
     for case in junit.iter("testcase"):
         assert case.findtext("system-err").split("\n")[1:-2] == [f"from {case.get('name')[10:-1]}"]
 
@@ -123,12 +127,13 @@ def test_no_worker_ends_its_session_while_another_still_tests(project):
     assert len(project.notes("finished")) == 2
 
 
-def test_no_parent_death_signal_is_set(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_no_parent_death_signal_is_set(project):
+    project.tests("""
         import ctypes
         def test_reads():
             get_pdeathsig, found = 2, ctypes.c_int(-1)
             ctypes.CDLL(None).prctl(get_pdeathsig, ctypes.byref(found))
             assert found.value == 0
     """)
-    both.run().expect("1 passed")
+    project.run().expect("1 passed")
