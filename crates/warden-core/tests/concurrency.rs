@@ -3,7 +3,9 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use warden_core::concurrency::{Ending, Findings, Metrics, Observer, Recording, Seen, Window};
+use warden_core::concurrency::{
+    Findings, Metrics, Observation, Observer, Recording, RunEnd, Window,
+};
 use warden_protocol::collection::{Collection, Test};
 use warden_protocol::timeline::{Attempt, IdleCause, IdleMark, Planned, TimelineEvent, Usage};
 
@@ -13,12 +15,21 @@ fn close(a: f64, b: f64) -> bool {
 
 fn observe(attempts: &[(&str, f64, f64)], ignored: &[&str]) -> Recording {
     let mut observer = Observer::default();
-    observer
-        .see(Seen::Selected { ids: ignored.iter().map(|&id| id.into()).collect(), ignored: true });
+    observer.observe(Observation::Selected {
+        ids: ignored.iter().map(|&id| id.into()).collect(),
+        ignored: true,
+    });
     for &(id, start, stop) in attempts {
         let (worker, outcome) = ("main".into(), "passed".into());
-        observer.see(Seen::Report { id: id.into(), worker, phase: 1, outcome, start, stop });
-        observer.see(Seen::Finish { id: id.into(), at: stop });
+        observer.observe(Observation::Report {
+            id: id.into(),
+            worker,
+            phase: 1,
+            outcome,
+            start,
+            stop,
+        });
+        observer.observe(Observation::Finish { id: id.into(), at: stop });
     }
     observer.finish()
 }
@@ -136,7 +147,7 @@ proptest! {
     ) {
         let recording = supervised(slots, &tests, &marks);
         let metrics = Metrics::new(&recording, Some(target), 0.05);
-        let findings = Findings::new(&recording, &metrics, Ending { at: 40.0, cpu_seconds: 0.0 });
+        let findings = Findings::new(&recording, &metrics, RunEnd { at: 40.0, cpu_seconds: 0.0 });
         if target >= slots {
             prop_assert!(close(metrics.busy + metrics.idle + metrics.ignored, target as f64 * metrics.duration));
         }
@@ -160,7 +171,7 @@ proptest! {
 fn advice(recording: &Recording) -> (Vec<&'static str>, Findings) {
     let metrics = Metrics::new(recording, Some(recording.plan.slots), 0.1);
     let at = metrics.origin + metrics.duration;
-    let findings = Findings::new(recording, &metrics, Ending { at, cpu_seconds: 0.0 });
+    let findings = Findings::new(recording, &metrics, RunEnd { at, cpu_seconds: 0.0 });
     (findings.advice.iter().map(|advice| advice.kind).collect(), findings)
 }
 

@@ -19,15 +19,15 @@ struct State {
 }
 
 /// Dropping it ends the tree.
-pub struct Child {
+pub struct SupervisedChild {
     tree: Tree,
     state: Arc<(Mutex<State>, Condvar)>,
     /// Closed, it would end a child that listens for signals there.
     _channel: ChannelWriter,
 }
 
-impl Child {
-    pub fn watch(
+impl SupervisedChild {
+    pub fn monitor(
         started: Spawned,
         on_output: impl Fn(&[u8]) + Clone + Send + 'static,
         on_exit: impl FnOnce(Exit) + Send + 'static,

@@ -1,7 +1,9 @@
 //! For a process that outlives the runs it starts, as the MCP server and watch mode do.
 
 mod child;
-mod door;
+mod loopback;
 
-pub use child::Child;
-pub use door::{Door, Guest, Listener, random_token, tokens_match, write_line};
+pub use child::SupervisedChild;
+pub use loopback::{
+    Listener, LoopbackClient, LoopbackServer, random_token, tokens_match, write_line,
+};

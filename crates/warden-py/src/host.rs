@@ -2,7 +2,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use warden_host::Child;
+use warden_host::SupervisedChild;
 use warden_process::{Channel, Exit, Spawner};
 
 use crate::arguments::ProgramArgument;
@@ -31,7 +31,7 @@ pub fn run_hosted(
     let ((output, outputs), (exit, exits)) = (mpsc::channel(), mpsc::channel());
     let keep = move |bytes: &[u8]| drop(output.send(bytes.to_vec()));
     let started = spawner.start(Some(&program.into()))?;
-    let child = Child::watch(started, keep, move |how| drop(exit.send(how)))?;
+    let child = SupervisedChild::monitor(started, keep, move |how| drop(exit.send(how)))?;
     while !child.exits_within(SIGNAL_CHECK) {
         if py.check_signals().is_err() {
             child.interrupt();

@@ -3,9 +3,9 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use warden_core::concurrency::{self, Ending, Seen};
+use warden_core::concurrency::{self, Observation, RunEnd};
 use warden_protocol::timeline::Interruption;
-use warden_report::{Form, Report, Request, Target, diary};
+use warden_report::{ConcurrencyTarget, Format, Report, ReportSettings, observation_log};
 
 #[derive(FromPyObject)]
 pub struct RequestArgument {
@@ -30,8 +30,10 @@ pub struct Recording {
 impl Recording {
     #[staticmethod]
     fn from_diary(path: PathBuf, at: f64, outcome: String, reason: String) -> PyResult<Self> {
-        let recording =
-            diary::read(&path, Seen::End { at, cut: Interruption { outcome, reason } })?;
+        let recording = observation_log::read(
+            &path,
+            Observation::End { at, cut: Interruption { outcome, reason } },
+        )?;
         Ok(Self { recording, origin: None })
     }
 
@@ -42,12 +44,12 @@ impl Recording {
 
     fn report(&self, py: Python, given: RequestArgument) -> (Vec<String>, Vec<String>) {
         let (configured, source, confidence) = given.target;
-        let ending = self.origin.map(|origin| Ending {
+        let ending = self.origin.map(|origin| RunEnd {
             at: warden_process::monotonic().saturating_sub(origin).as_secs_f64(),
             cpu_seconds: given.controller_cpu,
         });
-        let request = Request {
-            target: Target { configured, source, confidence },
+        let request = ReportSettings {
+            target: ConcurrencyTarget { configured, source, confidence },
             shortest_window: given.shortest_window,
             generated_at: given.generated_at,
             exit_status: given.exit_status,
@@ -55,8 +57,11 @@ impl Recording {
         };
         py.detach(|| {
             let report = Report::new(&self.recording, request);
-            let files =
-                [(Form::Json, given.json), (Form::Html, given.html), (Form::Trace, given.trace)];
+            let files = [
+                (Format::Json, given.json),
+                (Format::Html, given.html),
+                (Format::Trace, given.trace),
+            ];
             let failures = files.into_iter().filter_map(|(form, path)| {
                 let path = path?;
                 let error = report.write(form, &path).err()?;
@@ -69,10 +74,10 @@ impl Recording {
 
 /// A diary that cannot be written to is short, which must not fail the test that was running.
 #[pyclass(frozen)]
-pub struct Diary(Mutex<Option<diary::Diary>>);
+pub struct Diary(Mutex<Option<observation_log::ObservationLog>>);
 
 impl Diary {
-    fn add(&self, seen: &Seen) {
+    fn add(&self, seen: &Observation) {
         self.0.lock().expect("no holder panics").as_mut().map(|diary| diary.add(seen));
     }
 }
@@ -81,27 +86,27 @@ impl Diary {
 impl Diary {
     #[new]
     fn new(path: PathBuf) -> PyResult<Self> {
-        Ok(Self(Mutex::new(Some(diary::Diary::create(&path)?))))
+        Ok(Self(Mutex::new(Some(observation_log::ObservationLog::create(&path)?))))
     }
 
     fn selected(&self, ids: Vec<Vec<u8>>, ignored: bool) {
-        self.add(&Seen::Selected { ids, ignored });
+        self.add(&Observation::Selected { ids, ignored });
     }
 
     fn start(&self, id: Vec<u8>, at: f64) {
-        self.add(&Seen::Start { id, at });
+        self.add(&Observation::Start { id, at });
     }
 
     fn report(&self, id: Vec<u8>, worker: String, phase: usize, outcome: String, span: (f64, f64)) {
-        self.add(&Seen::Report { id, worker, phase, outcome, start: span.0, stop: span.1 });
+        self.add(&Observation::Report { id, worker, phase, outcome, start: span.0, stop: span.1 });
     }
 
     fn finish(&self, id: Vec<u8>, at: f64) {
-        self.add(&Seen::Finish { id, at });
+        self.add(&Observation::Finish { id, at });
     }
 
     fn crash(&self, id: Vec<u8>, worker: String, at: f64) {
-        self.add(&Seen::Crash { id, worker, at });
+        self.add(&Observation::Crash { id, worker, at });
     }
 
     fn close(&self) {

@@ -1,13 +1,13 @@
 //! A run's concurrency report, in each of its forms. `docs/report.md` describes them.
 
-pub mod diary;
 mod files;
 mod html;
 mod json;
+pub mod observation_log;
 mod report;
 mod terminal;
 mod trace;
 
-pub use files::write_whole;
+pub use files::write_atomically;
 pub use html::{VIEWS, attempt_row};
-pub use report::{Form, Report, Request, Target};
+pub use report::{ConcurrencyTarget, Format, Report, ReportSettings};

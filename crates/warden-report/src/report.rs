@@ -3,30 +3,30 @@
 use std::io;
 use std::path::Path;
 
-use warden_core::concurrency::{Ending, Findings, Metrics, Recording};
+use warden_core::concurrency::{Findings, Metrics, Recording, RunEnd};
 
-use crate::{html, json, terminal, trace, write_whole};
+use crate::{html, json, terminal, trace, write_atomically};
 
 /// How many tests could run at once, and how that is known.
 #[derive(Clone, Debug)]
-pub struct Target {
+pub struct ConcurrencyTarget {
     pub configured: Option<usize>,
     pub source: String,
     pub confidence: String,
 }
 
 #[derive(Clone, Debug)]
-pub struct Request {
-    pub target: Target,
+pub struct ReportSettings {
+    pub target: ConcurrencyTarget,
     pub shortest_window: f64,
     pub generated_at: String,
     pub exit_status: i32,
     /// For a run that had an engine.
-    pub ending: Option<Ending>,
+    pub ending: Option<RunEnd>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Form {
+pub enum Format {
     Json,
     Html,
     Trace,
@@ -34,23 +34,23 @@ pub enum Form {
 
 pub struct Report<'a> {
     pub(crate) recording: &'a Recording,
-    pub(crate) request: Request,
+    pub(crate) request: ReportSettings,
     pub(crate) metrics: Metrics,
     pub(crate) findings: Option<Findings>,
 }
 
 impl<'a> Report<'a> {
-    pub fn new(recording: &'a Recording, request: Request) -> Self {
+    pub fn new(recording: &'a Recording, request: ReportSettings) -> Self {
         let metrics = Metrics::new(recording, request.target.configured, request.shortest_window);
         let findings = request.ending.map(|ending| Findings::new(recording, &metrics, ending));
         Self { recording, request, metrics, findings }
     }
 
-    pub fn write(&self, form: Form, path: &Path) -> io::Result<()> {
-        write_whole(path, |file| match form {
-            Form::Json => json::write(self, file),
-            Form::Html => html::write(self, file),
-            Form::Trace => trace::write(self, file),
+    pub fn write(&self, form: Format, path: &Path) -> io::Result<()> {
+        write_atomically(path, |file| match form {
+            Format::Json => json::write(self, file),
+            Format::Html => html::write(self, file),
+            Format::Trace => trace::write(self, file),
         })
     }
 

@@ -7,27 +7,27 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use warden_engine::{Command, Engine, Event, Remote, ViewCommand};
-use warden_host::{Guest, write_line};
+use warden_host::{LoopbackClient, write_line};
 use warden_protocol::timeline::TimelineEvent;
 
-use crate::news::{News, Wish};
+use crate::messages::{ToController, ToHost};
 
-/// News gathers for this long, so that a fast test wakes no thread.
+/// Messages gather for this long, so that a fast test wakes no thread.
 const TICK: Duration = Duration::from_millis(100);
 /// For a worker to write its stacks.
 const DUMP_TIME: Duration = Duration::from_millis(100);
 
 /// Dropping it waits until the host has read everything.
 pub struct Feed {
-    news: Sender<News>,
+    news: Sender<ToHost>,
     closing: Option<Sender<()>>,
     threads: Vec<JoinHandle<()>>,
 }
 
 impl Feed {
     pub fn open(engine: &Engine, key: &str, run: u64) -> io::Result<Self> {
-        let mut guest = Guest::enter(key)?;
-        let mut stream = BufWriter::new(guest.stream().try_clone()?);
+        let mut client = LoopbackClient::connect(key)?;
+        let mut stream = BufWriter::new(client.stream().try_clone()?);
         write_line(&mut stream, &run)?;
         stream.flush()?;
         let ((news, queue), (closing, closed)) = (mpsc::channel(), mpsc::channel());
@@ -37,13 +37,13 @@ impl Feed {
             let _ = pass_on(&queue, &closed, &asked, &mut stream);
             let _ = stream.get_ref().shutdown(Shutdown::Write);
         };
-        let read = move || std::iter::from_fn(|| guest.read()).for_each(|w| obey(w, &obeying));
+        let read = move || std::iter::from_fn(|| client.read()).for_each(|w| obey(w, &obeying));
         let threads =
             vec![thread::Builder::new().spawn(write)?, thread::Builder::new().spawn(read)?];
         Ok(Self { news, closing: Some(closing), threads })
     }
 
-    /// `json` is one [`News`].
+    /// `json` is one [`ToHost`].
     pub fn send(&self, json: &[u8]) -> io::Result<()> {
         let _ = self.news.send(serde_json::from_slice(json)?);
         Ok(())
@@ -57,21 +57,21 @@ impl Drop for Feed {
     }
 }
 
-fn translate(event: &Event, tell: impl Fn(News)) {
+fn translate(event: &Event, tell: impl Fn(ToHost)) {
     match event {
         Event::Timeline(TimelineEvent::Planned(plan)) => {
             let ids = plan.suite.tests.iter().map(|t| String::from_utf8_lossy(&t.id).into_owned());
-            tell(News::Planned { ids: ids.collect(), slots: plan.slots });
+            tell(ToHost::Planned { ids: ids.collect(), slots: plan.slots });
         }
-        Event::Timeline(TimelineEvent::Grown { slots, .. }) => tell(News::Slots(*slots)),
+        Event::Timeline(TimelineEvent::Grown { slots, .. }) => tell(ToHost::Slots(*slots)),
         Event::Timeline(TimelineEvent::Attempt(attempt)) => {
-            tell(News::Attempt(Box::new(attempt.clone())))
+            tell(ToHost::Attempt(Box::new(attempt.clone())))
         }
-        Event::Abandoned { tests, .. } => tell(News::Abandoned(tests.clone())),
+        Event::Abandoned { tests, .. } => tell(ToHost::Abandoned(tests.clone())),
         Event::Ended { leaks, .. } => {
             for leak in leaks {
                 let (pid, command) = (leak.process.pid, leak.process.command.clone());
-                tell(News::Leak { test: leak.test, pid, command });
+                tell(ToHost::Leak { test: leak.test, pid, command });
             }
         }
         _ => {}
@@ -79,7 +79,7 @@ fn translate(event: &Event, tell: impl Fn(News)) {
 }
 
 fn pass_on(
-    queue: &Receiver<News>,
+    queue: &Receiver<ToHost>,
     closed: &Receiver<()>,
     engine: &Remote,
     mut to: impl Write,
@@ -88,7 +88,7 @@ fn pass_on(
         let is_last = closed.recv_timeout(TICK) != Err(RecvTimeoutError::Timeout);
         let (answer, status) = mpsc::channel();
         engine.command(Command::View(ViewCommand::Status(answer)));
-        let status = status.recv().map(News::Status);
+        let status = status.recv().map(ToHost::Status);
         queue.try_iter().chain(status).try_for_each(|news| write_line(&mut to, &news))?;
         to.flush()?;
         if is_last {
@@ -97,11 +97,11 @@ fn pass_on(
     }
 }
 
-fn obey(wish: Wish, engine: &Remote) {
+fn obey(wish: ToController, engine: &Remote) {
     engine.command(match wish {
-        Wish::Abort(reason) => Command::Abort { reason },
-        Wish::Kill { worker, test } => Command::View(ViewCommand::Kill { worker, test }),
-        Wish::Inspect { worker, stacks } => {
+        ToController::Abort(reason) => Command::Abort { reason },
+        ToController::Kill { worker, test } => Command::View(ViewCommand::Kill { worker, test }),
+        ToController::Inspect { worker, stacks } => {
             if stacks {
                 engine.command(Command::View(ViewCommand::Dump { worker }));
                 thread::sleep(DUMP_TIME);

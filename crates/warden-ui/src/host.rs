@@ -10,13 +10,13 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tokio::sync::watch;
-use warden_host::{Door, Guest};
+use warden_host::{LoopbackClient, LoopbackServer};
 use warden_process::Program;
 
-use crate::board::Board;
-use crate::news::News;
+use crate::messages::ToHost;
+use crate::model::DashboardModel;
+use crate::run_loop::{Input, RunLoop};
 use crate::server;
-use crate::session::{Input, Session};
 
 pub struct HostSettings {
     pub root_keeper: Program,
@@ -35,8 +35,8 @@ pub struct HostSettings {
 }
 
 pub(crate) struct Shared {
-    board: Mutex<Board>,
-    /// Grows with each change to the board.
+    model: Mutex<DashboardModel>,
+    /// Grows with each change to the model.
     pub version: watch::Sender<u64>,
     /// The number of the latest run. What an earlier one still says is dropped.
     pub run: AtomicU64,
@@ -44,12 +44,12 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub fn board(&self) -> MutexGuard<'_, Board> {
-        self.board.lock().expect("no holder panics")
+    pub fn model(&self) -> MutexGuard<'_, DashboardModel> {
+        self.model.lock().expect("no holder panics")
     }
 
-    pub fn change(&self, change: impl FnOnce(&mut Board)) {
-        change(&mut self.board());
+    pub fn change(&self, change: impl FnOnce(&mut DashboardModel)) {
+        change(&mut self.model());
         self.version.send_modify(|version| *version += 1);
     }
 
@@ -57,20 +57,20 @@ impl Shared {
         let _ = self.inputs.send(input);
     }
 
-    fn follow(&self, mut guest: Guest) {
-        let (Some(run), Ok(stream)) = (guest.read::<u64>(), guest.stream().try_clone()) else {
+    fn follow(&self, mut client: LoopbackClient) {
+        let (Some(run), Ok(stream)) = (client.read::<u64>(), client.stream().try_clone()) else {
             return;
         };
         self.tell(Input::Linked(run, stream));
-        while let Some(news) = guest.read().filter(|_| self.run.load(SeqCst) == run) {
+        while let Some(news) = client.read().filter(|_| self.run.load(SeqCst) == run) {
             match news {
-                News::Learnt(learnt) => self.tell(Input::Learnt(run, learnt)),
+                ToHost::Imports(learnt) => self.tell(Input::Imports(run, learnt)),
                 // A status follows each batch, which is soon enough to wake the page.
-                News::Attempt(_) | News::Detail { .. } => self.board().hear(news),
-                news => self.change(|board| board.hear(news)),
+                ToHost::Attempt(_) | ToHost::Detail { .. } => self.model().hear(news),
+                news => self.change(|model| model.hear(news)),
             }
         }
-        let _ = guest.stream().shutdown(std::net::Shutdown::Both);
+        let _ = client.stream().shutdown(std::net::Shutdown::Both);
     }
 }
 
@@ -82,17 +82,17 @@ pub struct Host {
 impl Host {
     pub fn start(settings: HostSettings) -> io::Result<Self> {
         let ((inputs, receiver), (end, ended)) = (mpsc::channel(), mpsc::channel());
-        let mut board = Board::default();
-        board.head.project = settings.rootdir.file_name().unwrap_or_default().display().to_string();
-        (board.head.is_watching, board.head.takes_reruns) = (settings.watch, settings.stay);
+        let mut model = DashboardModel::default();
+        model.head.project = settings.rootdir.file_name().unwrap_or_default().display().to_string();
+        (model.head.is_watching, model.head.takes_reruns) = (settings.watch, settings.stay);
         let (version, run) = (watch::Sender::new(1), AtomicU64::new(0));
-        let shared = Arc::new(Shared { board: Mutex::new(board), version, run, inputs });
+        let shared = Arc::new(Shared { model: Mutex::new(model), version, run, inputs });
         let address = settings.page_port.map(|port| server::serve(port, Arc::clone(&shared)));
         let address = address.transpose()?;
         let (feeds, own) = (Arc::clone(&shared), Arc::clone(&shared));
-        let door = Door::open(move |guest| feeds.follow(guest))?;
+        let door = LoopbackServer::open(move |client| feeds.follow(client))?;
         thread::Builder::new().name("warden-host".into()).spawn(move || {
-            let session = Session::new(settings, own, door.key(), address);
+            let session = RunLoop::new(settings, own, door.key(), address);
             end.send(session.and_then(|session| session.run(&receiver)))
         })?;
         Ok(Self { shared, ended: Mutex::new(ended) })

@@ -18,10 +18,10 @@ use warden_engine::history::Store;
 use warden_host::{random_token, tokens_match};
 use warden_report::VIEWS;
 
-use crate::board::{Board, Stage};
 use crate::host::Shared;
-use crate::news::Wish;
-use crate::session::{Input, Selection};
+use crate::messages::ToController;
+use crate::model::{DashboardModel, Stage};
+use crate::run_loop::{Input, Selection};
 
 macro_rules! embedded {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("../page/", $name)))),*] };
@@ -107,11 +107,11 @@ struct Seen {
 }
 
 async fn update(State(shared): Host, Query(seen): Query<Seen>) -> Json<Value> {
-    shared.board().has_viewer = true;
+    shared.model().has_viewer = true;
     let mut versions = shared.version.subscribe();
     let _ = tokio::time::timeout(LONGEST_WAIT, versions.wait_for(|&now| now != seen.version)).await;
     let version = *versions.borrow();
-    let mut update = shared.board().update(seen.epoch, seen.cursor);
+    let mut update = shared.model().update(seen.epoch, seen.cursor);
     update["version"] = version.into();
     Json(update)
 }
@@ -124,15 +124,15 @@ struct Named {
 
 async fn test(State(shared): Host, Query(named): Query<Named>) -> Result<Json<Value>, StatusCode> {
     let (mut page, id, history) = {
-        let board = shared.board();
-        let page = board.page(named.test).filter(|_| named.epoch == board.epoch);
-        if let Some((worker, _)) = board.running(named.test) {
-            shared.tell(Input::Wish(Wish::Inspect { worker, stacks: false }));
+        let model = shared.model();
+        let page = model.page(named.test).filter(|_| named.epoch == model.epoch);
+        if let Some((worker, _)) = model.running(named.test) {
+            shared.tell(Input::Forward(ToController::Inspect { worker, stacks: false }));
         }
         (
             page.ok_or(StatusCode::CONFLICT)?,
-            board.tests[named.test].id.clone(),
-            board.history.clone(),
+            model.tests[named.test].id.clone(),
+            model.history.clone(),
         )
     };
     let read =
@@ -164,20 +164,20 @@ struct Action {
 }
 
 async fn act(State(shared): Host, Json(action): Json<Action>) -> StatusCode {
-    let input = decide(&shared.board(), &action);
+    let input = decide(&shared.model(), &action);
     input.map(|input| shared.tell(input)).map_or(StatusCode::CONFLICT, |()| StatusCode::NO_CONTENT)
 }
 
-fn decide(board: &Board, action: &Action) -> Option<Input> {
-    let number = action.test.filter(|_| action.epoch == board.epoch);
-    let id = || Some(board.tests.get(number?)?.id.clone());
-    let rerun = |selection| board.head.takes_reruns.then_some(Input::Rerun(selection));
+fn decide(model: &DashboardModel, action: &Action) -> Option<Input> {
+    let number = action.test.filter(|_| action.epoch == model.epoch);
+    let id = || Some(model.tests.get(number?)?.id.clone());
+    let rerun = |selection| model.head.takes_reruns.then_some(Input::Rerun(selection));
     let tests = |ids| Selection { ids, ..Selection::default() };
     match action.verb {
-        Verb::Stop => (board.head.stage != Stage::Finished).then_some(Input::Stop),
+        Verb::Stop => (model.head.stage != Stage::Finished).then_some(Input::Stop),
         Verb::RerunAll => rerun(Selection::default()),
         Verb::RerunFailed => {
-            let failed = board.tests.iter().filter(|test| test.has_failed);
+            let failed = model.tests.iter().filter(|test| test.has_failed);
             let ids: Vec<_> = failed.map(|test| test.id.clone()).collect();
             rerun(tests(Some(ids).filter(|ids| !ids.is_empty())?))
         }
@@ -187,12 +187,12 @@ fn decide(board: &Board, action: &Action) -> Option<Input> {
         }
         Verb::RerunTest => rerun(tests(vec![id()?])),
         Verb::Debug => rerun(Selection { debug: true, ..tests(vec![id()?]) }),
-        Verb::Kill => {
-            board.running(number?).map(|(worker, test)| Input::Wish(Wish::Kill { worker, test }))
-        }
+        Verb::Kill => model
+            .running(number?)
+            .map(|(worker, test)| Input::Forward(ToController::Kill { worker, test })),
         Verb::Stacks => {
-            let (worker, _) = board.running(number?)?;
-            Some(Input::Wish(Wish::Inspect { worker, stacks: true }))
+            let (worker, _) = model.running(number?)?;
+            Some(Input::Forward(ToController::Inspect { worker, stacks: true }))
         }
     }
 }

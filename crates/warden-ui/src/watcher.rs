@@ -22,7 +22,7 @@ const CONFIGURATION: [&str; 9] = [
     ".env",
 ];
 const NOT_SOURCE: [&str; 3] = ["__pycache__", "node_modules", "site-packages"];
-/// News of what a run wrote as it ended can come after that end.
+/// Word of what a run wrote as it ended can come after that end.
 const ECHO: Duration = Duration::from_millis(200);
 
 pub fn is_configuration(path: &Path) -> bool {

@@ -13,6 +13,6 @@ pub use advice::Advice;
 pub use fixtures::FixtureTime;
 pub use idle::Span;
 pub use metrics::{Metrics, Point, Window};
-pub use observer::{Observer, Seen};
+pub use observer::{Observation, Observer};
 pub use recording::Recording;
-pub use supervised::{Ending, Findings};
+pub use supervised::{Findings, RunEnd};

@@ -12,7 +12,7 @@ use warden_protocol::timeline::{Attempt, Interruption, PhaseResult};
 
 /// Times are the wall clock's, as in pytest's reports.
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Seen {
+pub enum Observation {
     Selected {
         ids: Vec<Vec<u8>>,
         ignored: bool,
@@ -58,19 +58,19 @@ pub struct Observer {
 }
 
 impl Observer {
-    pub fn see(&mut self, seen: Seen) {
+    pub fn observe(&mut self, seen: Observation) {
         match seen {
-            Seen::Selected { ids, ignored } => {
+            Observation::Selected { ids, ignored } => {
                 for id in ids {
                     let test = self.test(id);
                     self.recording.plan.suite.tests[test].ignored |= ignored;
                 }
             }
-            Seen::Start { id, at } => {
+            Observation::Start { id, at } => {
                 let test = self.test(id);
                 self.announced.entry(test).or_default().push_back(at);
             }
-            Seen::Report { id, worker, phase, outcome, start, stop } => {
+            Observation::Report { id, worker, phase, outcome, start, stop } => {
                 let (test, stop) = (self.test(id), stop.max(start));
                 let mut open = self.take_open(test, Some(&worker));
                 self.recording.attempts.extend(open.take_if(|_| phase == 0));
@@ -82,7 +82,7 @@ impl Observer {
                 attempt.phases[phase] = Some(PhaseResult { outcome, seconds: stop - start });
                 self.open.entry(test).or_default().push(attempt);
             }
-            Seen::Finish { id, at } => {
+            Observation::Finish { id, at } => {
                 let test = self.test(id);
                 if let Some(attempt) = self.take_open(test, None) {
                     self.recording.attempts.push(attempt);
@@ -94,7 +94,7 @@ impl Observer {
                     self.cut(unreported(test, "main".into(), start), at, cut);
                 }
             }
-            Seen::Crash { id, worker, at } => {
+            Observation::Crash { id, worker, at } => {
                 let test = self.test(id);
                 let attempt = (self.take_open(test, Some(&worker))).unwrap_or_else(|| {
                     unreported(test, worker, self.take_announced(test).unwrap_or(at))
@@ -105,7 +105,7 @@ impl Observer {
                     Interruption { outcome: "failed".into(), reason: "its worker crashed".into() },
                 );
             }
-            Seen::End { at, cut } => self.end(at, &cut),
+            Observation::End { at, cut } => self.end(at, &cut),
         }
     }
 

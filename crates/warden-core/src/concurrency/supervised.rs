@@ -15,7 +15,7 @@ const LONGEST_GAP: f64 = 0.001;
 
 /// The controller's state as it makes the report.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Ending {
+pub struct RunEnd {
     pub at: f64,
     /// Used since the tests began.
     pub cpu_seconds: f64,
@@ -39,7 +39,7 @@ pub struct Findings {
 }
 
 impl Findings {
-    pub fn new(recording: &Recording, metrics: &Metrics, ending: Ending) -> Self {
+    pub fn new(recording: &Recording, metrics: &Metrics, ending: RunEnd) -> Self {
         let (attempts, slots) = (&recording.attempts, recording.plan.slots);
         let before = attempts.iter().map(|attempt| attempt.start).fold(ending.at, f64::min);
         let last = attempts.iter().map(|attempt| attempt.end).fold(before, f64::max);

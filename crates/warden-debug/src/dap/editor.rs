@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::wire::Peer;
+use super::framing::Connection;
 
 /// What debugpy can do, without its exception filters: they stop where no test fails.
 const CAPABILITIES: [&str; 16] = [
@@ -38,7 +38,7 @@ const ATTACH_KEYS: [&str; 7] = [
 
 pub struct Editor {
     pub connection: u64,
-    pub peer: Peer,
+    pub peer: Connection,
     pub initialize: Value,
     /// It is answered once the editor has sent its configuration.
     pub attach: Option<Value>,
@@ -48,7 +48,7 @@ pub struct Editor {
 }
 
 impl Editor {
-    pub fn greet(connection: u64, mut peer: Peer, request: &Value) -> Self {
+    pub fn greet(connection: u64, mut peer: Connection, request: &Value) -> Self {
         let mut capabilities: Value = CAPABILITIES.iter().map(|&name| (name, true)).collect();
         capabilities["exceptionBreakpointFilters"] = json!([]);
         peer.answer(request, Ok(capabilities));

@@ -4,9 +4,9 @@
 //! debugpy, and passes requests and events through.
 
 mod editor;
+mod framing;
 mod relay;
 mod server;
-mod turn;
-mod wire;
+mod worker_session;
 
 pub use server::{Relay, RelaySettings};

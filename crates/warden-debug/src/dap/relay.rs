@@ -11,8 +11,8 @@ use warden_engine::{Command, HoldCommand, Remote};
 
 use super::RelaySettings;
 use super::editor::Editor;
-use super::turn::{Arrival, Stage, Turn, Waiter};
-use super::wire::{self, Peer};
+use super::framing::{self, Connection};
+use super::worker_session::{HeldWorker, Stage, WorkerHello, WorkerSession};
 
 /// For debugpy to close its connection after a `disconnect`.
 const LEAVE_TIME: Duration = Duration::from_secs(3);
@@ -21,7 +21,7 @@ const LEAVE_TIME: Duration = Duration::from_secs(3);
 pub enum Input {
     Editor(TcpStream, Value),
     FromEditor(Option<Value>),
-    Worker(TcpStream, Arrival),
+    Worker(TcpStream, WorkerHello),
     FromWorker(Option<Value>),
     /// Numbered as its worker's connection is.
     FromDebugpy(Option<Value>),
@@ -33,8 +33,8 @@ pub struct State {
     engine: Remote,
     inputs: Sender<(u64, Input)>,
     editor: Option<Editor>,
-    turn: Option<Turn>,
-    waiters: VecDeque<Waiter>,
+    turn: Option<WorkerSession>,
+    waiters: VecDeque<HeldWorker>,
 }
 
 impl State {
@@ -44,7 +44,7 @@ impl State {
 
     pub fn run(mut self, inputs: &Receiver<(u64, Input)>) {
         loop {
-            let turn = self.turn.as_ref().and_then(Turn::expires);
+            let turn = self.turn.as_ref().and_then(WorkerSession::expires);
             let next = self.waiters.iter().map(|waiter| waiter.expires).chain(turn).min();
             let left =
                 next.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
@@ -55,7 +55,7 @@ impl State {
             }
             self.expire();
             if self.turn.is_none() && self.editor.as_ref().is_some_and(|e| e.is_configured) {
-                self.turn = self.waiters.pop_front().map(Turn::begin);
+                self.turn = self.waiters.pop_front().map(WorkerSession::begin);
             }
         }
         if let Some(editor) = &mut self.editor {
@@ -68,16 +68,16 @@ impl State {
         let is_turn = self.turn.as_ref().is_some_and(|t| t.waiter.connection == connection);
         match input {
             Input::Editor(stream, request) if self.editor.is_some() => {
-                Peer::new(stream).answer(&request, Err("Another debugger is attached."));
+                Connection::new(stream).answer(&request, Err("Another debugger is attached."));
             }
             Input::Editor(stream, request) => {
-                self.editor = Some(Editor::greet(connection, Peer::new(stream), &request));
+                self.editor = Some(Editor::greet(connection, Connection::new(stream), &request));
             }
             Input::FromEditor(Some(request)) if is_editor => self.serve(request),
             Input::FromEditor(None) if is_editor => self.lose_editor(),
             Input::Worker(stream, arrival) => {
                 let expires = Instant::now() + self.settings.hold;
-                self.waiters.push_back(Waiter { connection, arrival, stream, expires });
+                self.waiters.push_back(HeldWorker { connection, arrival, stream, expires });
             }
             Input::FromWorker(word) if is_turn => match word.and_then(|word| word.as_u64()) {
                 Some(port) => self.connect(port as u16),
@@ -111,7 +111,7 @@ impl State {
             }
             "setBreakpoints" | "setFunctionBreakpoints" => {
                 editor.set_breakpoints(&request, self.settings.from_start);
-                let ready = |turn: &&mut Turn| turn.stage != Stage::Connecting;
+                let ready = |turn: &&mut WorkerSession| turn.stage != Stage::Connecting;
                 let turn = turn.filter(ready).filter(|_| self.settings.from_start);
                 turn.and_then(|turn| turn.debugpy.as_mut()).map(|debugpy| debugpy.send(request));
             }
@@ -152,12 +152,12 @@ impl State {
         let connected = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).and_then(|stream| {
             stream.set_nodelay(true)?;
             stream.set_write_timeout(Some(LEAVE_TIME))?;
-            let messages = wire::messages(stream.try_clone()?).map(Some).chain([None]);
+            let messages = framing::messages(stream.try_clone()?).map(Some).chain([None]);
             let pass = move |message| drop(inputs.send((connection, Input::FromDebugpy(message))));
             thread::Builder::new().spawn(|| messages.for_each(pass)).map(|_| stream)
         });
         match connected {
-            Ok(stream) => turn.attach(Peer::new(stream), port, editor),
+            Ok(stream) => turn.attach(Connection::new(stream), port, editor),
             Err(_) => self.end_turn(),
         }
     }
@@ -203,7 +203,7 @@ impl State {
     fn expire(&mut self) {
         let now = Instant::now();
         self.waiters.retain(|waiter| waiter.expires > now);
-        let due = |turn: &&Turn| turn.expires().is_some_and(|at| at <= now);
+        let due = |turn: &&WorkerSession| turn.expires().is_some_and(|at| at <= now);
         match self.turn.as_ref().filter(due).map(|turn| turn.stage) {
             Some(Stage::Leaving) => self.end_turn(),
             Some(_) => {

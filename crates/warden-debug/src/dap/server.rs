@@ -7,10 +7,10 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use warden_engine::Remote;
-use warden_host::{Door, Listener};
+use warden_host::{Listener, LoopbackServer};
 
+use super::framing;
 use super::relay::{Input, State};
-use super::wire;
 
 static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
 
@@ -25,7 +25,7 @@ pub struct RelaySettings {
 /// Dropping it tells the editor that the run is over.
 pub struct Relay {
     listener: Listener,
-    door: Door,
+    door: LoopbackServer,
     inputs: Sender<(u64, Input)>,
     thread: Option<JoinHandle<()>>,
 }
@@ -37,7 +37,7 @@ impl Relay {
         let listener = Listener::open(settings.port, move |stream| {
             let connection = CONNECTIONS.fetch_add(1, Relaxed);
             let tell = |input| drop(sender.send((connection, input)));
-            let mut messages = wire::messages(&stream);
+            let mut messages = framing::messages(&stream);
             let first = messages.next().filter(|first| first["command"] == "initialize");
             if let (Some(first), Ok(writer)) = (first, stream.try_clone()) {
                 tell(Input::Editor(writer, first));
@@ -45,12 +45,12 @@ impl Relay {
             }
         })?;
         let sender = inputs.clone();
-        let door = Door::open(move |mut guest| {
+        let door = LoopbackServer::open(move |mut client| {
             let connection = CONNECTIONS.fetch_add(1, Relaxed);
             let tell = |input| drop(sender.send((connection, input)));
-            if let (Some(arrival), Ok(writer)) = (guest.read(), guest.stream().try_clone()) {
+            if let (Some(arrival), Ok(writer)) = (client.read(), client.stream().try_clone()) {
                 tell(Input::Worker(writer, arrival));
-                let words = std::iter::from_fn(|| guest.read());
+                let words = std::iter::from_fn(|| client.read());
                 words.map(Some).chain([None]).map(Input::FromWorker).for_each(tell);
             }
         })?;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use warden_host::{Child, Door, Guest, write_line};
+use warden_host::{LoopbackClient, LoopbackServer, SupervisedChild, write_line};
 use warden_process::{Exit, Program, Spawner};
 
 /// Of pytest's output, this much of the end is kept.
@@ -70,8 +70,8 @@ pub struct Session {
     snapshots: PathBuf,
     /// Held from a question to its answer.
     asking: Mutex<()>,
-    child: Child,
-    _door: Door,
+    child: SupervisedChild,
+    _door: LoopbackServer,
     _nursery: Spawner,
 }
 
@@ -92,7 +92,8 @@ impl Session {
 
         let shared = Arc::<Shared>::default();
         let (stops, outputs, exits) = (shared.clone(), shared.clone(), shared.clone());
-        let door = Door::open(move |guest| follow_stop(guest, &stops)).map_err(failed)?;
+        let door =
+            LoopbackServer::open(move |client| follow_stop(client, &stops)).map_err(failed)?;
         wishes["key"] = door.key().into();
         program.env.push(("PYTEST_WARDEN_AGENT".into(), wishes.to_string().into()));
         let keep = move |bytes: &[u8]| {
@@ -102,8 +103,9 @@ impl Session {
         };
         let exited = move |exit| exits.change(|state| state.exit = Some(exit));
         let started = spawner.start(Some(&program));
-        let child =
-            started.and_then(|started| Child::watch(started, keep, exited)).map_err(failed)?;
+        let child = started
+            .and_then(|started| SupervisedChild::monitor(started, keep, exited))
+            .map_err(failed)?;
         Ok(Self {
             shared,
             snapshots,
@@ -178,16 +180,16 @@ impl Drop for Session {
 }
 
 /// A worker connects for each stop, and hangs up if the hold expires.
-fn follow_stop(mut guest: Guest, shared: &Shared) {
-    let (Some(snapshot), Ok(writer)) = (guest.read(), guest.stream().try_clone()) else { return };
+fn follow_stop(mut client: LoopbackClient, shared: &Shared) {
+    let (Some(snapshot), Ok(writer)) = (client.read(), client.stream().try_clone()) else { return };
     let peer = writer.peer_addr().ok();
     shared.change(|state| state.stop = Some((writer, snapshot)));
-    while let Some(answer) = guest.read() {
+    while let Some(answer) = client.read() {
         shared.change(|state| state.answer = Some(answer));
     }
     // The next stop may have come already.
     let is_over =
         |(stream, _): &mut (TcpStream, _)| stream.peer_addr().ok().is_none_or(|p| Some(p) == peer);
     shared.change(|state| drop(state.stop.take_if(is_over)));
-    let _ = guest.stream().shutdown(Shutdown::Both);
+    let _ = client.stream().shutdown(Shutdown::Both);
 }

@@ -15,14 +15,14 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde_json::json;
 use tempfile::TempDir;
-use warden_host::{Child, write_line};
+use warden_host::{SupervisedChild, write_line};
 use warden_process::{Exit, Spawner};
 
 use crate::HostSettings;
-use crate::board::Stage;
 use crate::host::Shared;
-use crate::news::{Learnt, Wish};
-use crate::warmth::{Answer, Warmth, Zygote};
+use crate::messages::{ImportProfile, ToController};
+use crate::model::Stage;
+use crate::preloader::{Answer, Preloader, Zygote};
 use crate::watcher::Watcher;
 
 const INTERRUPTED: i32 = 2;
@@ -54,11 +54,11 @@ impl Selection {
 pub enum Input {
     Rerun(Selection),
     Stop,
-    Wish(Wish),
+    Forward(ToController),
     Interrupt { for_good: bool },
     Touched(Vec<PathBuf>),
     Linked(u64, TcpStream),
-    Learnt(u64, Learnt),
+    Imports(u64, ImportProfile),
     Exited(u64, Exit),
     Zygote(u64, Option<Answer>),
 }
@@ -66,7 +66,7 @@ pub enum Input {
 struct Run {
     number: u64,
     selection: Selection,
-    child: Child,
+    child: SupervisedChild,
     /// The child is in its tree.
     zygote: Option<Rc<Zygote>>,
     feed: Option<TcpStream>,
@@ -75,7 +75,7 @@ struct Run {
     was_interrupted: bool,
 }
 
-pub struct Session {
+pub struct RunLoop {
     settings: HostSettings,
     shared: Arc<Shared>,
     address: Option<String>,
@@ -85,7 +85,7 @@ pub struct Session {
     saved: BTreeSet<PathBuf>,
     watcher: Option<Watcher>,
     settles_at: Option<Instant>,
-    warmth: Warmth,
+    preloader: Preloader,
     is_ending: bool,
     exit_code: i32,
     // Dropped last: this waits until every process is gone.
@@ -97,7 +97,7 @@ fn say(text: &str) {
     let _ = writeln!(io::stdout(), "warden: {text}");
 }
 
-impl Session {
+impl RunLoop {
     pub fn new(
         mut settings: HostSettings,
         shared: Arc<Shared>,
@@ -115,7 +115,7 @@ impl Session {
         let on_touch = move |paths| touches.tell(Input::Touched(paths));
         let watcher = settings.stay.then(|| Watcher::start(&settings.rootdir, on_touch));
         Ok(Self {
-            warmth: Warmth::new(settings.zygote.take(), folder.path(), Arc::clone(&shared)),
+            preloader: Preloader::new(settings.zygote.take(), folder.path(), Arc::clone(&shared)),
             watcher: watcher.transpose().map_err(io::Error::other)?,
             settings,
             shared,
@@ -154,7 +154,7 @@ impl Session {
                 run.child.kill();
             }
         }
-        if self.shared.board().has_viewer && !self.settings.stay {
+        if self.shared.model().has_viewer && !self.settings.stay {
             thread::sleep(LAST_UPDATE);
         }
         Ok(self.exit_code)
@@ -168,7 +168,7 @@ impl Session {
                 self.next = None;
                 self.cancel("stopped from the dashboard");
             }
-            Input::Wish(wish) => {
+            Input::Forward(wish) => {
                 self.run.as_ref().and_then(|run| run.feed.as_ref()).map(|to| write_line(to, &wish));
             }
             Input::Interrupt { for_good } => {
@@ -191,10 +191,10 @@ impl Session {
                     .filter(|run| run.number == number)
                     .map(|run| run.feed.insert(feed));
             }
-            Input::Learnt(number, learnt) if Some(number) == current => self.learn(learnt)?,
+            Input::Imports(number, learnt) if Some(number) == current => self.learn(learnt)?,
             Input::Exited(number, exit) if Some(number) == current => self.finish(&exit),
-            Input::Zygote(number, answer) => self.warmth.hear(number, answer, &self.root)?,
-            Input::Learnt(..) | Input::Exited(..) => {}
+            Input::Zygote(number, answer) => self.preloader.hear(number, answer, &self.root)?,
+            Input::Imports(..) | Input::Exited(..) => {}
         }
         Ok(())
     }
@@ -210,7 +210,7 @@ impl Session {
         let written = String::from_utf8_lossy(&fs::read(written).unwrap_or_default()).into_owned();
         let saved = watcher.saved(running, &written.split('\0').map(Path::new).collect());
         let Some(first) = saved.first() else { return };
-        self.warmth.mind(&saved);
+        self.preloader.mind(&saved);
         let name =
             first.strip_prefix(&self.settings.rootdir).unwrap_or(first).display().to_string();
         let more =
@@ -233,20 +233,20 @@ impl Session {
 
     fn cancel(&mut self, reason: &str) {
         let Some(run) = self.run.as_mut().filter(|run| run.kill_at.is_none()) else { return };
-        let abort = Wish::Abort(reason.to_owned());
+        let abort = ToController::Abort(reason.to_owned());
         // Until it has called in, it has set nothing up.
         let told = run.feed.as_ref().is_some_and(|feed| write_line(feed, &abort).is_ok());
         let patience = if told { self.settings.grace + REPORT_TIME } else { Duration::ZERO };
         run.kill_at = Some(Instant::now() + patience);
-        self.shared.change(|board| board.head.stage = Stage::Stopping);
+        self.shared.change(|model| model.head.stage = Stage::Stopping);
     }
 
     fn start(&mut self, selection: Selection) -> io::Result<()> {
         let number = self.shared.run.fetch_add(1, SeqCst) + 1;
         // A debugger must see every import.
-        let mut zygote = self.warmth.fresh().filter(|_| !selection.debug);
-        let board = self.shared.board();
-        let failed: Vec<_> = board.tests.iter().filter(|t| t.has_failed).map(|t| &t.id).collect();
+        let mut zygote = self.preloader.fresh().filter(|_| !selection.debug);
+        let model = self.shared.model();
+        let failed: Vec<_> = model.tests.iter().filter(|t| t.has_failed).map(|t| &t.id).collect();
         let mut order = self.settings.order.clone();
         order["run"] = json!({
             "number": number,
@@ -255,7 +255,7 @@ impl Session {
             "written": self.settings.watch.then(|| self.written().to_string_lossy().into_owned()),
             "saved": self.saved.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>(),
         });
-        drop(board);
+        drop(model);
         fs::write(self.folder.path().join("order"), order.to_string())?;
         // What the last run wrote has been judged, unless this one follows it at once.
         File::options()
@@ -263,7 +263,7 @@ impl Session {
             .write(true)
             .truncate(self.settles_at.is_none())
             .open(self.written())?;
-        self.shared.change(|board| board.begin(selection.is_whole_suite()));
+        self.shared.change(|model| model.begin(selection.is_whole_suite()));
 
         let forked = zygote.as_ref().and_then(|zygote| zygote.spawner.start(None).ok());
         zygote = zygote.filter(|_| forked.is_some());
@@ -277,32 +277,33 @@ impl Session {
             let room = KEPT_ERRORS.saturating_sub(kept.len());
             kept.extend(bytes.iter().take(room));
         };
-        let child =
-            Child::watch(started, on_error, move |exit| shared.tell(Input::Exited(number, exit)))?;
+        let child = SupervisedChild::monitor(started, on_error, move |exit| {
+            shared.tell(Input::Exited(number, exit))
+        })?;
         let (feed, kill_at, was_interrupted) = (None, None, false);
         self.run =
             Some(Run { number, selection, child, zygote, feed, errors, kill_at, was_interrupted });
         Ok(())
     }
 
-    fn learn(&mut self, learnt: Learnt) -> io::Result<()> {
+    fn learn(&mut self, learnt: ImportProfile) -> io::Result<()> {
         let Some(run) = self.run.as_ref().filter(|_| self.settings.stay) else { return Ok(()) };
         if let Some(watcher) = &mut self.watcher {
             watcher.add(&learnt.folders);
         }
         let (selection, warm) = (run.selection.clone(), run.zygote.as_ref());
         if warm.is_some_and(|zygote| !zygote.suits(&learnt)) {
-            self.warmth.forget();
+            self.preloader.forget();
             self.replace(selection, "imports must be done afresh");
         } else if selection.is_whole_suite() {
-            self.warmth.learn(learnt, &self.root)?;
+            self.preloader.learn(learnt, &self.root)?;
         }
         Ok(())
     }
 
     fn finish(&mut self, exit: &Exit) {
         let Some(run) = self.run.take() else { return };
-        let cancelled = self.shared.board().head.stage == Stage::Stopping;
+        let cancelled = self.shared.model().head.stage == Stage::Stopping;
         self.exit_code = match exit {
             Exit::Code(code) => *code,
             _ if cancelled || run.was_interrupted => INTERRUPTED,
@@ -313,11 +314,11 @@ impl Session {
         }
         let errors =
             String::from_utf8_lossy(&run.errors.lock().expect("no holder panics")).into_owned();
-        self.shared.change(|board| {
+        self.shared.change(|model| {
             if self.exit_code > INTERRUPTED && self.exit_code != NO_TESTS {
-                board.add_problem(format!("pytest {exit}"), errors);
+                model.add_problem(format!("pytest {exit}"), errors);
             }
-            board.finish(self.exit_code);
+            model.finish(self.exit_code);
         });
         // At a pdb prompt, Ctrl-C ends nothing.
         self.is_ending |=

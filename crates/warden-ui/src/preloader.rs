@@ -16,8 +16,8 @@ use serde_json::json;
 use warden_process::{ChannelWriter, Program, Spawned, Spawner, Tree};
 
 use crate::host::Shared;
-use crate::news::Learnt;
-use crate::session::Input;
+use crate::messages::ImportProfile;
+use crate::run_loop::Input;
 use crate::watcher::is_configuration;
 
 #[derive(Deserialize)]
@@ -31,14 +31,14 @@ pub enum Answer {
 
 pub struct Zygote {
     pub spawner: Spawner,
-    pub learnt: Learnt,
+    pub learnt: ImportProfile,
     stamps: Vec<(PathBuf, u64)>,
     _tree: Tree,
 }
 
 impl Zygote {
     /// False if a run shows that the project now sets something up before its imports.
-    pub fn suits(&self, seen: &Learnt) -> bool {
+    pub fn suits(&self, seen: &ImportProfile) -> bool {
         seen.environment.is_subset(&self.learnt.environment)
             && seen.barred.is_subset(&self.learnt.barred)
     }
@@ -52,11 +52,11 @@ impl Zygote {
     }
 }
 
-pub struct Warmth {
+pub struct Preloader {
     program: Option<Program>,
     list: PathBuf,
     shared: Arc<Shared>,
-    learnt: Option<Learnt>,
+    learnt: Option<ImportProfile>,
     unsafe_packages: BTreeSet<String>,
     started: u64,
     loading: Option<(Tree, ChannelWriter)>,
@@ -67,7 +67,7 @@ fn package(module: &str) -> &str {
     module.split('.').next().unwrap_or(module)
 }
 
-impl Warmth {
+impl Preloader {
     pub fn new(mut program: Option<Program>, folder: &Path, shared: Arc<Shared>) -> Self {
         let list = folder.join("modules");
         if let Some(program) = &mut program {
@@ -101,7 +101,7 @@ impl Warmth {
         }
     }
 
-    pub fn learn(&mut self, learnt: Learnt, root: &Spawner) -> io::Result<()> {
+    pub fn learn(&mut self, learnt: ImportProfile, root: &Spawner) -> io::Result<()> {
         let known = self.learnt.as_ref().map(|known| known.modules.iter().collect::<BTreeSet<_>>());
         if known.is_some_and(|known| learnt.modules.iter().all(|module| known.contains(module))) {
             return Ok(());

@@ -25,12 +25,12 @@ pub fn messages(stream: impl Read) -> impl Iterator<Item = Value> {
 }
 
 /// Dropping it closes the connection.
-pub struct Peer {
+pub struct Connection {
     stream: TcpStream,
     sent: u64,
 }
 
-impl Peer {
+impl Connection {
     pub fn new(stream: TcpStream) -> Self {
         Self { stream, sent: 0 }
     }
@@ -70,7 +70,7 @@ impl Peer {
     }
 }
 
-impl Drop for Peer {
+impl Drop for Connection {
     fn drop(&mut self) {
         let _ = self.stream.shutdown(Shutdown::Both);
     }

@@ -9,7 +9,7 @@ use warden_engine::{Active, Status};
 use warden_protocol::timeline::{Attempt, Interruption};
 use warden_report::attempt_row;
 
-use crate::news::News;
+use crate::messages::ToHost;
 
 /// Tracebacks and output are kept up to this size, and passed tests' up to a quarter of it.
 const DETAIL_BYTES: usize = 256 << 20;
@@ -52,7 +52,7 @@ pub enum Stage {
 
 /// The part that is sent whole with every update.
 #[derive(Default, Serialize)]
-pub struct Head {
+pub struct Summary {
     pub project: String,
     pub is_watching: bool,
     pub takes_reruns: bool,
@@ -69,8 +69,8 @@ pub struct Head {
 }
 
 #[derive(Default)]
-pub struct Board {
-    pub head: Head,
+pub struct DashboardModel {
+    pub head: Summary,
     /// Grows when the tests' numbers, or their earlier results, change.
     pub epoch: u64,
     pub tests: Vec<Test>,
@@ -85,7 +85,7 @@ pub struct Board {
     inspections: HashMap<usize, Value>,
 }
 
-impl Board {
+impl DashboardModel {
     pub fn begin(&mut self, is_whole_suite: bool) {
         self.is_whole_suite = is_whole_suite;
         self.numbers.clear();
@@ -108,12 +108,12 @@ impl Board {
         }
     }
 
-    pub fn hear(&mut self, news: News) {
+    pub fn hear(&mut self, news: ToHost) {
         match news {
-            News::Planned { ids, slots } => self.plan(ids, slots),
-            News::Slots(slots) => self.head.slots = slots,
-            News::Attempt(attempt) => self.add_attempt(*attempt),
-            News::Abandoned(tests) => {
+            ToHost::Planned { ids, slots } => self.plan(ids, slots),
+            ToHost::Slots(slots) => self.head.slots = slots,
+            ToHost::Attempt(attempt) => self.add_attempt(*attempt),
+            ToHost::Abandoned(tests) => {
                 let (start, end) = (self.head.status.now, self.head.status.now);
                 for test in tests {
                     let cut =
@@ -121,30 +121,30 @@ impl Board {
                     self.add_attempt(Attempt { test, start, end, cut, ..Attempt::default() });
                 }
             }
-            News::Leak { test: Some(test), pid, command } => {
+            ToHost::Leak { test: Some(test), pid, command } => {
                 self.tests[self.numbers[test]].leaks.push((pid, command));
             }
             // The timeline is still the last run's.
-            News::Status(_) if self.numbers.is_empty() => {}
-            News::Status(mut status) => {
+            ToHost::Status(_) if self.numbers.is_empty() => {}
+            ToHost::Status(mut status) => {
                 status
                     .running
                     .iter_mut()
                     .for_each(|active| active.test = self.numbers[active.test]);
                 self.head.status = status;
             }
-            News::History(path) => self.history = Some(path),
-            News::Detail { test, failed, detail } => self.add_detail(test, failed, detail),
-            News::Inspection { test, mut seen } => {
+            ToHost::History(path) => self.history = Some(path),
+            ToHost::Detail { test, failed, detail } => self.add_detail(test, failed, detail),
+            ToHost::Inspection { test, mut seen } => {
                 let earlier = self.inspections.entry(self.numbers[test]).or_default();
                 if seen["stacks"].is_null() {
                     seen["stacks"] = earlier["stacks"].take();
                 }
                 *earlier = seen;
             }
-            News::Problem { title, text } => self.add_problem(title, text),
-            News::Notice(text) => self.head.notice = Some(text),
-            News::Leak { .. } | News::Learnt(_) => {}
+            ToHost::Problem { title, text } => self.add_problem(title, text),
+            ToHost::Notice(text) => self.head.notice = Some(text),
+            ToHost::Leak { .. } | ToHost::Imports(_) => {}
         }
     }
 

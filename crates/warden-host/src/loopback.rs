@@ -59,36 +59,36 @@ impl Drop for Listener {
     }
 }
 
-pub struct Door {
+pub struct LoopbackServer {
     listener: Listener,
     token: String,
 }
 
-impl Door {
-    pub fn open(welcome: impl Fn(Guest) + Send + Sync + 'static) -> io::Result<Self> {
+impl LoopbackServer {
+    pub fn open(welcome: impl Fn(LoopbackClient) + Send + Sync + 'static) -> io::Result<Self> {
         let token = random_token()?;
         let expected = format!("{token}\n").into_bytes();
         let listener = Listener::open(0, move |mut stream| {
             let mut shown = vec![0; expected.len()];
             let read = stream.set_read_timeout(PATIENCE).and(stream.read_exact(&mut shown));
             if read.and(stream.set_read_timeout(None)).is_ok() && tokens_match(&shown, &expected) {
-                welcome(Guest(BufReader::new(stream)));
+                welcome(LoopbackClient(BufReader::new(stream)));
             }
         })?;
         Ok(Self { listener, token })
     }
 
-    /// All that a guest needs to get in.
+    /// All that a client needs to get in.
     pub fn key(&self) -> String {
         format!("{}:{}", self.listener.port(), self.token)
     }
 }
 
-pub struct Guest(BufReader<TcpStream>);
+pub struct LoopbackClient(BufReader<TcpStream>);
 
-impl Guest {
-    /// Goes in by the door whose [`Door::key`] this is.
-    pub fn enter(key: &str) -> io::Result<Self> {
+impl LoopbackClient {
+    /// Goes in by the door whose [`LoopbackServer::key`] this is.
+    pub fn connect(key: &str) -> io::Result<Self> {
         let (port, token) = key.split_once(':').ok_or(io::ErrorKind::InvalidInput)?;
         let port: u16 = port.parse().map_err(io::Error::other)?;
         let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;

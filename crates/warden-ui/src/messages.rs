@@ -11,26 +11,44 @@ use warden_protocol::timeline::Attempt;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum News {
-    Planned { ids: Vec<String>, slots: usize },
+pub enum ToHost {
+    Planned {
+        ids: Vec<String>,
+        slots: usize,
+    },
     Slots(usize),
     Attempt(Box<Attempt>),
     Abandoned(Vec<TestIndex>),
-    Leak { test: Option<TestIndex>, pid: u32, command: String },
+    Leak {
+        test: Option<TestIndex>,
+        pid: u32,
+        command: String,
+    },
     Status(Status),
 
     // The rest come from the controller's hooks. Their values are the page's to read.
     History(PathBuf),
-    Detail { test: TestIndex, failed: bool, detail: Value },
-    Inspection { test: TestIndex, seen: Value },
-    Problem { title: String, text: String },
+    Detail {
+        test: TestIndex,
+        failed: bool,
+        detail: Value,
+    },
+    Inspection {
+        test: TestIndex,
+        seen: Value,
+    },
+    Problem {
+        title: String,
+        text: String,
+    },
     Notice(String),
-    Learnt(Learnt),
+    #[serde(rename = "learnt")]
+    Imports(ImportProfile),
 }
 
 /// What a run saw of the project's imports.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Learnt {
+pub struct ImportProfile {
     /// Installed modules that may be imported ahead of the project, in order.
     pub modules: Vec<String>,
     /// Packages that must not be, even by way of another.
@@ -42,7 +60,7 @@ pub struct Learnt {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Wish {
+pub enum ToController {
     Abort(String),
     Inspect { worker: usize, stacks: bool },
     Kill { worker: usize, test: TestIndex },

@@ -12,31 +12,31 @@ use serde_json::{Value, json};
 use warden_host::write_line;
 
 use super::editor::Editor;
-use super::wire::Peer;
+use super::framing::Connection;
 
 #[derive(Deserialize)]
-pub struct Arrival {
+pub struct WorkerHello {
     pub worker: usize,
     pub title: String,
     /// It has yet to run its tests, and stays attached while it does.
     pub from_start: bool,
 }
 
-pub struct Waiter {
+pub struct HeldWorker {
     pub connection: u64,
-    pub arrival: Arrival,
+    pub arrival: WorkerHello,
     pub stream: TcpStream,
     pub expires: Instant,
 }
 
-impl Waiter {
+impl HeldWorker {
     /// If the worker is gone, the end of its connection says so.
     pub fn tell(&self, word: &str) {
         let _ = write_line(&self.stream, &word);
     }
 }
 
-impl Drop for Waiter {
+impl Drop for HeldWorker {
     fn drop(&mut self) {
         let _ = self.stream.shutdown(Shutdown::Both);
     }
@@ -51,17 +51,17 @@ pub enum Stage {
     Leaving,
 }
 
-pub struct Turn {
-    pub waiter: Waiter,
+pub struct WorkerSession {
+    pub waiter: HeldWorker,
     pub stage: Stage,
-    pub debugpy: Option<Peer>,
+    pub debugpy: Option<Connection>,
     /// The editor's requests, by the numbers under which they were passed on.
     asked: HashMap<u64, Value>,
     threads: BTreeSet<u64>,
 }
 
-impl Turn {
-    pub fn begin(waiter: Waiter) -> Self {
+impl WorkerSession {
+    pub fn begin(waiter: HeldWorker) -> Self {
         waiter.tell("listen");
         let (asked, threads) = Default::default();
         Self { waiter, stage: Stage::Connecting, debugpy: None, asked, threads }
@@ -77,7 +77,7 @@ impl Turn {
         (!runs_tests).then_some(self.waiter.expires)
     }
 
-    pub fn attach(&mut self, mut debugpy: Peer, port: u16, editor: &Editor) {
+    pub fn attach(&mut self, mut debugpy: Connection, port: u16, editor: &Editor) {
         let mut arguments = editor.attach_arguments();
         arguments["connect"] = json!({"host": "127.0.0.1", "port": port});
         debugpy.request("initialize", &editor.initialize);
