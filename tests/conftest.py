@@ -1,11 +1,24 @@
+"""The `project` fixture, and the hooks behind the markers that pyproject.toml lists."""
+
+import collections
 import os
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("editors", "harness", "reports", "terminals")
 
 from harness import Project, adopt_orphans  # noqa: E402
+from needs import NEEDS, unmet  # noqa: E402
+
+IS_CI = bool(os.environ.get("CI"))
+SKIP_PREFIX = "this machine lacks "
+
+# The other tests fork, read /proc or send POSIX signals.
+if sys.platform != "linux":
+    collect_ignore = [path for path in Path(__file__).parent.iterdir() if path.name != "portable"]
 
 
 def pytest_configure():
@@ -41,8 +54,43 @@ def both(project, request):
     return project
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Skip a test whose needs are not met. CI must run everything, so there the test fails."""
+    if names := unmet(item):
+        reason = SKIP_PREFIX + ", ".join(names)
+        if IS_CI:
+            pytest.fail(reason, pytrace=False)
+        pytest.skip(reason)
+
+
 def pytest_sessionfinish(session):
-    """CI installs everything, so a skip there means that something is missing."""
+    """Fail a run in CI that skipped a test for any other reason."""
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if os.environ.get("CI") and reporter and reporter.stats.get("skipped"):
+    if IS_CI and reporter and reporter.stats.get("skipped"):
         session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Say which tests were left out, for want of what, and how to run them."""
+    write = terminalreporter.write_line
+    if sys.platform != "linux":
+        write("Only tests/portable was run. The other tests need Linux.")
+    skipped = terminalreporter.stats.get("skipped", [])
+    if IS_CI and skipped:
+        write("CI is set, so these skips fail the run:", red=True)
+        for report in skipped:
+            write(f"  {report.nodeid}: {report.longrepr[2]}")
+
+    files_by_need = collections.defaultdict(list)
+    for report in skipped:
+        if names := report.longrepr[2].partition(SKIP_PREFIX)[2]:
+            for name in names.split(", "):
+                files_by_need[name].append(report.nodeid.partition("::")[0])
+    if not files_by_need:
+        return
+    terminalreporter.section("tests left out", yellow=True)
+    for name, files in sorted(files_by_need.items()):
+        write(f"{len(files)} test(s) need {name}: {', '.join(sorted(set(files)))}")
+        write(f"  To get it: {NEEDS[name].how_to_get}")
+    write("Then run them with: python3 tools/dev.py test -m needs")

@@ -28,11 +28,6 @@ from xml.etree import ElementTree
 
 # Seconds that a test waits for a run or a signal. Only a failing test waits this long.
 WAIT_TIMEOUT = 60
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-OFFLINE = [
-    "--disable-background-networking",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
 
 # `Project.write` puts this line at the top of each test_*.py and conftest.py, to keep the generated
 # tests short. So the text that a test passes in begins on line 2 of its file.

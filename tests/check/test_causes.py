@@ -35,6 +35,7 @@ def test_a_timeout_and_a_crash_need_no_more_runs(project, check):
     assert result.out.count("check: running") == 2
 
 
+@pytest.mark.quick
 def test_needs_another_test(project, check):
     project.tests("""
         made = []

@@ -1,8 +1,6 @@
 """A real Dask scheduler and workers, in a network of their own that has only loopback."""
 
 import contextlib
-import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -85,8 +83,6 @@ class Cluster:
 
 @pytest.fixture
 def network(project):
-    if not (shutil.which("ip") and os.path.exists("/proc/self/ns/user")):
-        pytest.skip("needs Linux's namespaces, and ip from iproute2")
     made = Cluster(project)
     yield made
     made.close()

@@ -3,6 +3,8 @@ import signal
 import pytest
 from harness import is_alive, wait_until
 
+pytestmark = pytest.mark.needs("namespaces", "plugins")
+
 # On node b a test reports its call, and then hangs in teardown with a child.
 SUITE = """
     @pytest.fixture

@@ -4,6 +4,8 @@ import subprocess
 import pytest
 from reports import JSON, read_report
 
+pytestmark = pytest.mark.needs("namespaces", "plugins")
+
 
 def test_outcomes_coverage_paths_and_history_equal_a_local_run(cluster):
     project = cluster.project
@@ -145,6 +147,7 @@ def test_a_node_that_differs_is_refused_by_name(cluster, tmp_path):
         assert "is refused: it has pytest 7.0, not pytest " in result.out
 
 
+@pytest.mark.needs("openssl")
 def test_tls_comes_from_the_configuration_of_dask(network, tmp_path):
     pem = tmp_path / "cluster.pem"
     subject = ["-subj", "/CN=127.0.0.1", "-days", "1", "-keyout", pem, "-out", pem]
@@ -174,6 +177,7 @@ def test_bad_input_is_a_usage_error(network, args, text):
     assert (result.code, text in result.out) == (4, True)
 
 
+@pytest.mark.needs("git")
 def test_a_node_has_the_project_as_git_and_pytest_see_it(cluster):
     project = cluster.project.write(".gitignore", "made/\n").write(
         "made/test_tracked.py", "def test_fails(): assert False"

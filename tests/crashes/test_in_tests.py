@@ -39,6 +39,7 @@ def test_dozens_of_crashes_with_never_more_than_n_tests_at_once(project):
     assert max(sum(steps[:n]) for n in range(len(steps))) <= 3
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_a_crash_is_seen_while_a_forked_child_holds_the_channel(project):
     project.tests("""
@@ -99,6 +100,7 @@ def test_writing_to_every_descriptor_changes_nothing(project):
     assert project.notes("written") == [5000]
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_changing_folder_or_patching_the_standard_library(project):
     project.tests("""
@@ -117,6 +119,7 @@ def test_changing_folder_or_patching_the_standard_library(project):
     project.same_as_plain("--timeout=30", workers=1).expect("5 passed")
 
 
+@pytest.mark.quick
 def test_max_worker_restart_stops_the_run(project):
     project.tests("@pytest.mark.parametrize('n', range(9))\ndef test_crashes(n): os._exit(1)")
     project.run("--max-worker-restart=1").expect("2 failed", "more than 1 worker(s) crashed")

@@ -1,6 +1,7 @@
 import pytest
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_a_crash_at_import_is_tried_twice_and_named(project):
     project.tests("note('imported')\nos.abort()")
@@ -34,6 +35,7 @@ def test_a_crash_in_a_session_fixtures_teardown(project):
     project.run().expect("1 passed", "exit code 0 during the teardown of session fixtures", code=1)
 
 
+@pytest.mark.quick
 def test_replacements_that_never_start_a_test_fail_their_tests(project):
     project.tests("""
         if noted("crashed"):

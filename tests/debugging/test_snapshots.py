@@ -15,6 +15,7 @@ def take(project, *args):
     return result, snapshots(project)
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_a_failure_has_its_chain_frames_output_and_a_command_that_reruns_it(project):
     project.tests("""
@@ -102,6 +103,7 @@ def test_hostile_values_are_survived_and_cost_no_deadline(project):
     assert all(len(json.dumps(shot)) < 100_000 for shot in shots.values())
 
 
+@pytest.mark.quick
 def test_secrets_are_masked_wherever_they_appear(project):
     project.env["DEPLOY_TOKEN"] = "from-the-environment"
     project.tests("""

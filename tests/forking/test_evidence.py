@@ -98,6 +98,7 @@ def test_a_suite_that_loads_alike_is_forked(project, code):
     assert sorted(project.notes("values")) == ["gw0", "gw1", "gw2"]
 
 
+@pytest.mark.quick
 def test_a_declined_fork_is_mentioned_only_if_it_cost_time(project):
     out, _ = run(project.tests(f"x = os.getpid(); value = int; time.sleep(1.2)\n{TESTS}"))
     assert "which cost about" in out

@@ -24,6 +24,7 @@ LIFE = """
 """
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_every_hook_runs_once_and_what_it_shows_is_shown(project):
     project.conftest(LIFE).write("pytest.ini", "[pytest]\nsize = 1").tests("""
@@ -157,6 +158,7 @@ def test_no_test_runs_if_a_conftest_asks_for_collection_only(project, workers):
     assert workers == "-n2" or "<Function test_a>" in result.out
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_report_hook_cannot_undo_a_failure_that_is_counted(project, workers):
     project.conftest('def pytest_runtest_logreport(report): report.outcome = "passed"')

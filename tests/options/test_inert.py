@@ -5,6 +5,7 @@ import os
 import pytest
 
 
+@pytest.mark.quick
 def test_neither_the_extension_nor_the_runner_is_loaded(project):
     project.tests("""
         def test_modules():
@@ -16,6 +17,7 @@ def test_neither_the_extension_nor_the_runner_is_loaded(project):
     assert project.notes("loaded") == [[f"pytest_warden.{name}" for name in light]]
 
 
+@pytest.mark.quick
 def test_markers_and_keys_pass_the_strict_checks(project):
     project.write("pytest.ini", "[pytest]\ntimeout = 5\ntimeout_func_only = 1\nwarden_grace = 1\n")
     project.tests("""

@@ -62,6 +62,7 @@ def test_zero_runs_in_process_unless_a_timeout_is_set(project):
     assert project.notes("count") == [None, "1"]
 
 
+@pytest.mark.quick
 def test_zero_honours_a_timeout_marker(project):
     project.tests("@pytest.mark.timeout(0.3)\ndef test_hang(): hang()\ndef test_next(): pass")
     result = project.run("-n0").expect("1 failed, 1 passed", "Timeout")
@@ -109,6 +110,7 @@ def test_marker_beats_flag_beats_variable_beats_key(project):
     project.run("--timeout=1e300", "-k", "unlimited").expect("1 passed, 2 deselected")
 
 
+@pytest.mark.quick
 def test_own_settings_have_ini_keys(project):
     project.write(
         "pytest.ini",

@@ -1,12 +1,11 @@
 import pytest
-from harness import CHROMIUM, OFFLINE
+from browsers import OFFLINE
+from needs import CHROMIUM
 
 
 @pytest.fixture
 def page(project):
     """A real browser's page. A script error, or a request that leaves the machine, fails the test."""
-    if not CHROMIUM:
-        pytest.skip("needs chromium on PATH")
     from playwright.sync_api import sync_playwright
 
     faults = []

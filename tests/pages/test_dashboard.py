@@ -1,9 +1,11 @@
 import re
 
 import pytest
+from browsers import expect
 from editors import ADDRESS, Editor
-from playwright.sync_api import expect
 from terminals import Terminal
+
+pytestmark = pytest.mark.needs("chromium", "plugins")
 
 HOSTILE = "</script><img src=x onerror=document.title='broken'>"
 
@@ -11,7 +13,6 @@ HOSTILE = "</script><img src=x onerror=document.title='broken'>"
 @pytest.fixture
 def dashboard(project, page):
     """Starts pytest on a terminal, opens its page, and presses Ctrl-C at the end."""
-    expect.set_options(timeout=30_000)
     terminals = []
 
     def start(*args):

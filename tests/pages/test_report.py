@@ -1,4 +1,7 @@
-from playwright.sync_api import expect
+import pytest
+from browsers import expect
+
+pytestmark = pytest.mark.needs("chromium", "plugins")
 
 HOSTILE = "</script><img src=x onerror=document.title='broken'>"
 

@@ -7,6 +7,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.needs("plugins")
+
 # By the name that loads the plugin. A test must fail if it has "fails" in its name, and else pass.
 HTTP = {
     "requests_mock": """

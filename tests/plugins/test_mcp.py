@@ -2,9 +2,10 @@
 
 import sys
 
-import anyio
+import pytest
 from harness import is_alive, wait_until
-from mcp import Client, StdioServerParameters
+
+pytestmark = pytest.mark.needs("plugins")
 
 SUITE = """
     import json
@@ -32,6 +33,9 @@ SUITE = """
 
 
 def drive(project, script):
+    import anyio
+    from mcp import Client, StdioServerParameters
+
     async def main():
         server = StdioServerParameters(
             command=sys.executable,

@@ -3,6 +3,10 @@
 import json
 import re
 
+import pytest
+
+pytestmark = pytest.mark.needs("plugins")
+
 SNAPSHOTS = """
     from inline_snapshot import snapshot
     def test_created(): assert 1 == snapshot()

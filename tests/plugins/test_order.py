@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.needs("plugins")
+
 
 def expect_twice(project, counts, *args):
     """Plain pytest's counts, without history and then with it."""
@@ -16,7 +18,6 @@ def expect_twice(project, counts, *args):
     ids=["reordered", "sorted already", "loadfile"],
 )
 def test_django_tests_that_flush_the_database_stay_last(project, flushing, args):
-    pytest.importorskip("pytest_django")
     project.plugins.append("django")
     project.write("pytest.ini", "[pytest]\nDJANGO_SETTINGS_MODULE = settings\n")
     project.write(
@@ -103,7 +104,6 @@ DEPENDENCIES = {
 
 @pytest.fixture
 def dependency(project):
-    pytest.importorskip("pytest_dependency")
     project.plugins.append("pytest_dependency")
     return project
 
@@ -138,7 +138,6 @@ def test_a_shard_has_a_whole_chain(dependency):
 
 
 def test_pytest_order_keeps_relative_tests_together_across_files(project):
-    pytest.importorskip("pytest_order")
     project.plugins.append("pytest_order")
     project.write("state.py", "done = []")
     project.write(
@@ -164,7 +163,6 @@ def test_pytest_order_keeps_relative_tests_together_across_files(project):
 
 
 def test_ordinal_marks_make_no_group(project):
-    pytest.importorskip("pytest_order")
     project.plugins.append("pytest_order")
     project.tests("""
         @pytest.mark.order(2)
@@ -176,7 +174,6 @@ def test_ordinal_marks_make_no_group(project):
 
 
 def test_pytest_depends(project):
-    pytest.importorskip("pytest_depends")
     project.plugins.append("pytest_depends")
     project.write(
         "test_a.py",
@@ -200,7 +197,6 @@ def test_pytest_depends(project):
 
 
 def test_pytest_steps(project):
-    pytest.importorskip("pytest_steps")
     project.tests("""
         import pytest_steps
         @pytest_steps.test_steps("a", "b")

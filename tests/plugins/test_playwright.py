@@ -1,9 +1,12 @@
 import pytest
-from harness import CHROMIUM, OFFLINE
+from browsers import OFFLINE
+from needs import CHROMIUM
+
+pytestmark = pytest.mark.needs("plugins")
 
 
 @pytest.mark.start_methods("fork", "spawn")
-@pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
+@pytest.mark.needs("chromium")
 @pytest.mark.parametrize("stuck", ["page.wait_for_timeout(3_600_000)", "hang_holding_the_gil()"])
 def test_a_browser_is_gone_when_its_hang_is_reported(project, stuck):
     project.plugins.append("playwright")

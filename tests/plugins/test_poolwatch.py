@@ -6,6 +6,8 @@ import sys
 import pytest
 from reports import JSON, attempts, read_report
 
+pytestmark = pytest.mark.needs("plugins")
+
 COOPERATIVE = """
     import asyncio
     @pytest.mark.asyncio_cooperative

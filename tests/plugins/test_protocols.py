@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.needs("plugins")
+
 
 def test_forked(project):
     project.plugins.append("pytest_forked")

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.needs("plugins")
+
 SUITE = (
     "def test_a(): pass\ndef test_crashes(): os._exit(1)\ndef test_b(): pass\ndef test_c(): pass"
 )

@@ -48,6 +48,7 @@ def test_each_attempt_has_its_own_deadline(project):
     project.run("--timeout=1", "--reruns=2", "--reruns-delay=0.7").expect("1 passed, 2 rerun")
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_a_failure_before_a_hang_in_teardown_is_kept(project):
     project.plugins.append("rerunfailures")

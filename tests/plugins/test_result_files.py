@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.needs("plugins")
+
 SUITE = """
     def test_a(): pass
     def test_fails(): assert 1 == 2

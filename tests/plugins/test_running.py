@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.needs("plugins")
+
 FAULT = """
         def test_fault():
             if worker(): os._exit(1)

@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.needs("plugins")
+
 NUMBERED = "@pytest.mark.parametrize('n', range(8))\ndef test_n(n): note('ran', n)"
 
 

@@ -5,6 +5,8 @@ import threading
 
 import pytest
 
+pytestmark = pytest.mark.needs("plugins")
+
 
 class Collector(http.server.BaseHTTPRequestHandler):
     """Keeps the body of each request."""

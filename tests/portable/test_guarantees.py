@@ -5,6 +5,8 @@ import subprocess
 import pytest
 from harness import is_alive, wait_until
 
+pytestmark = pytest.mark.quick
+
 FAMILY = """
     def family():
         code = "import helpers; helpers.sleeper(start_new_session=True); helpers.hang()"

@@ -12,6 +12,7 @@ LEAKY = """
 """
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_leaks_are_ended_and_listed_with_their_tests(project):
     out = (

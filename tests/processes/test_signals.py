@@ -82,6 +82,7 @@ def test_an_interrupt_during_collection(project):
     run.wait().expect(counts, "Interrupt", code=2)
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_a_second_signal_kills_at_once(project):
     project.tests("""
@@ -118,6 +119,7 @@ def test_ctrl_z_pauses_workers_and_their_clocks(project):
     run.wait().expect("1 passed")
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_sigusr1_shows_what_is_running(project):
     project.tests("def stuck_here(): note('in'); wait_for('seen')\ndef test_waits(): stuck_here()")

@@ -25,6 +25,7 @@ def runner(request, project):
     return request.param
 
 
+@pytest.mark.quick
 def test_outcomes_target_and_ignored_tests(project, runner):
     project.tests("""
         @pytest.fixture

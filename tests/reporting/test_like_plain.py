@@ -41,6 +41,7 @@ def comparable(text):
     return re.sub(r' in [\d.]+s|(time|timestamp)="[^"]*"|0x[0-9a-f]+', "", "\n".join(lines))
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_the_whole_output_and_junit_are_the_same(project):
     project.conftest("import warnings\nwarnings.warn('in the conftest')").tests(MIXED)

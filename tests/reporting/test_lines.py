@@ -18,6 +18,7 @@ def ours(result):
     return [line for line in result.out.splitlines() if re.match(r"warden:|\[\d+/", line)]
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_lines_replace_the_dots(project):
     result = project.tests(SUITE).run().expect("1 failed, 1 passed, 1 skipped, 1 xfailed")

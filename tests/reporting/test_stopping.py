@@ -36,6 +36,7 @@ def test_exitfirst_lets_running_tests_finish_and_starts_no_more(project, fault):
     assert len(project.notes("down")) == (1 if "_exit" in fault else 2)
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_maxfail_counts_across_workers(project):
     project.tests("""

@@ -30,6 +30,7 @@ def play(project, record, *args):
     return result
 
 
+@pytest.mark.needs("git")
 def test_history_is_kept_out_of_git(project):
     subprocess.run(["git", "init", "-q"], cwd=project.path, check=True)
     play(project.tests(FLAKY), "PFC")
@@ -37,6 +38,7 @@ def test_history_is_kept_out_of_git(project):
     assert b"warden" not in subprocess.check_output(["git", "status", "-s"], cwd=project.path)
 
 
+@pytest.mark.quick
 def test_two_runs_at_once(project):
     project.tests("def test_a(): note('in'); wait_for('in', 2)")
     for run in [project.start(), project.start()]:

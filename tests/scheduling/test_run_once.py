@@ -55,6 +55,7 @@ def test_the_next_caller_runs_it_after_a_kill(project, fault):
     assert project.notes("values") == [7, 7, 7]
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_teardown_runs_after_the_last_test_on_any_worker(project):
     project.tests(
@@ -84,6 +85,7 @@ def test_its_processes_survive_their_worker_and_end_with_the_run(project, fault)
     assert "leaked" not in result.out
 
 
+@pytest.mark.quick
 def test_the_primitive(tmp_path):
     keys = ["", "../up", "A", "a", "x" * 5000, "\udc80"]
     for expected in (range(6), range(6)):

@@ -66,6 +66,7 @@ def test_timings_balance_the_parts(project, form, encoding):
     ]
 
 
+@pytest.mark.quick
 def test_without_timings_parts_are_even_and_an_empty_one_passes(project):
     project.tests("def test_a(): pass\ndef test_b(): pass")
     assert [(r.code, len(r.cases)) for r in (shard(project, k, 3) for k in (1, 2, 3))] == [

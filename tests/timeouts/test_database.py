@@ -1,6 +1,5 @@
 """A query that is running at a timeout does not outlive the run, with its locks."""
 
-import glob
 import os
 import shutil
 import subprocess
@@ -8,26 +7,22 @@ import tempfile
 
 import pytest
 from harness import wait_until
+from needs import INITDB
 
-psycopg = pytest.importorskip("psycopg")
+pytestmark = pytest.mark.needs("postgresql")
 
 
 @pytest.fixture
 def database(project):
     """A server of its own, on a Unix socket."""
-    initdb = shutil.which("initdb") or max(
-        glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=""
-    )
-    if not initdb:
-        pytest.skip("needs PostgreSQL")
     # PostgreSQL refuses to run as root.
     user = {"user": "nobody"} if os.geteuid() == 0 else {}
     with tempfile.TemporaryDirectory() as folder:
         if user:
             shutil.chown(folder, **user)
         quiet = {"cwd": folder, "stdout": subprocess.DEVNULL, **user}
-        subprocess.run([initdb, "--no-sync", "-Upostgres", "-Atrust", folder], check=True, **quiet)
-        postgres = os.path.join(os.path.dirname(initdb), "postgres")
+        subprocess.run([INITDB, "--no-sync", "-Upostgres", "-Atrust", folder], check=True, **quiet)
+        postgres = os.path.join(os.path.dirname(INITDB), "postgres")
         with subprocess.Popen([postgres, "-D", folder, "-k", folder, "-h", ""], **quiet) as server:
             project.disown_children()
             yield f"host={folder} user=postgres"
@@ -35,6 +30,8 @@ def database(project):
 
 
 def connect(database):
+    import psycopg
+
     try:
         return psycopg.connect(database, autocommit=True)
     except psycopg.OperationalError:

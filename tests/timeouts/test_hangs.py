@@ -46,6 +46,7 @@ def test_a_hang_under_another_capture(project, capture):
     )
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_suspended_tasks_are_shown(project):
     project.tests("""
@@ -68,6 +69,7 @@ def test_catching_the_interrupt_does_not_help(project, after):
     project.run("--timeout=0.3", "--warden-grace=1").expect("1 failed, 1 passed", "Timeout")
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_many_hangs_then_good_tests(project):
     project.tests("""

@@ -3,6 +3,7 @@ import pytest
 KINDS = pytest.mark.parametrize("stuck", ["hang()", "hang_holding_the_gil()"])
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_fixtures_are_torn_down_before_the_kill(project):
     project.tests("""

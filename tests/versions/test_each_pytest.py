@@ -46,6 +46,7 @@ def test_several_workers(long, args):
         assert "".join(progress(result)).count(".") == 250
 
 
+@pytest.mark.quick
 def test_a_timeout_and_a_crash_and_then_last_failed(project):
     project.conftest(CONFTEST).tests("""
         def test_hangs(tmp_path): print("printed"); noted("again") or hang()
@@ -56,6 +57,7 @@ def test_a_timeout_and_a_crash_and_then_last_failed(project):
     project.note("again").run("--lf").expect("2 passed", "rerun previous 2")
 
 
+@pytest.mark.quick
 def test_a_breakpoint_opens_a_prompt(project):
     terminal = Terminal(project.tests("def test_stops(): breakpoint(); pass"), "--timeout=30")
     terminal.expect("(Pdb) ")

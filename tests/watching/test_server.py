@@ -20,6 +20,7 @@ def request(port, path, body=None, **headers):
     return answer
 
 
+@pytest.mark.quick
 def test_only_the_page_itself_is_answered(project):
     run = project.tests("def test_a(): note('in'); wait_for('seen')").start("--warden-ui")
     run.read_until("/\n")

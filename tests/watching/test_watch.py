@@ -65,6 +65,7 @@ def started(output):
     return re.findall(r"-> (\S+) STARTED", output)
 
 
+@pytest.mark.quick
 def test_failures_and_saved_files_come_first(project):
     for name in "abc":
         project.write(

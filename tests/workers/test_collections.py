@@ -21,6 +21,7 @@ def test_parameters_from_a_set(project, start, values):
     assert len(set(project.notes("ran"))) == 12
 
 
+@pytest.mark.quick
 def test_random_ids_stay_on_one_worker(project):
     project.tests("""
         import uuid

@@ -52,6 +52,7 @@ def test_doctests_pyargs_plugins_and_argument_files(project):
     project.same_as_plain("--doctest-modules", "-p", "extra", *listed).expect("2 passed")
 
 
+@pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
 def test_identity_and_temporary_folders(project):
     project.tests("""

@@ -21,6 +21,7 @@ def test_nextitem_is_the_test_that_the_worker_runs_next(project, hook, workers):
         assert announced == (*ran[1:], None)
 
 
+@pytest.mark.quick
 def test_a_test_claimed_in_advance_survives_a_kill(project):
     project.conftest("def pytest_runtest_teardown(nextitem): pass").tests("""
         @pytest.mark.parametrize("n", range(8))
