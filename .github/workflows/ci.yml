@@ -31,11 +31,37 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-      # The cluster's tests make a network of their own.
-      - if: runner.os == 'Linux'
-        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      # The tests outside tests/portable fork, read /proc or send POSIX signals.
-      - run: python tools/dev.py test ${{ runner.os == 'Linux' && 'tests' || 'tests/portable' }}
+      - name: Provide what tests/needs.py lists
+        if: runner.os == 'Linux'
+        run: |
+          # The runner's image has Chromium, git, ip and openssl.
+          sudo apt-get update -qq
+          sudo apt-get install -qqy --no-install-recommends postgresql
+          sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      # On macOS and Windows, this runs only tests/portable.
+      - run: python tools/dev.py test
+
+  old-versions:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.10"
+      - run: pipx run maturin build --locked --out dist/dev
+      - run: .ci/old-versions python
+
+  real-suites:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.14"
+      - run: pipx run maturin build --locked --out dist/dev
+      - run: python tools/compare.py --ci --wheel dist/dev/*.whl
 
   wheel:
     strategy:
