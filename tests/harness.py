@@ -153,17 +153,17 @@ class Run:
         """The output that `read_more` and `read_until` have read."""
         return self._output.decode(errors="replace")
 
-    def read_more(self):
+    def read_more(self, timeout=WAIT_TIMEOUT):
         """Wait for more output. Fail if the process ends first."""
-        assert select.select([self.process.stdout], [], [], WAIT_TIMEOUT)[0], self.so_far
+        assert select.select([self.process.stdout], [], [], timeout)[0], self.so_far
         more = os.read(self.process.stdout.fileno(), 65536)
         assert more, self.so_far
         self._output += more
 
-    def read_until(self, text):
+    def read_until(self, text, timeout=WAIT_TIMEOUT):
         """Wait until `text` is in the output."""
         while text.encode() not in self._output:
-            self.read_more()
+            self.read_more(timeout)
 
     def wait(self, survivors=False):
         """Wait for the exit. Fail if a process is left behind, unless `survivors` allows that."""

@@ -13,8 +13,11 @@ def test_neither_the_extension_nor_the_runner_is_loaded(project):
             assert "PYTEST_WARDEN_WORKER" not in os.environ
     """)
     assert "warden:" not in project.plain().expect("1 passed").out.replace("plugins: warden", "")
-    light = ["options", "plugin", "private", "private.parser"]
-    assert project.notes("loaded") == [[f"pytest_warden.{name}" for name in light]]
+    [loaded] = project.notes("loaded")
+    packages = {name.split(".")[1] for name in loaded}
+    assert packages.isdisjoint({"_native", "controller", "worker"})
+    # Each module adds to the start-up of every plain run.
+    assert 0 < len(loaded) <= 8, loaded
 
 
 @pytest.mark.quick

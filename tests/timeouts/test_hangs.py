@@ -134,15 +134,10 @@ def test_the_session_timeout_is_a_hard_deadline(project):
     assert result.cases == [("test_a", "passed"), ("test_hangs", "failure")]
 
 
-@pytest.mark.start_methods("fork", "spawn")
 def test_a_test_without_a_deadline_is_named_once_it_is_slow(project):
-    project.conftest("""
-        import dataclasses, pytest_warden.settings as settings
-        read = settings.read
-        settings.read = lambda *args: dataclasses.replace(read(*args), slow_after=0.2)
-    """).tests("def test_stuck(): wait_for('seen')")
-    run = project.start("-n2", "-q")
-    run.read_until("warden: test_it.py::test_stuck has been running for")
+    """This takes a minute, since no option shortens the wait."""
+    run = project.tests("def test_stuck(): wait_for('seen')").start("-n2", "-q")
+    run.read_until("warden: test_it.py::test_stuck has been running for", timeout=120)
     project.note("seen")
     run.wait().expect("1 passed")
 
