@@ -6,34 +6,43 @@ from pathlib import Path
 import pytest
 from harness import children
 
-DAEMON = "os.system('(setsid env -i /bin/sleep 3601 &) &'); time.sleep(0.1)"
+# Each case has the code that starts a process and waits for it, and a text that the failure lists.
 CHILDREN = {
     "child": ("sleeper('label')", "label"),
     "setsid": ("sleeper('label', start_new_session=True)", "label"),
-    "daemon": (DAEMON, "/bin/sleep 3601"),
-    "deaf": ("subprocess.Popen(['sh', '-c', 'trap \"\" TERM; sleep 3602'])", "sleep 3602"),
-    "breeding": (
-        "subprocess.Popen(['sh', '-c', 'while :; do setsid sleep 3603 & sleep 0.01; done'])",
-        "3603",
+    "daemon": (
+        "shell('(setsid env -i /bin/sleep 3601 &) &', '/bin/sleep 3601')",
+        "/bin/sleep 3601",
     ),
-    "fleeing": ("subprocess.Popen([sys.executable, '-c', FLEE])", "Timeout|Crash"),
+    "deaf": ("shell('trap \"\" TERM; sleep 3602', 'sleep 3602')", "sleep 3602"),
+    "breeding": ("shell('while :; do setsid sleep 3603 & sleep 0.01; done', 'sleep 3603')", "3603"),
+    "fleeing": ("subprocess.run([sys.executable, '-c', FLEE])", "Timeout|Crash"),
 }
+CONFTEST = r"""
+    FLEE = "import os, time\nfor _ in range(10**5):\n os.fork() and os._exit(0); os.setsid()"
+    def commands():
+        "The command line of each process that works in the project's folder."
+        for process in pathlib.Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if os.readlink(process / "cwd") == os.getcwd():
+                    yield (process / "cmdline").read_text().replace("\0", " ").strip()
+    def shell(script, awaited):
+        subprocess.Popen(["sh", "-c", script])
+        while awaited not in commands(): time.sleep(0.01)
+"""
 
 
 @pytest.mark.start_methods("fork", "spawn")
-@pytest.mark.parametrize("end", ["hang()", "time.sleep(0.3); os._exit(1)"])
+@pytest.mark.parametrize("end", ["hang()", "os._exit(1)"])
 @pytest.mark.parametrize(("code", "listed"), CHILDREN.values(), ids=CHILDREN)
 def test_the_tree_is_gone_before_the_next_test(project, code, listed, end):
-    project.tests(f"""
-        FLEE = "import os, time\\nfor _ in range(10**5):\\n os.fork() and os._exit(0); os.setsid()"
+    project.conftest(CONFTEST).tests(f"""
+        from conftest import FLEE, commands, shell
         def test_starts():
-            note("keeper", os.getppid())
             {code}
             {end}
         def test_next():
-            keeper = noted("keeper")[0]
-            listing = subprocess.run(["ps", "-o", "pid=", "--ppid", str(keeper)], capture_output=True)
-            assert listing.stdout == b""
+            assert [line for line in commands() if "sleep" in line or "setsid" in line] == []
     """)
     result = project.run("--timeout=1.5" if end == "hang()" else "-ra").expect("1 failed, 1 passed")
     assert any(word in result.junit.findtext("testcase/failure") for word in listed.split("|"))

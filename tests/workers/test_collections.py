@@ -1,6 +1,12 @@
 """Each collected test runs exactly once, however awkward its id or its parameters."""
 
+import re
+
 import pytest
+
+
+def without_durations(output):
+    return re.sub(r" in [\d.]+s.*|=+", "", output)
 
 
 @pytest.mark.parametrize("start", ["auto", "fork", "spawn"])
@@ -100,8 +106,7 @@ def test_a_run_without_tests_is_plain_pytests(project, flag):
     assert project.notes("loaded") == [True]
     plain = project.plain(flag)
     assert supervised.code == plain.code == 0
-    assert "test_a" in supervised.out or flag in ("--fixtures", "--help", "--markers")
-    assert len(supervised.out.splitlines()) <= len(plain.out.splitlines()) + 3
+    assert without_durations(supervised.out) == without_durations(plain.out)
 
 
 def test_modules_are_compiled_ahead_without_losing_their_warnings(project):
