@@ -44,8 +44,8 @@ def test_a_timeout_or_a_crash_is_rerun_too(rerunning, fault):
 @pytest.mark.start_methods("fork", "spawn")
 def test_each_attempt_has_its_own_deadline(project):
     project.plugins.append("rerunfailures")
-    project.tests("def test_slow(): note('n'); time.sleep(0.5); assert len(noted('n')) == 3")
-    project.run("--timeout=1", "--reruns=2", "--reruns-delay=0.7").expect("1 passed, 2 rerun")
+    project.tests("def test_slow(): note('n'); time.sleep(1.1); assert len(noted('n')) == 3")
+    project.run("--timeout=3", "--reruns=2", "--reruns-delay=2").expect("1 passed, 2 rerun")
 
 
 @pytest.mark.quick

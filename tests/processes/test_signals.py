@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import children, wait_until
+from harness import children, process_status, wait_until
 
 BUSY = """
     @pytest.fixture(scope="session", autouse=True)
@@ -63,11 +63,11 @@ def test_an_interrupt_tears_down_and_reports(project, number):
 
 @pytest.mark.start_methods("fork", "spawn")
 def test_an_interrupt_does_not_wait_for_a_worker_that_cannot_answer(project):
-    run = project.tests("def test_a(): note('in'); hang_holding_the_gil()").start(
+    run = project.tests("def test_a(): note('in', os.getpid()); hang_holding_the_gil()").start(
         "--warden-grace=600"
     )
-    project.wait_for("in")
-    time.sleep(0.1)
+    [pid] = project.wait_for("in")
+    wait_until(lambda: process_status(pid)[0] == "S")  # It now sleeps in the lock.
     run.process.terminate()
     run.wait().expect("no tests ran", "did not stop in time", code=2)
 
@@ -101,9 +101,6 @@ def test_a_second_signal_kills_at_once(project):
 
 @pytest.mark.start_methods("fork", "spawn")
 def test_ctrl_z_pauses_workers_and_their_clocks(project):
-    def state(pid):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
-
     project.tests("""
         def test_waits():
             child = sleeper(start_new_session=True); note("pids", os.getpid())
@@ -112,7 +109,7 @@ def test_ctrl_z_pauses_workers_and_their_clocks(project):
     run = project.start("--timeout=2")
     pids = [run.process.pid, *project.wait_for("pids", 2)]
     run.process.send_signal(signal.SIGTSTP)
-    wait_until(lambda: all(state(pid) == "T" for pid in pids))
+    wait_until(lambda: all(process_status(pid)[0] == "T" for pid in pids))
     time.sleep(2.2)
     project.note("resumed")
     run.process.send_signal(signal.SIGCONT)
@@ -148,9 +145,7 @@ def test_output_piped_to_head(project):
 
 
 def ancestors(pid, up_to):
-    while (
-        pid := int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
-    ) != up_to:
+    while (pid := int(process_status(pid)[1])) != up_to:
         yield pid
 
 

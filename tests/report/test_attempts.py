@@ -12,6 +12,12 @@ TARGETS = {
     "xdist": (2, "pytest-xdist"),
     "warden": (2, "pytest-warden"),
 }
+# Without a worker's own clock, a test's start is known only from when the controller hears of it.
+# So a test waits for a note of its name before it lets time pass.
+NOTE_EACH_START = """
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logstart(nodeid): worker() or note(nodeid.partition("::")[2])
+"""
 
 
 @pytest.fixture(params=TARGETS)
@@ -65,9 +71,9 @@ def test_outcomes_target_and_ignored_tests(project, runner):
 
 @pytest.mark.parametrize("phase", ["setup", "call"])
 def test_a_crash_has_its_true_length(project, runner, phase):
-    project.tests(f"""
+    project.conftest(NOTE_EACH_START).tests(f"""
         def crash(phase):
-            if phase == {phase!r}: time.sleep(0.3); os._exit(7)
+            if phase == {phase!r}: wait_for("test_crashes"); time.sleep(0.3); os._exit(7)
         @pytest.fixture
         def resource(): crash("setup")
         def test_a(): pass
@@ -77,13 +83,13 @@ def test_a_crash_has_its_true_length(project, runner, phase):
     wait_until(lambda: not project.survivors())
     report = read_report(project)
     assert attempts(report) == [("test_a", "passed", False), ("test_crashes", "failed", True)]
-    # Without a worker's own clock, the start is known only from when its news arrived.
-    assert attempt(report, "crashes")["duration_seconds"] >= (0.15 if runner == "xdist" else 0.3)
+    assert attempt(report, "crashes")["duration_seconds"] >= 0.3
     assert report["exit_status"] != 0
 
 
 def test_an_interrupted_attempt_is_incomplete(project, runner):
-    project.tests("def test_waits(): time.sleep(0.3); note('in'); hang()")
+    project.conftest(NOTE_EACH_START)
+    project.tests("def test_waits(): wait_for('test_waits'); time.sleep(0.3); note('in'); hang()")
     run = project.start(JSON)
     project.wait_for("in")
     run.process.send_signal(signal.SIGINT)

@@ -96,10 +96,10 @@ def test_a_slow_plugin_in_the_controller_does_not_delay_the_kill(project):
 
 @pytest.mark.start_methods("fork", "spawn")
 def test_start_up_is_never_charged_to_a_test(project):
-    project.conftest("time.sleep(0.7)").tests(
-        "time.sleep(0.7)\ndef test_a(): pass\ndef test_b(): pass"
-    )
-    project.run("-n2", "--timeout=0.5").expect("2 passed")
+    # Each import outlasts the timeout, which is long enough for an empty test on a busy machine.
+    project.conftest("worker() and time.sleep(2.1)")
+    project.tests("time.sleep(2.1)\ndef test_a(): pass\ndef test_b(): pass")
+    project.run("-n2", "--timeout=2").expect("2 passed")
 
 
 @pytest.mark.start_methods("fork", "spawn")
@@ -107,13 +107,15 @@ def test_func_only_leaves_fixtures_out(project):
     project.tests("""
         @pytest.fixture
         def slow():
-            time.sleep(0.6); yield; time.sleep(0.6)
+            time.sleep(2.1); yield; time.sleep(2.1)
+        @pytest.fixture
+        def stuck(): hang()
         def test_quick(slow): pass
-        def test_hangs(slow): hang()
+        def test_hangs(): hang()
         @pytest.mark.timeout(func_only=False)
-        def test_whole(slow): pass
+        def test_whole(stuck): pass
     """)
-    result = project.run("-n3", "--timeout=0.4", "-otimeout_func_only=true")
+    result = project.run("-n3", "--timeout=2", "-otimeout_func_only=true")
     assert result.cases == [
         ("test_hangs", "failure"),
         ("test_quick", "passed"),
