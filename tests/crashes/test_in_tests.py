@@ -101,7 +101,6 @@ def test_writing_to_every_descriptor_changes_nothing(project):
 
 
 @pytest.mark.quick
-@pytest.mark.start_methods("fork", "spawn")
 def test_changing_folder_or_patching_the_standard_library(project):
     project.tests("""
         import builtins, json, marshal, pickle, select, socket

@@ -23,7 +23,6 @@ def test_leaks_are_ended_and_listed_with_their_tests(project):
     assert "\x1b" not in out
 
 
-@pytest.mark.start_methods("fork", "spawn")
 def test_leaks_can_fail_the_run(project):
     project.tests(LEAKY).run("--warden-leaks=fail", "-Wignore").expect("20 passed", code=1)
     project.run("--warden-leaks=fail", "-k", "12").expect("1 passed, 19 deselected")

@@ -60,7 +60,6 @@ def test_the_whole_output_and_junit_are_the_same(project):
     ) == expected
 
 
-@pytest.mark.start_methods("fork", "spawn")
 def test_errors_in_the_teardown_of_several_scopes(project):
     project.tests("""
         def failing(scope):
@@ -75,7 +74,6 @@ def test_errors_in_the_teardown_of_several_scopes(project):
     assert re.findall(r"KeyError: 'from the (\w+)", out)[:3] == ["session", "module", "function"]
 
 
-@pytest.mark.start_methods("fork", "spawn")
 def test_subtests(project):
     project.tests("""
         import unittest
@@ -133,7 +131,6 @@ def test_a_conftest_that_cannot_be_imported(project):
     assert (result.code, result.out) == (plain.code, plain.out)
 
 
-@pytest.mark.start_methods("fork", "spawn")
 def test_any_value_in_a_report(project):
     project.conftest("""
         @pytest.hookimpl(wrapper=True)
@@ -158,7 +155,6 @@ def test_any_value_in_a_report(project):
     assert 'assertions="3"' in expected
 
 
-@pytest.mark.start_methods("fork", "spawn")
 def test_durations(project):
     project.tests("def test_slow(): time.sleep(0.2)\ndef test_quick(): pass")
     assert re.search(

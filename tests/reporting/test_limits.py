@@ -3,7 +3,6 @@ import resource
 import pytest
 
 
-@pytest.mark.start_methods("fork", "spawn")
 def test_a_flood_of_output_is_cut_and_says_so(project):
     project.tests("""
         def test_floods():
@@ -19,7 +18,6 @@ def test_a_flood_of_output_is_cut_and_says_so(project):
     assert len(result.out) < 20 << 20
 
 
-@pytest.mark.start_methods("fork", "spawn")
 def test_an_endless_flood_is_killed_without_exhausting_the_controller(project):
     project.conftest("""
         import resource

@@ -19,7 +19,6 @@ def ours(result):
 
 
 @pytest.mark.quick
-@pytest.mark.start_methods("fork", "spawn")
 def test_lines_replace_the_dots(project):
     result = project.tests(SUITE).run().expect("1 failed, 1 passed, 1 skipped, 1 xfailed")
     assert ours(result) == [

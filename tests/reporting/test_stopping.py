@@ -9,7 +9,6 @@ FIXTURE = """
 """
 
 
-@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("fault", ["assert False", "os._exit(1)", "hang()"])
 def test_exitfirst_lets_running_tests_finish_and_starts_no_more(project, fault):
     project.conftest(
@@ -37,7 +36,6 @@ def test_exitfirst_lets_running_tests_finish_and_starts_no_more(project, fault):
 
 
 @pytest.mark.quick
-@pytest.mark.start_methods("fork", "spawn")
 def test_maxfail_counts_across_workers(project):
     project.tests("""
         @pytest.mark.parametrize("n", range(200))
@@ -47,7 +45,6 @@ def test_maxfail_counts_across_workers(project):
     project.run("--maxfail=5", "--tb=no").expect("5 failed")
 
 
-@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize(
     ("stop", "text"),
     [
@@ -70,7 +67,6 @@ def test_a_test_can_stop_the_run(project, stop, text):
     assert len(project.notes("down")) == 2
 
 
-@pytest.mark.start_methods("fork", "spawn")
 def test_a_hook_in_a_worker_can_set_the_exit_status(project):
     project.conftest("""
         ran = []

@@ -73,7 +73,6 @@ def test_a_history_that_cannot_be_written_costs_one_warning(project, path):
     assert result.out.count("warden: warning") == 1
 
 
-@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("last", "FC")
 def test_a_flaky_test_is_quarantined_and_its_true_outcome_recorded(project, last):
     result = play(project.tests(FLAKY), "PFP" + last, "--warden-quarantine-flaky", "-x")

@@ -32,7 +32,6 @@ def test_it_works_without_warden(project, args):
     )
 
 
-@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize(
     ("fn", "counts", "text"),
     [
@@ -47,7 +46,6 @@ def test_every_caller_gets_the_error(project, fn, counts, text):
     assert project.notes("calls") == [True]
 
 
-@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("fault", ["os._exit(1)", "hang()"])
 def test_the_next_caller_runs_it_after_a_kill(project, fault):
     project.tests(suite(f"len(noted('calls')) == 1 and {fault}; return 7"))
@@ -56,7 +54,6 @@ def test_the_next_caller_runs_it_after_a_kill(project, fault):
 
 
 @pytest.mark.quick
-@pytest.mark.start_methods("fork", "spawn")
 def test_teardown_runs_after_the_last_test_on_any_worker(project):
     project.tests(
         suite(
@@ -69,7 +66,6 @@ def test_teardown_runs_after_the_last_test_on_any_worker(project):
     assert project.notes("log") == ["test", "test", "down"]
 
 
-@pytest.mark.start_methods("fork", "spawn")
 def test_a_failing_teardown_fails_the_run(project):
     project.tests(suite("yield; raise KeyError('at the end')"))
     project.run("-n2").expect("4 passed", "KeyError: 'at the end'", code=1)

@@ -47,7 +47,6 @@ def test_a_hang_under_another_capture(project, capture):
 
 
 @pytest.mark.quick
-@pytest.mark.start_methods("fork", "spawn")
 def test_suspended_tasks_are_shown(project):
     project.tests("""
         import asyncio
@@ -57,7 +56,6 @@ def test_suspended_tasks_are_shown(project):
     project.run("--timeout=0.5").expect("1 failed", "Task 'Task-1'", "in waits_for_ever")
 
 
-@pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("after", ["pass", "pytest.skip()", "pytest.xfail()", "hang()"])
 def test_catching_the_interrupt_does_not_help(project, after):
     project.tests(f"""
@@ -83,7 +81,6 @@ def test_many_hangs_then_good_tests(project):
     assert len(set(project.notes("ran"))) == len(project.notes("ran"))
 
 
-@pytest.mark.start_methods("fork", "spawn")
 def test_a_slow_plugin_in_the_controller_does_not_delay_the_kill(project):
     project.conftest("""
         def pytest_runtest_logreport(report):
@@ -102,7 +99,6 @@ def test_start_up_is_never_charged_to_a_test(project):
     project.run("-n2", "--timeout=2").expect("2 passed")
 
 
-@pytest.mark.start_methods("fork", "spawn")
 def test_func_only_leaves_fixtures_out(project):
     project.tests("""
         @pytest.fixture
@@ -123,7 +119,6 @@ def test_func_only_leaves_fixtures_out(project):
     ]
 
 
-@pytest.mark.start_methods("fork", "spawn")
 def test_the_session_timeout_is_a_hard_deadline(project):
     project.tests("""
         def test_a(): pass

@@ -23,7 +23,6 @@ def test_fixtures_are_torn_down_before_the_kill(project):
     assert project.notes("down") == ["function", "session"]
 
 
-@pytest.mark.start_methods("fork", "spawn")
 def test_the_grace_period_bounds_that_teardown(project):
     project.tests("""
         @pytest.fixture
@@ -37,7 +36,6 @@ def test_the_grace_period_bounds_that_teardown(project):
     )
 
 
-@pytest.mark.start_methods("fork", "spawn")
 @KINDS
 @pytest.mark.parametrize(
     ("fixture", "body", "counts", "during"),

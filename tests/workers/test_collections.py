@@ -62,14 +62,12 @@ def test_a_test_that_no_remaining_worker_has_fails(project):
     project.run().expect("2 failed", "did not collect this test")
 
 
-@pytest.mark.start_methods("fork", "spawn")
 def test_duplicate_ids(project):
     project.tests("def test_twice(): note('ran')")
     project.run("-n2", "--keep-duplicates", "test_it.py", "test_it.py").expect("2 passed", "[2/2]")
     assert len(project.notes("ran")) == 2
 
 
-@pytest.mark.start_methods("fork", "spawn")
 def test_hostile_ids(project):
     escaping = "disable_test_id_escaping_and_forfeit_all_rights_to_community_support"
     project.tests(r"""
