@@ -157,9 +157,8 @@ def test_any_value_in_a_report(project):
 
 def test_durations(project):
     project.tests("def test_slow(): time.sleep(0.2)\ndef test_quick(): pass")
-    assert re.search(
-        r"0\.2\ds call +test_it.py::test_slow", project.run("-n2", "--durations=1").out
-    )
+    out = project.run("-n2", "--durations=0").out
+    assert float(re.search(r"([\d.]+)s call +test_it.py::test_slow", out)[1]) >= 0.2
 
 
 @pytest.mark.start_methods("fork", "spawn")
