@@ -9,7 +9,7 @@ import pytest
 from harness import wait_until
 from needs import INITDB
 
-pytestmark = pytest.mark.needs("postgresql")
+pytestmark = pytest.mark.needs("plugins", "postgresql")
 
 
 @pytest.fixture
