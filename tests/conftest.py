@@ -82,15 +82,15 @@ def pytest_terminal_summary(terminalreporter):
         for report in skipped:
             write(f"  {report.nodeid}: {report.longrepr[2]}")
 
-    files_by_need = collections.defaultdict(list)
+    folders_by_need = collections.defaultdict(list)
     for report in skipped:
         if names := report.longrepr[2].partition(SKIP_PREFIX)[2]:
             for name in names.split(", "):
-                files_by_need[name].append(report.nodeid.partition("::")[0])
-    if not files_by_need:
+                folders_by_need[name].append(Path(report.fspath).parent.as_posix())
+    if not folders_by_need:
         return
     terminalreporter.section("tests left out", yellow=True)
-    for name, files in sorted(files_by_need.items()):
-        write(f"{len(files)} test(s) need {name}: {', '.join(sorted(set(files)))}")
+    for name, folders in sorted(folders_by_need.items()):
+        write(f"{len(folders)} test(s) need {name}, in {', '.join(sorted(set(folders)))}")
         write(f"  To get it: {NEEDS[name].how_to_get}")
     write("Then run them with: python3 tools/dev.py test -m needs")
