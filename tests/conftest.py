@@ -23,8 +23,10 @@ if sys.platform != "linux":
 
 def pytest_configure():
     adopt_orphans()
-    # A background job ignores Ctrl-C, and would pass that on to every run.
+    # A background job ignores Ctrl-C and nohup ignores hang-ups. Every run would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 def pytest_generate_tests(metafunc):
