@@ -5,6 +5,9 @@ from harness import is_alive, wait_until
 
 pytestmark = pytest.mark.needs("namespaces", "plugins")
 
+# The nodes must also start within this time, which takes several seconds on a busy machine.
+CLUSTER_TIMEOUT = "--warden-cluster-timeout=20"
+
 # On node b a test reports its call, and then hangs in teardown with a child.
 SUITE = """
     @pytest.fixture
@@ -20,7 +23,7 @@ SUITE = """
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_lost_nodes_tests_go_elsewhere_and_count_once(cluster, number):
     project = cluster.add("a", "b").project.tests(SUITE)
-    run = cluster.start("--warden-cluster-timeout=6", "-Wignore")
+    run = cluster.start(CLUSTER_TIMEOUT, "-Wignore")
     (pid,) = project.wait_for("pids")
     cluster.workers["b"].send_signal(number)
     result = cluster.finish(run).expect("20 passed", "node b (tcp:", "is lost")
@@ -32,7 +35,7 @@ def test_nothing_outlives_the_controller(cluster, number):
     project = cluster.add("b").project.tests(
         "def test_a(): sleeper(start_new_session=True); hang()"
     )
-    run = cluster.start("--warden-cluster-timeout=6", "-Wignore")
+    run = cluster.start(CLUSTER_TIMEOUT, "-Wignore")
     (pid,) = project.wait_for("pids")
     run.process.send_signal(number)
     assert cluster.finish(run).code == (2 if number == signal.SIGINT else -number)
@@ -59,7 +62,7 @@ def test_a_cluster_without_nodes_ends_the_run(cluster):
 
 def test_a_frozen_scheduler_ends_the_run(cluster):
     project = cluster.add("a").project.tests("def test_a(): sleeper(); hang()")
-    run = cluster.start("--warden-cluster-timeout=4", "-Wignore")
+    run = cluster.start(CLUSTER_TIMEOUT, "-Wignore")
     (pid,) = project.wait_for("pids")
     cluster.scheduler.send_signal(signal.SIGSTOP)
     assert (run.wait(survivors=True).code, is_alive(pid)) == (2, False)

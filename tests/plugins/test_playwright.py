@@ -27,11 +27,12 @@ def test_a_browser_is_gone_when_its_hang_is_reported(project, stuck):
             return children + [below for child in children for below in descendants(child)]
         def test_leaves_an_artifact():
             os.makedirs("test-results"); open("test-results/kept", "w").close()
-        @pytest.mark.timeout(10)
-        def test_hangs(page):
+        @pytest.fixture
+        def loaded_page(page):
             page.set_content("<h1>ready</h1>")
             note("tree", [pid for pid in descendants(os.getppid()) if int(pid) != os.getpid()])
-            {stuck}
+        @pytest.mark.timeout(2, func_only=True)
+        def test_hangs(page, loaded_page): {stuck}
         def test_next(): assert os.path.exists("test-results/kept")
     """)
     project.write("test-results/stale", "")
