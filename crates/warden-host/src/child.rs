@@ -1,7 +1,7 @@
-//! A controller in a tree of its own, which ends with the process that started it.
+//! A pytest run as a child of the host. The run has its own process tree, which ends with the host.
 
 use std::io::{self, PipeReader, Read};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread;
 use std::time::Duration;
 
@@ -9,58 +9,84 @@ use warden_process::{
     ChannelWriter, Exit, KeeperCommand, KeeperEvent, ProcessFilter, Spawned, Tree,
 };
 
-/// For the last output of a process that has exited. One that it left running may hold the pipe.
-const OUTPUT_TIME: Duration = Duration::from_millis(250);
+/// How long to wait for the last output after the child has exited. The wait is bounded because a
+/// process that the child left running may keep the pipes open.
+const OUTPUT_TIMEOUT: Duration = Duration::from_millis(250);
 
+/// How far the child has got with exiting.
 #[derive(Default)]
 struct State {
     exit: Option<Exit>,
+    /// How many of stdout and stderr have reached their end.
     closed_outputs: u8,
 }
 
-/// Dropping it ends the tree.
+/// The [`State`], shared with the threads that monitor the child.
+#[derive(Default)]
+struct SharedState {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+impl SharedState {
+    fn update(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state.lock().expect("no holder panics"));
+        self.changed.notify_all();
+    }
+
+    fn wait_until(&self, timeout: Duration, done: fn(&State) -> bool) -> MutexGuard<'_, State> {
+        let state = self.state.lock().expect("no holder panics");
+        let waited = self.changed.wait_timeout_while(state, timeout, |state| !done(state));
+        waited.expect("no holder panics").0
+    }
+}
+
+/// A running child and all of its descendants. Dropping the value kills them.
 pub struct SupervisedChild {
     tree: Tree,
-    state: Arc<(Mutex<State>, Condvar)>,
-    /// Closed, it would end a child that listens for signals there.
+    shared: Arc<SharedState>,
+    /// Kept open because a child that receives its signals on this channel exits when it closes.
     _channel: ChannelWriter,
 }
 
 impl SupervisedChild {
+    /// Starts threads that pass stdout and stderr to `on_output`, and then call `on_exit`.
     pub fn monitor(
-        started: Spawned,
+        spawned: Spawned,
         on_output: impl Fn(&[u8]) + Clone + Send + 'static,
         on_exit: impl FnOnce(Exit) + Send + 'static,
     ) -> io::Result<Self> {
-        let Spawned { tree, mut notices, writer, stdout, stderr, .. } = started;
-        let this = Self { tree, state: Arc::default(), _channel: writer };
+        let Spawned { tree, mut notices, writer, stdout, stderr, .. } = spawned;
+        let child = Self { tree, shared: Arc::default(), _channel: writer };
         for pipe in [stdout, stderr] {
-            this.copy(pipe, on_output.clone())?;
+            child.forward_output(pipe, on_output.clone())?;
         }
-        let state = Arc::clone(&this.state);
+        let shared = Arc::clone(&child.shared);
         thread::Builder::new().spawn(move || {
-            let exited =
-                |notice| if let KeeperEvent::Exited(exit) = notice { Some(exit) } else { None };
-            let exit = notices.find_map(exited).unwrap_or(Exit::KeeperLost);
-            let (state, changed) = &*state;
-            let state = state.lock().expect("no holder panics");
-            let waited = changed.wait_timeout_while(state, OUTPUT_TIME, |s| s.closed_outputs < 2);
-            waited.expect("no holder panics").0.exit = Some(exit.clone());
-            changed.notify_all();
+            let exit = notices.find_map(|event| match event {
+                KeeperEvent::Exited(exit) => Some(exit),
+                _ => None,
+            });
+            let exit = exit.unwrap_or(Exit::KeeperLost);
+            drop(shared.wait_until(OUTPUT_TIMEOUT, |state| state.closed_outputs == 2));
+            shared.update(|state| state.exit = Some(exit.clone()));
             on_exit(exit);
         })?;
-        Ok(this)
+        Ok(child)
     }
 
-    fn copy(&self, mut pipe: PipeReader, to: impl Fn(&[u8]) + Send + 'static) -> io::Result<()> {
-        let state = Arc::clone(&self.state);
+    fn forward_output(
+        &self,
+        mut pipe: PipeReader,
+        on_output: impl Fn(&[u8]) + Send + 'static,
+    ) -> io::Result<()> {
+        let shared = Arc::clone(&self.shared);
         thread::Builder::new().spawn(move || {
-            let mut bytes = vec![0; 1 << 16];
-            while let Ok(length @ 1..) = pipe.read(&mut bytes) {
-                to(&bytes[..length]);
+            let mut buffer = vec![0; 1 << 16];
+            while let Ok(length @ 1..) = pipe.read(&mut buffer) {
+                on_output(&buffer[..length]);
             }
-            state.0.lock().expect("no holder panics").closed_outputs += 1;
-            state.1.notify_all();
+            shared.update(|state| state.closed_outputs += 1);
         })?;
         Ok(())
     }
@@ -69,15 +95,13 @@ impl SupervisedChild {
         self.tree.send(KeeperCommand::Kill(ProcessFilter::default()));
     }
 
-    /// The same as Ctrl-C: the first lets fixtures be torn down, and the second does not.
+    /// Acts like Ctrl-C: the first interrupt lets fixtures be torn down, and a second does not.
     pub fn interrupt(&self) {
         self.tree.send(KeeperCommand::Interrupt(ProcessFilter::default()));
     }
 
-    pub fn exits_within(&self, limit: Duration) -> bool {
-        let (state, changed) = &*self.state;
-        let state = state.lock().expect("no holder panics");
-        let waited = changed.wait_timeout_while(state, limit, |state| state.exit.is_none());
-        waited.expect("no holder panics").0.exit.is_some()
+    /// Waits up to `timeout`, and returns whether the child has exited.
+    pub fn exits_within(&self, timeout: Duration) -> bool {
+        self.shared.wait_until(timeout, |state| state.exit.is_some()).exit.is_some()
     }
 }

@@ -1,93 +1,58 @@
-//! A loopback port for our own processes. They show a token, then speak JSON, a value on each line.
+//! Authenticated loopback connections between warden's own processes.
+//!
+//! The client sends the server's token on the first line. After that, both sides send one JSON
+//! value per line.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::thread;
+use std::net::{Ipv4Addr, TcpStream};
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// A peer that has stopped reading must not stop us.
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(5));
+use crate::{Listener, random_token, tokens_match};
 
-pub fn random_token() -> io::Result<String> {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
-    Ok(format!("{:032x}", u128::from_le_bytes(bytes)))
-}
+/// How long a new client has to send the token.
+const TOKEN_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Takes as long wherever the two differ.
-pub fn tokens_match(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len() && a.iter().zip(b).fold(0, |differ, (a, b)| differ | (a ^ b)) == 0
-}
-
-/// Serves each connection on a thread of its own. Dropping it frees the port.
-pub struct Listener {
-    address: SocketAddr,
-    closed: Arc<AtomicBool>,
-}
-
-impl Listener {
-    pub fn open(port: u16, serve: impl Fn(TcpStream) + Send + Sync + 'static) -> io::Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
-        let this = Self { address: listener.local_addr()?, closed: Arc::default() };
-        let (closed, serve) = (Arc::clone(&this.closed), Arc::new(serve));
-        thread::Builder::new().spawn(move || {
-            for stream in listener.incoming().take_while(|_| !closed.load(SeqCst)).flatten() {
-                let serve = Arc::clone(&serve);
-                if stream.set_nodelay(true).and(stream.set_write_timeout(PATIENCE)).is_ok() {
-                    let _ = thread::Builder::new().spawn(move || serve(stream));
-                }
-            }
-        })?;
-        Ok(this)
-    }
-
-    pub fn port(&self) -> u16 {
-        self.address.port()
-    }
-}
-
-impl Drop for Listener {
-    fn drop(&mut self) {
-        self.closed.store(true, SeqCst);
-        // Only a connection wakes the thread that accepts them.
-        let _ = TcpStream::connect(self.address);
-    }
-}
-
+/// Listens on a free loopback port, and accepts only clients that know its token.
 pub struct LoopbackServer {
     listener: Listener,
     token: String,
 }
 
 impl LoopbackServer {
-    pub fn open(welcome: impl Fn(LoopbackClient) + Send + Sync + 'static) -> io::Result<Self> {
+    /// Calls `serve` on a new thread for each client that sends the right token.
+    pub fn open(serve: impl Fn(LoopbackClient) + Send + Sync + 'static) -> io::Result<Self> {
         let token = random_token()?;
         let expected = format!("{token}\n").into_bytes();
         let listener = Listener::open(0, move |mut stream| {
-            let mut shown = vec![0; expected.len()];
-            let read = stream.set_read_timeout(PATIENCE).and(stream.read_exact(&mut shown));
-            if read.and(stream.set_read_timeout(None)).is_ok() && tokens_match(&shown, &expected) {
-                welcome(LoopbackClient(BufReader::new(stream)));
+            if authenticate(&mut stream, &expected).unwrap_or(false) {
+                serve(LoopbackClient(BufReader::new(stream)));
             }
         })?;
         Ok(Self { listener, token })
     }
 
-    /// All that a client needs to get in.
+    /// `PORT:TOKEN`, which is all that a client needs to connect. The key is a secret.
     pub fn key(&self) -> String {
         format!("{}:{}", self.listener.port(), self.token)
     }
 }
 
+fn authenticate(stream: &mut TcpStream, expected: &[u8]) -> io::Result<bool> {
+    let mut received = vec![0; expected.len()];
+    stream.set_read_timeout(Some(TOKEN_TIMEOUT))?;
+    stream.read_exact(&mut received)?;
+    stream.set_read_timeout(None)?;
+    Ok(tokens_match(&received, expected))
+}
+
+/// One client's connection to a [`LoopbackServer`]. Both ends of the connection use this type.
 pub struct LoopbackClient(BufReader<TcpStream>);
 
 impl LoopbackClient {
-    /// Goes in by the door whose [`LoopbackServer::key`] this is.
+    /// Connects to the server that gave out `key`. See [`LoopbackServer::key`].
     pub fn connect(key: &str) -> io::Result<Self> {
         let (port, token) = key.split_once(':').ok_or(io::ErrorKind::InvalidInput)?;
         let port: u16 = port.parse().map_err(io::Error::other)?;
@@ -97,20 +62,49 @@ impl LoopbackClient {
         Ok(Self(BufReader::new(stream)))
     }
 
-    /// `None` once the other side is gone.
+    /// The next message. `None` if the peer has disconnected, or the line is not a valid `T`.
     pub fn read<T: DeserializeOwned>(&mut self) -> Option<T> {
         let mut line = Vec::new();
         self.0.read_until(b'\n', &mut line).ok()?;
         serde_json::from_slice(&line).ok()
     }
 
+    /// The socket, for [`write_line`] and for shutting the connection down.
     pub fn stream(&self) -> &TcpStream {
         self.0.get_ref()
     }
 }
 
+/// Sends `value` as one line of JSON.
 pub fn write_line(mut to: impl Write, value: &impl Serialize) -> io::Result<()> {
     let mut line = serde_json::to_vec(value)?;
     line.push(b'\n');
     to.write_all(&line)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_travel_both_ways_with_their_newlines() {
+        let server = LoopbackServer::open(|mut client| {
+            let text: String = client.read().unwrap();
+            write_line(client.stream(), &text.to_uppercase()).unwrap();
+        })
+        .unwrap();
+        let mut client = LoopbackClient::connect(&server.key()).unwrap();
+        write_line(client.stream(), &"one\ntwo").unwrap();
+        assert_eq!(client.read::<String>().as_deref(), Some("ONE\nTWO"));
+        assert_eq!(client.read::<String>(), None);
+    }
+
+    #[test]
+    fn a_client_with_the_wrong_token_is_not_served() {
+        let server =
+            LoopbackServer::open(|client| write_line(client.stream(), &1).unwrap()).unwrap();
+        let first_message = |key: &str| LoopbackClient::connect(key).unwrap().read::<u8>();
+        assert_eq!(first_message(&server.key()), Some(1));
+        assert_eq!(first_message(&format!("{}:{}", server.listener.port(), "x".repeat(32))), None);
+    }
 }
