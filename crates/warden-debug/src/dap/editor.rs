@@ -1,12 +1,14 @@
-//! The editor's session, which lasts through all the turns.
+//! The relay's session with the editor, which outlasts the sessions with single workers.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::framing::Connection;
+use super::relay::ConnectionId;
 
-/// What debugpy can do, without its exception filters: they stop where no test fails.
+/// debugpy's capabilities. Its exception filters are left out, because they would stop at
+/// exceptions that fail no test.
 const CAPABILITIES: [&str; 16] = [
     "supportsClipboardContext",
     "supportsCompletionsRequest",
@@ -25,7 +27,8 @@ const CAPABILITIES: [&str; 16] = [
     "supportsTerminateRequest",
     "supportTerminateDebuggee",
 ];
-/// The others would attach to something else, or take output away from pytest's capture.
+/// The arguments of `attach` that are forwarded to debugpy. Other arguments would attach to a
+/// different process, or take output away from pytest's capture.
 const ATTACH_KEYS: [&str; 7] = [
     "justMyCode",
     "pathMappings",
@@ -36,59 +39,89 @@ const ATTACH_KEYS: [&str; 7] = [
     "jinja",
 ];
 
+/// The attached editor, and the configuration that is replayed to each worker's debugpy.
 pub struct Editor {
-    pub connection: u64,
-    pub peer: Connection,
-    pub initialize: Value,
-    /// It is answered once the editor has sent its configuration.
-    pub attach: Option<Value>,
+    pub id: ConnectionId,
+    pub connection: Connection,
+    pub initialize_arguments: Value,
+    /// Kept because DAP answers `attach` only after the editor has sent its configuration.
+    pub attach_request: Option<Value>,
     pub is_configured: bool,
-    /// The latest request for each file, and for functions.
+    /// The latest breakpoint request for each file, and the latest for function breakpoints.
     pub breakpoints: BTreeMap<String, Value>,
 }
 
 impl Editor {
-    pub fn greet(connection: u64, mut peer: Connection, request: &Value) -> Self {
+    /// Starts the session by answering the editor's `initialize` request.
+    pub fn initialize(id: ConnectionId, mut connection: Connection, request: &Value) -> Self {
         let mut capabilities: Value = CAPABILITIES.iter().map(|&name| (name, true)).collect();
         capabilities["exceptionBreakpointFilters"] = json!([]);
-        peer.answer(request, Ok(capabilities));
-        let (initialize, breakpoints) = (request["arguments"].clone(), BTreeMap::new());
-        Self { connection, peer, initialize, attach: None, is_configured: false, breakpoints }
+        connection.respond(request, Ok(capabilities));
+        Self {
+            id,
+            connection,
+            initialize_arguments: request["arguments"].clone(),
+            attach_request: None,
+            is_configured: false,
+            breakpoints: BTreeMap::new(),
+        }
     }
 
+    /// The arguments with which the relay attaches to a worker's debugpy.
     pub fn attach_arguments(&self) -> Value {
-        let given = self.attach.as_ref().map(|request| &request["arguments"]);
-        let kept = |&key: &&'static str| Some((key, given?.get(key)?.clone()));
-        ATTACH_KEYS.iter().filter_map(kept).chain([("subProcess", false.into())]).collect()
+        let mut arguments = json!({});
+        if let Some(request) = &self.attach_request {
+            for key in ATTACH_KEYS {
+                if let Some(value) = request["arguments"].get(key) {
+                    arguments[key] = value.clone();
+                }
+            }
+        }
+        arguments["subProcess"] = false.into();
+        arguments
     }
 
-    /// Without `live`, tests run untraced, and so no breakpoint can be hit.
-    pub fn set_breakpoints(&mut self, request: &Value, live: bool) {
+    /// Answers `configurationDone` and, the first time, the pending `attach` request.
+    pub fn finish_configuration(&mut self, request: &Value) {
+        self.connection.respond(request, Ok(json!({})));
+        if !self.is_configured
+            && let Some(attach) = &self.attach_request
+        {
+            self.connection.respond(attach, Ok(json!({})));
+        }
+        self.is_configured = true;
+    }
+
+    /// Answers a breakpoint request. A breakpoint can be hit only if the tests are traced.
+    pub fn set_breakpoints(&mut self, request: &Value, tests_are_traced: bool) {
         let arguments = &request["arguments"];
-        let verdict = |breakpoint: &Value| {
-            let mut verdict = json!({"verified": live});
+        let status = |breakpoint: &Value| {
+            let mut status = json!({"verified": tests_are_traced});
             if let Some(line) = breakpoint.get("line") {
-                verdict["line"] = line.clone();
+                status["line"] = line.clone();
             }
-            if !live {
-                verdict["message"] = "Breakpoints need --warden-debug-from-start".into();
+            if !tests_are_traced {
+                status["message"] = "Breakpoints need --warden-debug-from-start".into();
             }
-            verdict
+            status
         };
-        let verdicts: Value =
-            arguments["breakpoints"].as_array().into_iter().flatten().map(verdict).collect();
-        self.peer.answer(request, Ok(json!({"breakpoints": verdicts})));
-        if live {
+        let statuses: Value =
+            arguments["breakpoints"].as_array().into_iter().flatten().map(status).collect();
+        self.connection.respond(request, Ok(json!({"breakpoints": statuses})));
+        if tests_are_traced {
             self.breakpoints.insert(arguments["source"]["path"].to_string(), request.clone());
         }
     }
 
-    pub fn say(&mut self, text: &str) {
-        self.peer.event("output", &json!({"category": "console", "output": format!("{text}\n")}));
+    /// Prints a line in the editor's debug console.
+    pub fn print(&mut self, text: &str) {
+        let body = json!({"category": "console", "output": format!("{text}\n")});
+        self.connection.event("output", &body);
     }
 
-    /// Passes on a response or event of debugpy's, without what is only noise in a test.
-    pub fn pass_on(&mut self, mut message: Value) {
+    /// Forwards a response or event from debugpy, without the parts that are noise in a test.
+    pub fn forward(&mut self, mut message: Value) {
+        // debugpy appends a note about its own handling to the name of an exception.
         for name in ["/body/text", "/body/exceptionId", "/body/details/typeName"] {
             if let Some(Value::String(text)) = message.pointer_mut(name)
                 && let Some((kind, _)) = text.split_once("(note:")
@@ -96,9 +129,10 @@ impl Editor {
                 *text = kind.trim_end().to_owned();
             }
         }
+        // pytest's assertion rewriting adds variables such as `@py_assert1`.
         if let Some(Value::Array(variables)) = message.pointer_mut("/body/variables") {
             variables.retain(|v| !v["name"].as_str().is_some_and(|name| name.starts_with("@py")));
         }
-        self.peer.send(message);
+        self.connection.send(message);
     }
 }

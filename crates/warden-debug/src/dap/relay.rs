@@ -1,218 +1,266 @@
-//! The relay's thread: whose turn it is, and when each hold expires.
+//! The relay's event loop. It decides which held worker the editor sees, and when holds expire.
 
 use std::collections::VecDeque;
+use std::io;
 use std::net::{Ipv4Addr, TcpStream};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use tracing::debug;
 use warden_engine::{Command, HoldCommand, Remote};
 
 use super::RelaySettings;
 use super::editor::Editor;
-use super::framing::{self, Connection};
+use super::framing::{self, Connection, RequestError};
 use super::worker_session::{HeldWorker, Stage, WorkerHello, WorkerSession};
 
-/// For debugpy to close its connection after a `disconnect`.
-const LEAVE_TIME: Duration = Duration::from_secs(3);
+/// How long debugpy has to close its connection after a `disconnect`. Also limits writes to it.
+const DEBUGPY_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Each comes with the number of its connection. `None` is that connection's end.
+/// Identifies a connection, so that late messages from an earlier connection can be ignored.
+pub type ConnectionId = u64;
+
+/// What the reading threads send to the loop, each paired with a [`ConnectionId`].
+///
+/// A message of `None` means that the connection has closed.
 pub enum Input {
-    Editor(TcpStream, Value),
+    /// An editor has connected, and sent this `initialize` request.
+    EditorConnected(TcpStream, Value),
     FromEditor(Option<Value>),
-    Worker(TcpStream, WorkerHello),
+    WorkerConnected(TcpStream, WorkerHello),
     FromWorker(Option<Value>),
-    /// Numbered as its worker's connection is.
+    /// Carries the id of the worker that this debugpy runs in.
     FromDebugpy(Option<Value>),
     Close,
 }
 
-pub struct State {
+/// The state of the relay, owned by the relay's thread.
+pub struct RelayLoop {
     settings: RelaySettings,
     engine: Remote,
-    inputs: Sender<(u64, Input)>,
+    inputs: Sender<(ConnectionId, Input)>,
     editor: Option<Editor>,
-    turn: Option<WorkerSession>,
-    waiters: VecDeque<HeldWorker>,
+    session: Option<WorkerSession>,
+    /// Held workers that wait for the current session to end.
+    queue: VecDeque<HeldWorker>,
 }
 
-impl State {
-    pub fn new(settings: RelaySettings, engine: Remote, inputs: Sender<(u64, Input)>) -> Self {
-        Self { settings, engine, inputs, editor: None, turn: None, waiters: VecDeque::new() }
+impl RelayLoop {
+    pub fn new(
+        settings: RelaySettings,
+        engine: Remote,
+        inputs: Sender<(ConnectionId, Input)>,
+    ) -> Self {
+        Self { settings, engine, inputs, editor: None, session: None, queue: VecDeque::new() }
     }
 
-    pub fn run(mut self, inputs: &Receiver<(u64, Input)>) {
+    pub fn run(mut self, inputs: &Receiver<(ConnectionId, Input)>) {
         loop {
-            let turn = self.turn.as_ref().and_then(WorkerSession::expires);
-            let next = self.waiters.iter().map(|waiter| waiter.expires).chain(turn).min();
-            let left =
-                next.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
-            match inputs.recv_timeout(left) {
+            match inputs.recv_timeout(self.time_to_next_deadline()) {
                 Ok((_, Input::Close)) | Err(RecvTimeoutError::Disconnected) => break,
-                Ok((connection, input)) => self.hear(connection, input),
+                Ok((id, input)) => self.handle_input(id, input),
                 Err(RecvTimeoutError::Timeout) => {}
             }
-            self.expire();
-            if self.turn.is_none() && self.editor.as_ref().is_some_and(|e| e.is_configured) {
-                self.turn = self.waiters.pop_front().map(WorkerSession::begin);
+            self.expire_holds();
+            if self.session.is_none() && self.editor.as_ref().is_some_and(|e| e.is_configured) {
+                self.session = self.queue.pop_front().map(WorkerSession::start);
             }
         }
         if let Some(editor) = &mut self.editor {
-            editor.peer.event("terminated", &json!({}));
+            editor.connection.event("terminated", &json!({}));
         }
     }
 
-    fn hear(&mut self, connection: u64, input: Input) {
-        let is_editor = self.editor.as_ref().is_some_and(|e| e.connection == connection);
-        let is_turn = self.turn.as_ref().is_some_and(|t| t.waiter.connection == connection);
+    fn time_to_next_deadline(&self) -> Duration {
+        let session = self.session.as_ref().and_then(WorkerSession::deadline);
+        let next = self.queue.iter().map(|held| held.deadline).chain(session).min();
+        next.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()))
+    }
+
+    fn handle_input(&mut self, id: ConnectionId, input: Input) {
+        let is_editor = self.editor.as_ref().is_some_and(|editor| editor.id == id);
+        let is_session = self.session.as_ref().is_some_and(|session| session.held.id == id);
         match input {
-            Input::Editor(stream, request) if self.editor.is_some() => {
-                Connection::new(stream).answer(&request, Err("Another debugger is attached."));
+            Input::EditorConnected(stream, request) if self.editor.is_some() => {
+                debug!("refusing a second editor");
+                Connection::new(stream).respond(&request, Err(RequestError::AlreadyAttached));
             }
-            Input::Editor(stream, request) => {
-                self.editor = Some(Editor::greet(connection, Connection::new(stream), &request));
+            Input::EditorConnected(stream, request) => {
+                debug!("an editor connected");
+                self.editor = Some(Editor::initialize(id, Connection::new(stream), &request));
             }
-            Input::FromEditor(Some(request)) if is_editor => self.serve(request),
-            Input::FromEditor(None) if is_editor => self.lose_editor(),
-            Input::Worker(stream, arrival) => {
-                let expires = Instant::now() + self.settings.hold;
-                self.waiters.push_back(HeldWorker { connection, arrival, stream, expires });
+            Input::FromEditor(Some(request)) if is_editor => self.handle_request(request),
+            Input::FromEditor(None) if is_editor => self.disconnect_editor(),
+            Input::WorkerConnected(stream, hello) => {
+                debug!(worker = hello.worker, "a held worker waits for the editor");
+                let deadline = Instant::now() + self.settings.hold;
+                self.queue.push_back(HeldWorker { id, hello, stream, deadline });
             }
-            Input::FromWorker(word) if is_turn => match word.and_then(|word| word.as_u64()) {
-                Some(port) => self.connect(port as u16),
-                None => self.leave(),
+            Input::FromWorker(message) if is_session => match message.and_then(|m| m.as_u64()) {
+                Some(port) => self.attach(port as u16),
+                // The worker has sent "done", or has disconnected.
+                None => self.detach(),
             },
-            Input::FromWorker(_) => self.waiters.retain(|waiter| waiter.connection != connection),
-            Input::FromDebugpy(Some(message)) if is_turn => self.hear_debugpy(message),
-            Input::FromDebugpy(None) if is_turn => self.end_turn(),
+            Input::FromWorker(_) => self.queue.retain(|held| held.id != id),
+            Input::FromDebugpy(Some(message)) if is_session => self.handle_debugpy_message(message),
+            Input::FromDebugpy(None) if is_session => self.end_session(),
             _ => {}
         }
     }
 
-    /// Whatever the editor asks shows that someone is at work, and so renews every hold.
-    fn renew(&mut self) {
-        let turn = self.turn.as_mut().filter(|turn| turn.stage != Stage::Leaving);
-        for waiter in self.waiters.iter_mut().chain(turn.map(|turn| &mut turn.waiter)) {
-            waiter.expires = Instant::now() + self.settings.hold;
+    /// Restarts the timeout of every hold. Called on activity, which shows that a user is present.
+    fn renew_holds(&mut self) {
+        let deadline = Instant::now() + self.settings.hold;
+        for held in &mut self.queue {
+            held.deadline = deadline;
+        }
+        if let Some(session) = &mut self.session
+            && session.stage != Stage::Detaching
+        {
+            session.held.deadline = deadline;
         }
     }
 
-    fn serve(&mut self, request: Value) {
-        self.renew();
+    fn handle_request(&mut self, request: Value) {
+        self.renew_holds();
         let Some(editor) = &mut self.editor else { return };
-        let turn = self.turn.as_mut();
+        if request["type"] != "request" {
+            return;
+        }
         match request["command"].as_str().unwrap_or_default() {
-            _ if request["type"] != "request" => {}
-            "launch" => editor.peer.answer(&request, Err("pytest is running: use \"attach\".")),
+            "launch" => editor.connection.respond(&request, Err(RequestError::LaunchUnsupported)),
             "attach" => {
-                editor.attach = Some(request);
-                editor.peer.event("initialized", &json!({}));
+                editor.attach_request = Some(request);
+                editor.connection.event("initialized", &json!({}));
             }
             "setBreakpoints" | "setFunctionBreakpoints" => {
                 editor.set_breakpoints(&request, self.settings.from_start);
-                let ready = |turn: &&mut WorkerSession| turn.stage != Stage::Connecting;
-                let turn = turn.filter(ready).filter(|_| self.settings.from_start);
-                turn.and_then(|turn| turn.debugpy.as_mut()).map(|debugpy| debugpy.send(request));
-            }
-            "setExceptionBreakpoints" => editor.peer.answer(&request, Ok(json!({}))),
-            "configurationDone" => {
-                editor.peer.answer(&request, Ok(json!({})));
-                if !std::mem::replace(&mut editor.is_configured, true) {
-                    editor
-                        .attach
-                        .as_ref()
-                        .inspect(|attach| editor.peer.answer(attach, Ok(json!({}))));
+                // A session that is still connecting gets all breakpoints once it is initialized.
+                if self.settings.from_start
+                    && let Some(session) = &mut self.session
+                    && session.stage != Stage::Connecting
+                    && let Some(debugpy) = &mut session.debugpy
+                {
+                    debugpy.send(request);
                 }
             }
+            "setExceptionBreakpoints" => editor.connection.respond(&request, Ok(json!({}))),
+            "configurationDone" => editor.finish_configuration(&request),
             command @ ("disconnect" | "terminate") => {
-                editor.peer.answer(&request, Ok(json!({})));
-                // debugpy would end the worker, and with exit code 0.
+                editor.connection.respond(&request, Ok(json!({})));
+                // Not forwarded, because debugpy would end the worker with exit code 0.
                 if command == "terminate" || request["arguments"]["terminateDebuggee"] == true {
+                    debug!("the editor asked to end the run");
                     let reason = "the debugger ended the run".to_owned();
                     self.engine.command(Command::Abort { reason });
-                    self.waiters.clear();
+                    self.queue.clear();
                 }
-                editor.peer.event("terminated", &json!({}));
-                self.lose_editor();
+                editor.connection.event("terminated", &json!({}));
+                self.disconnect_editor();
             }
-            command => match turn.filter(|turn| turn.is_attached()) {
-                Some(turn) => turn.ask(request),
+            command => match self.session.as_mut().filter(|session| session.is_attached()) {
+                Some(session) => session.forward_request(request),
                 None if command == "threads" => {
-                    editor.peer.answer(&request, Ok(json!({"threads": []})));
+                    editor.connection.respond(&request, Ok(json!({"threads": []})));
                 }
-                None => editor.peer.answer(&request, Err("No test is held.")),
+                None => editor.connection.respond(&request, Err(RequestError::NoTestHeld)),
             },
         }
     }
 
-    fn connect(&mut self, port: u16) {
-        let (Some(turn), Some(editor)) = (&mut self.turn, &self.editor) else { return };
-        let (connection, inputs) = (turn.waiter.connection, self.inputs.clone());
-        let connected = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).and_then(|stream| {
-            stream.set_nodelay(true)?;
-            stream.set_write_timeout(Some(LEAVE_TIME))?;
-            let messages = framing::messages(stream.try_clone()?).map(Some).chain([None]);
-            let pass = move |message| drop(inputs.send((connection, Input::FromDebugpy(message))));
-            thread::Builder::new().spawn(|| messages.for_each(pass)).map(|_| stream)
-        });
-        match connected {
-            Ok(stream) => turn.attach(Connection::new(stream), port, editor),
-            Err(_) => self.end_turn(),
+    /// Attaches the current session to the debugpy that listens on `port`.
+    fn attach(&mut self, port: u16) {
+        let (Some(session), Some(editor)) = (&mut self.session, &self.editor) else { return };
+        match connect_to_debugpy(port, session.held.id, self.inputs.clone()) {
+            Ok(debugpy) => session.attach(debugpy, port, editor),
+            Err(error) => {
+                debug!(%error, "cannot connect to debugpy");
+                self.end_session();
+            }
         }
     }
 
-    fn hear_debugpy(&mut self, message: Value) {
-        let (Some(turn), Some(editor)) = (&mut self.turn, &mut self.editor) else { return };
-        let was_stopped = turn.stage == Stage::Stopped;
-        if !turn.hear(message, editor) {
-            return self.leave();
+    fn handle_debugpy_message(&mut self, message: Value) {
+        let (Some(session), Some(editor)) = (&mut self.session, &mut self.editor) else { return };
+        let was_stopped = session.stage == Stage::Stopped;
+        if session.handle_message(message, editor).is_break() {
+            return self.detach();
         }
-        let (worker, stopped) = (turn.waiter.arrival.worker, turn.stage == Stage::Stopped);
+        let stopped = session.stage == Stage::Stopped;
         if stopped != was_stopped {
+            let worker = session.held.hello.worker;
             self.engine.command(Command::Hold(HoldCommand::Editor { worker, stopped }));
-            self.renew();
+            self.renew_holds();
         }
     }
 
-    fn lose_editor(&mut self) {
+    fn disconnect_editor(&mut self) {
+        debug!("the editor disconnected");
         self.editor = None;
-        self.leave();
+        self.detach();
     }
 
-    fn leave(&mut self) {
-        let Some(turn) = self.turn.as_mut().filter(|t| t.stage != Stage::Leaving) else { return };
-        turn.leave(self.editor.as_mut());
-        turn.waiter.expires = Instant::now() + LEAVE_TIME;
-        if turn.debugpy.is_none() {
-            self.end_turn();
+    /// Starts to end the current session. It ends when debugpy disconnects, or after a timeout.
+    fn detach(&mut self) {
+        let Some(session) = &mut self.session else { return };
+        if session.stage == Stage::Detaching {
+            return;
+        }
+        session.detach(self.editor.as_mut());
+        session.held.deadline = Instant::now() + DEBUGPY_TIMEOUT;
+        if session.debugpy.is_none() {
+            self.end_session();
         }
     }
 
-    fn end_turn(&mut self) {
-        let Some(turn) = self.turn.take() else { return };
+    fn end_session(&mut self) {
+        let Some(session) = self.session.take() else { return };
         if let Some(editor) = &mut self.editor {
-            turn.end(editor);
+            session.report_end(editor);
         }
-        // Before its connection closes, so that these cannot reach the worker's next hold.
-        let worker = turn.waiter.arrival.worker;
+        let worker = session.held.hello.worker;
+        debug!(worker, "the debug session ended");
+        // Sent before dropping the session releases the worker, so that these commands cannot
+        // apply to the worker's next hold.
         self.engine.command(Command::Hold(HoldCommand::Editor { worker, stopped: false }));
         self.engine.command(Command::Hold(HoldCommand::Expire { worker }));
     }
 
-    fn expire(&mut self) {
+    fn expire_holds(&mut self) {
         let now = Instant::now();
-        self.waiters.retain(|waiter| waiter.expires > now);
-        let due = |turn: &&WorkerSession| turn.expires().is_some_and(|at| at <= now);
-        match self.turn.as_ref().filter(due).map(|turn| turn.stage) {
-            Some(Stage::Leaving) => self.end_turn(),
-            Some(_) => {
-                if let Some(editor) = &mut self.editor {
-                    editor.say("warden: the hold has expired");
-                }
-                self.leave();
-            }
-            None => {}
+        self.queue.retain(|held| held.deadline > now);
+        let Some(session) = &self.session else { return };
+        if session.deadline().is_none_or(|deadline| deadline > now) {
+            return;
         }
+        debug!(worker = session.held.hello.worker, stage = ?session.stage, "the hold expired");
+        if session.stage == Stage::Detaching {
+            return self.end_session();
+        }
+        if let Some(editor) = &mut self.editor {
+            editor.print("warden: the hold has expired");
+        }
+        self.detach();
     }
+}
+
+/// Connects to a worker's debugpy, and starts a thread that sends its messages to the loop.
+fn connect_to_debugpy(
+    port: u16,
+    id: ConnectionId,
+    inputs: Sender<(ConnectionId, Input)>,
+) -> io::Result<Connection> {
+    let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
+    stream.set_nodelay(true)?;
+    stream.set_write_timeout(Some(DEBUGPY_TIMEOUT))?;
+    let reader = stream.try_clone()?;
+    thread::Builder::new().spawn(move || {
+        for message in framing::messages(reader) {
+            let _ = inputs.send((id, Input::FromDebugpy(Some(message))));
+        }
+        let _ = inputs.send((id, Input::FromDebugpy(None)));
+    })?;
+    Ok(Connection::new(stream))
 }

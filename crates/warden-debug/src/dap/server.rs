@@ -1,32 +1,36 @@
-//! The relay's two ports: the editor's, and the one at which held workers queue.
+//! The relay's two ports, one for the editor and one for held workers, and their reading threads.
 
 use std::io;
+use std::net::TcpStream;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use warden_engine::Remote;
-use warden_host::{Listener, LoopbackServer};
+use warden_host::{Listener, LoopbackClient, LoopbackServer};
 
 use super::framing;
-use super::relay::{Input, State};
+use super::relay::{ConnectionId, Input, RelayLoop};
 
-static CONNECTIONS: AtomicU64 = AtomicU64::new(0);
+static NEXT_CONNECTION_ID: AtomicU64 = AtomicU64::new(0);
 
+/// The user's settings for a [`Relay`].
 #[derive(Clone, Copy, Debug)]
 pub struct RelaySettings {
+    /// The port that the editor attaches to.
     pub port: u16,
     /// How long a hold lasts after its start, or after the editor's latest request.
     pub hold: Duration,
+    /// Whether workers are attached before their first test, so that breakpoints work.
     pub from_start: bool,
 }
 
-/// Dropping it tells the editor that the run is over.
+/// A running relay. Dropping it tells the editor that the run is over.
 pub struct Relay {
-    listener: Listener,
-    door: LoopbackServer,
-    inputs: Sender<(u64, Input)>,
+    editor_listener: Listener,
+    worker_server: LoopbackServer,
+    inputs: Sender<(ConnectionId, Input)>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -34,44 +38,58 @@ impl Relay {
     pub fn open(settings: RelaySettings, engine: Remote) -> io::Result<Self> {
         let (inputs, receiver) = mpsc::channel();
         let sender = inputs.clone();
-        let listener = Listener::open(settings.port, move |stream| {
-            let connection = CONNECTIONS.fetch_add(1, Relaxed);
-            let tell = |input| drop(sender.send((connection, input)));
-            let mut messages = framing::messages(&stream);
-            let first = messages.next().filter(|first| first["command"] == "initialize");
-            if let (Some(first), Ok(writer)) = (first, stream.try_clone()) {
-                tell(Input::Editor(writer, first));
-                messages.map(Some).chain([None]).map(Input::FromEditor).for_each(tell);
-            }
-        })?;
+        let editor_listener =
+            Listener::open(settings.port, move |stream| read_editor(&stream, &sender))?;
         let sender = inputs.clone();
-        let door = LoopbackServer::open(move |mut client| {
-            let connection = CONNECTIONS.fetch_add(1, Relaxed);
-            let tell = |input| drop(sender.send((connection, input)));
-            if let (Some(arrival), Ok(writer)) = (client.read(), client.stream().try_clone()) {
-                tell(Input::Worker(writer, arrival));
-                let words = std::iter::from_fn(|| client.read());
-                words.map(Some).chain([None]).map(Input::FromWorker).for_each(tell);
-            }
-        })?;
-        let state = State::new(settings, engine, inputs.clone());
-        let thread = Some(thread::Builder::new().spawn(move || state.run(&receiver))?);
-        Ok(Self { listener, door, inputs, thread })
+        let worker_server = LoopbackServer::open(move |client| read_worker(client, &sender))?;
+        let relay_loop = RelayLoop::new(settings, engine, inputs.clone());
+        let thread = thread::Builder::new().spawn(move || relay_loop.run(&receiver))?;
+        Ok(Self { editor_listener, worker_server, inputs, thread: Some(thread) })
     }
 
+    /// The port that the editor attaches to.
     pub fn port(&self) -> u16 {
-        self.listener.port()
+        self.editor_listener.port()
     }
 
-    /// What a worker needs in order to queue.
+    /// The key with which a held worker connects. See [`LoopbackServer::key`].
     pub fn key(&self) -> String {
-        self.door.key()
+        self.worker_server.key()
     }
 }
 
 impl Drop for Relay {
     fn drop(&mut self) {
         let _ = self.inputs.send((0, Input::Close));
-        self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
     }
+}
+
+/// Sends an editor's messages to the loop. A client that does not start with `initialize` is dropped.
+fn read_editor(stream: &TcpStream, inputs: &Sender<(ConnectionId, Input)>) {
+    let id = NEXT_CONNECTION_ID.fetch_add(1, Relaxed);
+    let send = |input| drop(inputs.send((id, input)));
+    let mut messages = framing::messages(stream);
+    let Some(first) = messages.next().filter(|m| m["command"] == "initialize") else { return };
+    let Ok(writer) = stream.try_clone() else { return };
+    send(Input::EditorConnected(writer, first));
+    for message in messages {
+        send(Input::FromEditor(Some(message)));
+    }
+    send(Input::FromEditor(None));
+}
+
+/// Sends a held worker's messages to the loop.
+fn read_worker(mut client: LoopbackClient, inputs: &Sender<(ConnectionId, Input)>) {
+    let id = NEXT_CONNECTION_ID.fetch_add(1, Relaxed);
+    let send = |input| drop(inputs.send((id, input)));
+    let Some(hello) = client.read() else { return };
+    let Ok(writer) = client.stream().try_clone() else { return };
+    send(Input::WorkerConnected(writer, hello));
+    while let Some(message) = client.read() {
+        send(Input::FromWorker(Some(message)));
+    }
+    send(Input::FromWorker(None));
 }
