@@ -1,7 +1,9 @@
-//! Servers for debuggers. `docs/debugging.md` describes what their clients see.
+//! Servers for debuggers: a DAP relay for editors, and an MCP server for coding agents.
+//!
+//! `docs/debugging.md` describes what their clients see.
 
 mod dap;
 mod mcp;
 
 pub use dap::{Relay, RelaySettings};
-pub use mcp::{Launcher, serve_mcp};
+pub use mcp::{InvalidArguments, Launcher, serve_mcp};

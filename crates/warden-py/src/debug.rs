@@ -2,7 +2,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use pyo3::prelude::*;
-use warden_debug::{Launcher, RelaySettings};
+use warden_debug::{InvalidArguments, Launcher, RelaySettings};
 use warden_process::Program;
 
 use crate::arguments::{ProgramArgument, duration};
@@ -41,11 +41,18 @@ impl Launcher for PythonLauncher {
         self.root_keeper.clone()
     }
 
-    fn pytest(&self, test: &str, args: &[String], snapshots: &Path) -> Result<Program, String> {
+    fn pytest(
+        &self,
+        test: &str,
+        args: &[String],
+        snapshots: &Path,
+    ) -> Result<Program, InvalidArguments> {
         Python::attach(|py| {
             let program = self.pytest.call1(py, (test, args, snapshots));
             let program = program.and_then(|program| program.extract::<ProgramArgument>(py));
-            program.map(Program::from).map_err(|error| error.value(py).to_string())
+            program
+                .map(Program::from)
+                .map_err(|error| InvalidArguments(error.value(py).to_string()))
         })
     }
 }

@@ -1,4 +1,7 @@
-//! The tools that an agent sees. Their doc comments are its manual.
+//! The MCP tools and their parameters.
+//!
+//! The doc comments on tools and on parameter types are sent to the agent as its documentation.
+//! Use `//` there for a comment that is meant for developers.
 
 use std::io;
 use std::sync::{Arc, Mutex};
@@ -11,9 +14,10 @@ use rmcp::{ServerHandler, ServiceExt, tool, tool_handler, tool_router};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::error::ToolError;
 use super::session::{Launcher, Session};
 
-/// Under the minute after which many clients give a call up.
+/// Many MCP clients give up on a call after a minute, so the default wait is shorter.
 const DEFAULT_WAIT: Duration = Duration::from_secs(45);
 const INSTRUCTIONS: &str = "Debugs pytest tests. start, step, resume and wait each answer with a \
     state: stopped (with a snapshot), running (call wait) or finished (with pytest's report). \
@@ -74,7 +78,7 @@ struct Expression {
     frame: usize,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Direction {
     #[default]
@@ -90,41 +94,57 @@ struct Step {
     direction: Direction,
 }
 
-type Current = Arc<Mutex<Option<Arc<Session>>>>;
+/// The one run that exists at a time, if any has been started.
+type CurrentSession = Arc<Mutex<Option<Arc<Session>>>>;
 
+/// Implements the tools.
 struct Server {
     launcher: Arc<dyn Launcher>,
-    current: Current,
+    current: CurrentSession,
 }
 
-fn patience(seconds: Option<f64>) -> Duration {
+/// Clamps the agent's `wait_seconds`, because a `Duration` cannot be negative or huge.
+fn wait_timeout(seconds: Option<f64>) -> Duration {
     seconds.map_or(DEFAULT_WAIT, |seconds| Duration::from_secs_f64(seconds.clamp(0.0, 1e6)))
 }
 
-fn end(current: &Current) {
+fn abort_current(current: &CurrentSession) {
     let session = current.lock().expect("no holder panics").take();
-    session.as_deref().map(Session::abort);
+    if let Some(session) = session {
+        session.abort();
+    }
 }
 
-async fn blocking(work: impl FnOnce() -> Result<Value, String> + Send + 'static) -> CallToolResult {
-    match tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| Err(error.to_string())) {
+fn resolve_breakpoint_file(file: &str) -> Result<String, ToolError> {
+    match std::path::absolute(file) {
+        Ok(path) if path.is_file() => Ok(path.display().to_string()),
+        _ => Err(ToolError::NoSuchFile(file.to_owned())),
+    }
+}
+
+/// Runs `work` on another thread, so that the server can take other calls, such as `abort`.
+async fn run_blocking(
+    work: impl FnOnce() -> Result<Value, ToolError> + Send + 'static,
+) -> CallToolResult {
+    match tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| Err(error.into())) {
         Ok(value) => CallToolResult::structured(value),
-        Err(text) => CallToolResult::structured_error(json!({"error": text})),
+        Err(error) => CallToolResult::structured_error(json!({"error": error.to_string()})),
     }
 }
 
 impl Server {
-    async fn with(
+    async fn with_session(
         &self,
-        work: impl FnOnce(&Session) -> Result<Value, String> + Send + 'static,
+        work: impl FnOnce(&Session) -> Result<Value, ToolError> + Send + 'static,
     ) -> CallToolResult {
         let session = self.current.lock().expect("no holder panics").clone();
-        blocking(move || work(session.as_deref().ok_or("No test has been started.")?)).await
+        run_blocking(move || work(session.as_deref().ok_or(ToolError::NotStarted)?)).await
     }
 
-    async fn ask(&self, verb: &str, given: Expression) -> CallToolResult {
-        let question = json!({"do": verb, "expression": given.expression, "frame": given.frame});
-        self.with(move |session| session.ask(&question)).await
+    async fn send_expression(&self, command: &str, params: Expression) -> CallToolResult {
+        let request =
+            json!({"do": command, "expression": params.expression, "frame": params.frame});
+        self.with_session(move |session| session.request(&request)).await
     }
 }
 
@@ -133,64 +153,70 @@ impl Server {
     /// Runs a test file or one test until its first stop, and answers with that stop's snapshot.
     /// An earlier run is aborted.
     #[tool]
-    async fn start(&self, Parameters(mut given): Parameters<Start>) -> CallToolResult {
-        let (launcher, current) = (Arc::clone(&self.launcher), Arc::clone(&self.current));
-        blocking(move || {
-            for Breakpoint { file, .. } in &mut given.breakpoints {
-                let path = std::path::absolute(&*file).ok().filter(|path| path.is_file());
-                *file = path.ok_or(format!("No such file: {file}"))?.display().to_string();
+    async fn start(&self, Parameters(mut params): Parameters<Start>) -> CallToolResult {
+        let launcher = Arc::clone(&self.launcher);
+        let current = Arc::clone(&self.current);
+        run_blocking(move || {
+            for breakpoint in &mut params.breakpoints {
+                breakpoint.file = resolve_breakpoint_file(&breakpoint.file)?;
             }
-            end(&current);
-            let session = Session::start(&*launcher, &given.test, &given.args, json!(given));
+            abort_current(&current);
+            let session = Session::start(&*launcher, &params.test, &params.args, json!(params));
             let session = Arc::new(session?);
             *current.lock().expect("no holder panics") = Some(Arc::clone(&session));
-            Ok(session.wait(patience(given.wait_seconds)))
+            Ok(session.wait(wait_timeout(params.wait_seconds)))
         })
         .await
     }
 
     /// Waits until the run stops or finishes.
     #[tool]
-    async fn wait(&self, Parameters(given): Parameters<Wait>) -> CallToolResult {
-        self.with(move |session| Ok(session.wait(patience(given.wait_seconds)))).await
+    async fn wait(&self, Parameters(params): Parameters<Wait>) -> CallToolResult {
+        self.with_session(move |session| Ok(session.wait(wait_timeout(params.wait_seconds)))).await
     }
 
     /// Runs a Python expression or statement in a frame of the stopped test.
     #[tool]
-    async fn evaluate(&self, Parameters(given): Parameters<Expression>) -> CallToolResult {
-        self.ask("evaluate", given).await
+    async fn evaluate(&self, Parameters(params): Parameters<Expression>) -> CallToolResult {
+        self.send_expression("evaluate", params).await
     }
 
     /// Lists a value's items or attributes, each with an expression that reaches it.
     #[tool]
-    async fn expand(&self, Parameters(given): Parameters<Expression>) -> CallToolResult {
-        self.ask("expand", given).await
+    async fn expand(&self, Parameters(params): Parameters<Expression>) -> CallToolResult {
+        self.send_expression("expand", params).await
     }
 
     /// Runs to the next line. After a failure the frames have ended, so this is the same as resume.
     #[tool]
-    async fn step(&self, Parameters(given): Parameters<Step>) -> CallToolResult {
-        let how = ["over", "into", "out"][given.direction as usize];
-        self.with(move |session| session.go_on(how).map(|()| session.wait(DEFAULT_WAIT))).await
+    async fn step(&self, Parameters(params): Parameters<Step>) -> CallToolResult {
+        self.with_session(move |session| {
+            session.resume(params.direction)?;
+            Ok(session.wait(DEFAULT_WAIT))
+        })
+        .await
     }
 
     /// Runs on until the next stop, or the end.
     #[tool]
-    async fn resume(&self, Parameters(given): Parameters<Wait>) -> CallToolResult {
-        let limit = patience(given.wait_seconds);
-        self.with(move |session| session.go_on("resume").map(|()| session.wait(limit))).await
+    async fn resume(&self, Parameters(params): Parameters<Wait>) -> CallToolResult {
+        self.with_session(move |session| {
+            session.resume("resume")?;
+            Ok(session.wait(wait_timeout(params.wait_seconds)))
+        })
+        .await
     }
 
     /// The last 64 KiB that pytest has printed, and what it has captured of the stopped test.
     #[tool]
     async fn output(&self) -> CallToolResult {
-        self.with(|session| Ok(session.output())).await
+        self.with_session(|session| Ok(session.output())).await
     }
 
     /// Ends the run as Ctrl-C does, with its fixtures torn down and no process left.
     #[tool]
     async fn abort(&self) -> CallToolResult {
-        self.with(|session| Ok(session.abort())).await
+        self.with_session(|session| Ok(session.abort())).await
     }
 }
 
@@ -205,14 +231,34 @@ impl ServerHandler for Server {
 
 /// Serves on standard input and output, until the client closes them.
 pub fn serve_mcp(launcher: impl Launcher) -> io::Result<()> {
-    let current = Current::default();
+    let current = CurrentSession::default();
     let server = Server { launcher: Arc::new(launcher), current: Arc::clone(&current) };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let ending = runtime.block_on(async {
+    let result = runtime.block_on(async {
         let service = server.serve(rmcp::transport::stdio()).await.map_err(io::Error::other)?;
         service.waiting().await.map_err(io::Error::other)
     });
-    end(&current);
+    abort_current(&current);
     runtime.shutdown_timeout(Duration::from_secs(1));
-    ending.map(drop)
+    result.map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_wait_gives_a_valid_timeout() {
+        assert_eq!(wait_timeout(Some(1.5)), Duration::from_millis(1500));
+        assert_eq!(wait_timeout(Some(-1.0)), Duration::ZERO);
+        assert_eq!(wait_timeout(Some(1e300)), Duration::from_secs(1_000_000));
+    }
+
+    #[test]
+    fn a_breakpoint_must_be_in_a_file_that_exists() {
+        assert!(
+            std::path::Path::new(&resolve_breakpoint_file("Cargo.toml").unwrap()).is_absolute()
+        );
+        assert_eq!(resolve_breakpoint_file("src").unwrap_err().to_string(), "No such file: src");
+    }
 }
