@@ -34,10 +34,10 @@ impl Host {
             root_keeper: given.root_keeper.into(),
             run: given.run.into(),
             zygote: given.zygote.map(Into::into),
-            order: order.map_err(|error| PyValueError::new_err(error.to_string()))?,
+            base_request: order.map_err(|error| PyValueError::new_err(error.to_string()))?,
             rootdir: given.rootdir,
             watch: given.watch,
-            stay: given.stay,
+            allows_reruns: given.stay,
             page_port: given.page_port,
             grace: duration(given.grace),
         })?))
@@ -49,7 +49,7 @@ impl Host {
 
     fn wait(&self, py: Python, seconds: f64) -> PyResult<Option<i32>> {
         let host = &self.0;
-        Ok(py.detach(|| host.wait(duration(seconds)))?)
+        Ok(py.detach(|| host.wait(duration(seconds))).map_err(std::io::Error::from)?)
     }
 }
 

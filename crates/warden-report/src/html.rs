@@ -11,7 +11,7 @@ use crate::json::{Rows, findings_head, head, rounded};
 
 const PAGE: &str = include_str!("../page/report.html");
 /// The views that the dashboard uses too, each after those that it imports.
-pub const VIEWS: [(&str, &str); 4] = [
+pub const SHARED_FILES: [(&str, &str); 4] = [
     ("views.css", include_str!("../page/views.css")),
     ("dom.js", include_str!("../page/dom.js")),
     ("format.js", include_str!("../page/format.js")),
@@ -59,11 +59,12 @@ pub fn write(report: &Report, mut to: impl Write) -> io::Result<()> {
         idle: Rows(|| spans.iter().map(|s| (s.slot, rounded(s.start), rounded(s.end), s.cause))),
         points: Rows(|| metrics.points.iter().map(|p| (rounded(p.at), p.active, p.queued))),
     })?;
-    let modules = VIEWS[1..].iter().map(|(_, text)| *text).chain([SCRIPT]);
+    let modules = SHARED_FILES[1..].iter().map(|(_, text)| *text).chain([SCRIPT]);
     // Joined into one module, they need not import each other.
     let script: Vec<_> =
         modules.flat_map(str::lines).filter(|line| !line.starts_with("import ")).collect();
-    let page = PAGE.replace("/*STYLE*/", VIEWS[0].1).replace("/*SCRIPT*/", &script.join("\n"));
+    let page =
+        PAGE.replace("/*STYLE*/", SHARED_FILES[0].1).replace("/*SCRIPT*/", &script.join("\n"));
     // Without a `<`, no node id can end the element that holds the data.
     to.write_all(page.replace("/*DATA*/", &data.replace('<', "\\u003c")).as_bytes())
 }

@@ -9,5 +9,5 @@ mod terminal;
 mod trace;
 
 pub use files::write_atomically;
-pub use html::{VIEWS, attempt_row};
+pub use html::{SHARED_FILES, attempt_row};
 pub use report::{ConcurrencyTarget, Format, Report, ReportSettings};

@@ -52,7 +52,7 @@ async function follow() {
       model.apply(await get("update", { version: trouble ? 0 : version, epoch, cursor }));
       trouble = null;
     } catch (error) {
-      const isOver = head?.stage === "finished" && !head.takes_reruns;
+      const isOver = head?.stage === "finished" && !head.allows_reruns;
       trouble = isOver ? "pytest has exited. This is how its run ended." : "The connection to pytest is lost. Trying again…";
       if (error instanceof Error && error.message === "403") trouble = "This is another pytest now. Open the address that it printed.";
     }

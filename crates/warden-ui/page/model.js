@@ -16,10 +16,10 @@ import { attemptBlock } from "./timeline.js";
  *
  * @typedef {{slot: number, worker: number, test: number, start: number, phase: string,
  *   deadline: [left: number, limit: number] | null, is_held: boolean}} Active
- * @typedef {{project: string, is_watching: boolean, takes_reruns: boolean, exit_code: number | null,
+ * @typedef {{project: string, is_watching: boolean, allows_reruns: boolean, exit_code: number | null,
  *   stage: "collecting" | "running" | "stopping" | "finished", notice: string | null,
  *   status: {now: number, seconds_left: number, running: Active[]},
- *   problems: [title: string, text: string][], planned: number, slots: number, details: number}} Head
+ *   problems: [title: string, text: string][], planned: number, slots: number, details_version: number}} Head
  * @typedef {{version: number, epoch: number, has_more: boolean, head: Head,
  *   suite: {ids: string[], letters: string} | null,
  *   attempts: import("./timeline.js").AttemptRow[]}} Update

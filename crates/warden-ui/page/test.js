@@ -18,7 +18,7 @@ import { mark } from "./tree.js";
  * @typedef {{start: number, end: number, worker: string, phases: ({seconds: number} | null)[],
  *   usage: {cpu_seconds: number, peak_bytes: number} | null}} Attempt
  * @typedef {{attempts: Attempt[], details: Detail[], leaks: [number, string][],
- *   history: [outcome: string, seconds: number][], seen: import("./running.js").Seen | null}} Page
+ *   history: [outcome: string, seconds: number][], inspection: import("./running.js").Seen | null}} Page
  */
 
 /** @type {Record<string, string>} */
@@ -150,7 +150,7 @@ export class TestPane {
     }
     const { stacks, kill, rerun, file, debug } = this.#buttons;
     stacks.hidden = kill.hidden = this.#deadline.element.hidden = !active;
-    file.hidden = !!active || !model.head?.takes_reruns;
+    file.hidden = !!active || !model.head?.allows_reruns;
     rerun.hidden = debug.hidden = file.hidden || !isTest;
     this.#deadline.show(active, model.head?.status.now ?? 0);
     if (!isTest) {
@@ -158,7 +158,7 @@ export class TestPane {
       return fill(this.#body, panel("Tests", table(["Result", "Tests"], rows)));
     }
     const isDue = active && performance.now() > this.#askedAt + LOOK_EVERY;
-    if (shown.asked !== (shown.asked = `${model.epoch} ${model.head?.details}`) || isDue) this.#ask(item, !!active);
+    if (shown.asked !== (shown.asked = `${model.epoch} ${model.head?.details_version}`) || isDue) this.#ask(item, !!active);
   }
 
   /**
@@ -172,7 +172,7 @@ export class TestPane {
     const page = await get("test", { epoch: this.#model.epoch, test }).catch(() => null);
     if (!page || shown.title !== title) return;
     if (isRunning) {
-      this.#running.show(page.seen);
+      this.#running.show(page.inspection);
       if (!this.#running.element.isConnected) fill(this.#body, this.#running.element);
     } else if (shown.page !== (shown.page = JSON.stringify(page))) {
       const none = !page.attempts.length && h("p", { className: "muted" }, "This test has no result yet.");

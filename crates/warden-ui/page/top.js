@@ -62,6 +62,6 @@ export class Top {
     this.#stop.disabled = !!trouble || head.stage === "finished" || head.stage === "stopping";
     this.#all.disabled = !!trouble;
     this.#failed.disabled = !!trouble || !root.counts.failed;
-    this.#all.hidden = this.#failed.hidden = !head.takes_reruns;
+    this.#all.hidden = this.#failed.hidden = !head.allows_reruns;
   }
 }

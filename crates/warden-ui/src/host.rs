@@ -1,9 +1,10 @@
-//! The user's handle on the host's threads, and what those share.
+//! Starts the host's threads, and holds the state that they share.
 
 use std::io;
+use std::net::Shutdown;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 use std::time::Duration;
@@ -16,98 +17,132 @@ use warden_process::Program;
 use crate::messages::ToHost;
 use crate::model::DashboardModel;
 use crate::run_loop::{Input, RunLoop};
-use crate::server;
+use crate::{HostError, server};
 
+/// How a [`Host`] starts its runs, and which of its features are on.
 pub struct HostSettings {
     pub root_keeper: Program,
-    /// Runs pytest once, as the file that `PYTEST_WARDEN_ORDER` names says.
+    /// Runs pytest once. It reads its run request from the file that `PYTEST_WARDEN_ORDER` names.
     pub run: Program,
-    /// Imports the modules in the file that it is given, then forks runs. Not on every platform.
+    /// Preloads the modules listed in the file that it is given, and then forks runs. `None` where
+    /// forking is unavailable or turned off.
     pub zygote: Option<Program>,
-    /// What every run's order has.
-    pub order: Value,
+    /// The part of the run request that is the same for every run.
+    pub base_request: Value,
     pub rootdir: PathBuf,
+    /// Whether saving a file starts a run.
     pub watch: bool,
-    /// Whether to wait for more runs after the first.
-    pub stay: bool,
+    /// Whether the host waits for more runs after the first.
+    pub allows_reruns: bool,
+    /// The dashboard's port, or `None` for no dashboard.
     pub page_port: Option<u16>,
+    /// How long a cancelled run has to tear its fixtures down.
     pub grace: Duration,
 }
 
-pub(crate) struct Shared {
+/// The state that the run loop, the HTTP server and the reading threads share.
+pub(crate) struct SharedState {
     model: Mutex<DashboardModel>,
-    /// Grows with each change to the model.
+    /// Incremented when the model changes, which wakes the page's pending request.
     pub version: watch::Sender<u64>,
-    /// The number of the latest run. What an earlier one still says is dropped.
-    pub run: AtomicU64,
+    /// The number of the latest run. Messages from an earlier run are dropped.
+    pub latest_run: AtomicU64,
     inputs: Sender<Input>,
 }
 
-impl Shared {
+impl SharedState {
+    pub fn new(model: DashboardModel, inputs: Sender<Input>) -> Self {
+        Self {
+            model: Mutex::new(model),
+            version: watch::Sender::new(1),
+            latest_run: AtomicU64::new(0),
+            inputs,
+        }
+    }
+
     pub fn model(&self) -> MutexGuard<'_, DashboardModel> {
         self.model.lock().expect("no holder panics")
     }
 
-    pub fn change(&self, change: impl FnOnce(&mut DashboardModel)) {
+    /// Changes the model, and notifies the page.
+    pub fn update_model(&self, change: impl FnOnce(&mut DashboardModel)) {
         change(&mut self.model());
         self.version.send_modify(|version| *version += 1);
     }
 
-    pub fn tell(&self, input: Input) {
+    /// Sends `input` to the run loop.
+    pub fn send(&self, input: Input) {
         let _ = self.inputs.send(input);
     }
 
-    fn follow(&self, mut client: LoopbackClient) {
-        let (Some(run), Ok(stream)) = (client.read::<u64>(), client.stream().try_clone()) else {
-            return;
-        };
-        self.tell(Input::Linked(run, stream));
-        while let Some(news) = client.read().filter(|_| self.run.load(SeqCst) == run) {
-            match news {
-                ToHost::Imports(learnt) => self.tell(Input::Imports(run, learnt)),
-                // A status follows each batch, which is soon enough to wake the page.
-                ToHost::Attempt(_) | ToHost::Detail { .. } => self.model().hear(news),
-                news => self.change(|model| model.hear(news)),
+    /// Reads one controller's connection: the number of its run, and then its messages.
+    fn read_feed(&self, mut client: LoopbackClient) {
+        let Some(run) = client.read::<u64>() else { return };
+        let Ok(stream) = client.stream().try_clone() else { return };
+        self.send(Input::FeedConnected(run, stream));
+        while let Some(message) = client.read()
+            && self.latest_run.load(SeqCst) == run
+        {
+            match message {
+                ToHost::Imports(profile) => self.send(Input::Imports(run, profile)),
+                // These come in batches. The status after each batch notifies the page.
+                ToHost::Attempt(_) | ToHost::Detail { .. } => self.model().handle_message(message),
+                _ => self.update_model(|model| model.handle_message(message)),
             }
         }
-        let _ = client.stream().shutdown(std::net::Shutdown::Both);
+        let _ = client.stream().shutdown(Shutdown::Both);
     }
 }
 
+/// A handle on the running host, through which Python passes signals and waits for the end.
 pub struct Host {
-    shared: Arc<Shared>,
-    ended: Mutex<Receiver<io::Result<i32>>>,
+    shared: Arc<SharedState>,
+    result: Mutex<Receiver<Result<i32, HostError>>>,
 }
 
 impl Host {
+    /// Opens the ports, and starts the first run in the background.
     pub fn start(settings: HostSettings) -> io::Result<Self> {
-        let ((inputs, receiver), (end, ended)) = (mpsc::channel(), mpsc::channel());
         let mut model = DashboardModel::default();
-        model.head.project = settings.rootdir.file_name().unwrap_or_default().display().to_string();
-        (model.head.is_watching, model.head.takes_reruns) = (settings.watch, settings.stay);
-        let (version, run) = (watch::Sender::new(1), AtomicU64::new(0));
-        let shared = Arc::new(Shared { model: Mutex::new(model), version, run, inputs });
-        let address = settings.page_port.map(|port| server::serve(port, Arc::clone(&shared)));
-        let address = address.transpose()?;
-        let (feeds, own) = (Arc::clone(&shared), Arc::clone(&shared));
-        let door = LoopbackServer::open(move |client| feeds.follow(client))?;
-        thread::Builder::new().name("warden-host".into()).spawn(move || {
-            let session = RunLoop::new(settings, own, door.key(), address);
-            end.send(session.and_then(|session| session.run(&receiver)))
+        model.summary.project =
+            settings.rootdir.file_name().unwrap_or_default().display().to_string();
+        model.summary.is_watching = settings.watch;
+        model.summary.allows_reruns = settings.allows_reruns;
+        let (input_sender, inputs) = mpsc::channel();
+        let shared = Arc::new(SharedState::new(model, input_sender));
+
+        let dashboard_url = match settings.page_port {
+            Some(port) => Some(server::serve(port, Arc::clone(&shared))?),
+            None => None,
+        };
+        let feed_server = LoopbackServer::open({
+            let shared = Arc::clone(&shared);
+            move |client| shared.read_feed(client)
         })?;
-        Ok(Self { shared, ended: Mutex::new(ended) })
+        let (result_sender, result) = mpsc::channel();
+        thread::Builder::new().name("warden-host".into()).spawn({
+            let shared = Arc::clone(&shared);
+            move || {
+                let run_loop = RunLoop::new(settings, shared, feed_server.key(), dashboard_url);
+                result_sender.send(run_loop.and_then(|run_loop| Ok(run_loop.run(&inputs)?)))
+            }
+        })?;
+        Ok(Self { shared, result: Mutex::new(result) })
     }
 
-    /// With `for_good` the host ends after the run, whatever that makes of the interrupt.
-    pub fn interrupt(&self, for_good: bool) {
-        self.shared.tell(Input::Interrupt { for_good });
+    /// Interrupts the current run. With `then_exit`, the host ends after that run, however the run
+    /// handles the interrupt.
+    pub fn interrupt(&self, then_exit: bool) {
+        self.shared.send(Input::Interrupt { then_exit });
     }
 
-    /// The last run's exit code, once the host has ended and every process is gone.
-    pub fn wait(&self, limit: Duration) -> io::Result<Option<i32>> {
-        match self.ended.lock().expect("no holder panics").recv_timeout(limit) {
-            Err(mpsc::RecvTimeoutError::Disconnected) => Err(io::Error::other("the host panicked")),
-            ended => ended.ok().transpose(),
+    /// The last run's exit code, once the host has ended and every process is gone. `None` if that
+    /// takes longer than `timeout`.
+    pub fn wait(&self, timeout: Duration) -> Result<Option<i32>, HostError> {
+        match self.result.lock().expect("no holder panics").recv_timeout(timeout) {
+            Ok(result) => result.map(Some),
+            Err(RecvTimeoutError::Timeout) => Ok(None),
+            Err(RecvTimeoutError::Disconnected) => Err(HostError::Panicked),
         }
     }
 }
