@@ -4,15 +4,16 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use warden_core::concurrency::{
-    Findings, Metrics, Observation, Observer, Recording, RunEnd, Window,
+    Findings, Metrics, Observation, Observer, Recording, RunEnd, UnderfillWindow,
 };
 use warden_protocol::collection::{Collection, Test};
 use warden_protocol::timeline::{Attempt, IdleCause, IdleMark, Planned, TimelineEvent, Usage};
 
-fn close(a: f64, b: f64) -> bool {
+fn nearly_equal(a: f64, b: f64) -> bool {
     (a - b).abs() < 1e-9
 }
 
+/// A recording without an engine, from each attempt's id, start and end.
 fn observe(attempts: &[(&str, f64, f64)], ignored: &[&str]) -> Recording {
     let mut observer = Observer::default();
     observer.observe(Observation::Selected {
@@ -20,7 +21,8 @@ fn observe(attempts: &[(&str, f64, f64)], ignored: &[&str]) -> Recording {
         ignored: true,
     });
     for &(id, start, stop) in attempts {
-        let (worker, outcome) = ("main".into(), "passed".into());
+        let worker = "main".into();
+        let outcome = "passed".into();
         observer.observe(Observation::Report {
             id: id.into(),
             worker,
@@ -60,14 +62,16 @@ fn the_worked_example() {
         (5, 6, 2, 3)
     );
     assert!(
-        close(metrics.duration, 5.0)
-            && close(metrics.idle, 3.05)
-            && close(metrics.underfill(), 2.0)
+        nearly_equal(metrics.duration, 5.0)
+            && nearly_equal(metrics.idle, 3.05)
+            && nearly_equal(metrics.underfill(), 2.0)
     );
-    assert!(close(metrics.average_active(), 1.39) && close(metrics.utilization(), 0.695));
+    assert!(
+        nearly_equal(metrics.average_active(), 1.39) && nearly_equal(metrics.utilization(), 0.695)
+    );
     assert_eq!(
         metrics.windows,
-        [Window { start: 1.0, end: 3.0, least_active: 0, most_queued: 3, idle: 2.5 }]
+        [UnderfillWindow { start: 1.0, end: 3.0, min_active: 0, max_queued: 3, idle: 2.5 }]
     );
 }
 
@@ -83,10 +87,49 @@ fn a_slot_that_runs_an_ignored_test_is_not_idle() {
     let recording = observe(&[("A", 0.0, 1.0), ("B", 1.0, 3.0), ("C", 3.0, 4.0)], &["B"]);
     let metrics = Metrics::new(&recording, Some(1), 0.0);
     assert_eq!((metrics.collected, metrics.attempts, metrics.windows.len()), (2, 2, 0));
-    assert!(close(metrics.idle, 0.0));
+    assert!(nearly_equal(metrics.idle, 0.0));
 }
 
-/// Each test has a slot, a wait before it and a length in hundredths, and may be ignored or locked.
+fn report(observer: &mut Observer, worker: &str, phase: usize, start: f64, stop: f64) {
+    let worker = worker.into();
+    let outcome = "passed".into();
+    observer.observe(Observation::Report { id: "A".into(), worker, phase, outcome, start, stop });
+}
+
+#[test]
+fn a_second_set_up_starts_a_new_attempt() {
+    let mut observer = Observer::default();
+    for (phase, start) in [(0, 0.0), (1, 1.0), (0, 2.0), (1, 3.0)] {
+        report(&mut observer, "main", phase, start, start + 1.0);
+    }
+    observer.observe(Observation::Finish { id: "A".into(), at: 4.0 });
+    let spans: Vec<_> = observer.finish().attempts.iter().map(|a| (a.start, a.end)).collect();
+    assert_eq!(spans, [(0.0, 2.0), (2.0, 4.0)]);
+}
+
+#[test]
+fn a_crash_fails_only_the_attempt_of_its_worker() {
+    let mut observer = Observer::default();
+    report(&mut observer, "gw10", 0, 0.0, 1.0);
+    report(&mut observer, "gw2", 0, 0.0, 1.0);
+    observer.observe(Observation::Crash { id: "A".into(), worker: "gw10".into(), at: 2.0 });
+    observer.observe(Observation::Finish { id: "A".into(), at: 3.0 });
+    let recording = observer.finish();
+    let attempts: Vec<_> =
+        recording.attempts.iter().map(|a| (a.slot, a.worker.as_str(), a.outcome())).collect();
+    assert_eq!(attempts, [(0, "gw2", "passed"), (1, "gw10", "failed")]);
+}
+
+#[test]
+fn overlapping_attempts_get_different_slots_and_free_slots_are_reused() {
+    let recording = observe(&[("A", 0.0, 2.0), ("B", 1.0, 4.0), ("C", 2.0, 3.0)], &[]);
+    assert_eq!(recording.attempts.iter().map(|a| a.slot).collect::<Vec<_>>(), [0, 1, 0]);
+}
+
+/// A recording as an engine makes it. Times are in hundredths of a second.
+///
+/// A test is `(slot, wait before it, length, is ignored, holds a lock)`, and an idle mark is
+/// `(slot, time, index of the cause)`.
 fn supervised(
     slots: usize,
     tests: &[(usize, u8, u8, bool, bool)],
@@ -113,7 +156,8 @@ fn supervised(
     })));
     let mut free = vec![1.0; slots];
     for (test, &(slot, wait, length, ..)) in tests.iter().enumerate() {
-        let (slot, usage) = (slot % slots, Some(Usage::default()));
+        let slot = slot % slots;
+        let usage = Some(Usage::default());
         let start = free[slot] + f64::from(wait) / 100.0;
         free[slot] = start + f64::from(length) / 100.0;
         recording.add(TimelineEvent::Attempt(Attempt {
@@ -149,9 +193,9 @@ proptest! {
         let metrics = Metrics::new(&recording, Some(target), 0.05);
         let findings = Findings::new(&recording, &metrics, RunEnd { at: 40.0, cpu_seconds: 0.0 });
         if target >= slots {
-            prop_assert!(close(metrics.busy + metrics.idle + metrics.ignored, target as f64 * metrics.duration));
+            prop_assert!(nearly_equal(metrics.busy + metrics.idle + metrics.ignored, target as f64 * metrics.duration));
         }
-        prop_assert!(close(findings.idle.iter().sum(), metrics.idle));
+        prop_assert!(nearly_equal(findings.idle.iter().sum(), metrics.idle));
         prop_assert!(metrics.peak_active <= slots);
         prop_assert!(metrics.points.last().is_none_or(|last| (last.active, last.queued) == (0, 0)));
         let mut after = 0.0;
@@ -160,7 +204,7 @@ proptest! {
             after = window.end;
         }
         prop_assert!(metrics.windows.iter().map(|window| window.idle).sum::<f64>() <= metrics.idle + 1e-9);
-        prop_assert!(findings.spans.iter().all(|s| 0.0 <= s.start && s.start < s.end && s.end <= metrics.duration));
+        prop_assert!(findings.idle_spans.iter().all(|s| 0.0 <= s.start && s.start < s.end && s.end <= metrics.duration));
         prop_assert!(findings.advice.len() <= 3);
         // The schedule cannot beat the bound, though the model adds the delays between tests.
         let own = findings.predictions.iter().find(|(workers, _)| *workers == slots);

@@ -1,3 +1,5 @@
+//! Bindings for the concurrency report.
+
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
@@ -44,41 +46,42 @@ impl Recording {
 
     fn report(&self, py: Python, given: RequestArgument) -> (Vec<String>, Vec<String>) {
         let (configured, source, confidence) = given.target;
-        let ending = self.origin.map(|origin| RunEnd {
+        let run_end = self.origin.map(|origin| RunEnd {
             at: warden_process::monotonic().saturating_sub(origin).as_secs_f64(),
             cpu_seconds: given.controller_cpu,
         });
-        let request = ReportSettings {
+        let settings = ReportSettings {
             target: ConcurrencyTarget { configured, source, confidence },
             shortest_window: given.shortest_window,
             generated_at: given.generated_at,
             exit_status: given.exit_status,
-            ending,
+            run_end,
         };
         py.detach(|| {
-            let report = Report::new(&self.recording, request);
+            let report = Report::new(&self.recording, settings);
             let files = [
                 (Format::Json, given.json),
                 (Format::Html, given.html),
                 (Format::Trace, given.trace),
             ];
-            let failures = files.into_iter().filter_map(|(form, path)| {
-                let path = path?;
-                let error = report.write(form, &path).err()?;
-                Some(format!("PoolWatch could not write {}: {error}", path.display()))
+            let failures = files.into_iter().filter_map(|(format, path)| {
+                report.write(format, &path?).err().map(|error| error.to_string())
             });
             (report.terminal_lines(), failures.collect())
         })
     }
 }
 
-/// A diary that cannot be written to is short, which must not fail the test that was running.
+/// Writes the observation log of a run without an engine.
 #[pyclass(frozen)]
 pub struct Diary(Mutex<Option<observation_log::ObservationLog>>);
 
 impl Diary {
-    fn add(&self, seen: &Observation) {
-        self.0.lock().expect("no holder panics").as_mut().map(|diary| diary.add(seen));
+    fn add(&self, observation: &Observation) {
+        if let Some(log) = &mut *self.0.lock().expect("no holder panics") {
+            // A failed write only shortens the report. It must not fail the running test.
+            let _ = log.append(observation);
+        }
     }
 }
 

@@ -7,10 +7,11 @@ use serde_json::Value;
 use warden_protocol::timeline::Attempt;
 
 use crate::Report;
-use crate::json::{Rows, findings_head, head, rounded};
+use crate::json::{Rows, findings_summary, rounded, summary};
 
 const PAGE: &str = include_str!("../page/report.html");
-/// The views that the dashboard uses too, each after those that it imports.
+/// The files that the dashboard uses too, by name: the style sheet, and then the scripts. Each
+/// script comes after those that it imports.
 pub const SHARED_FILES: [(&str, &str); 4] = [
     ("views.css", include_str!("../page/views.css")),
     ("dom.js", include_str!("../page/dom.js")),
@@ -19,8 +20,9 @@ pub const SHARED_FILES: [(&str, &str); 4] = [
 ];
 const SCRIPT: &str = include_str!("../page/report.js");
 
+/// The JSON that is embedded in the page. `data` in `report.js`.
 #[derive(Serialize)]
-struct Data<Ids, Attempts, Idle, Points> {
+struct PageData<Ids, Attempts, Idle, Points> {
     report: Value,
     warden: Option<Value>,
     lanes: Vec<String>,
@@ -30,7 +32,7 @@ struct Data<Ids, Attempts, Idle, Points> {
     points: Points,
 }
 
-/// `AttemptRow` in `timeline.js`.
+/// An attempt as a compact array, with times from `origin`. `AttemptRow` in `timeline.js`.
 pub fn attempt_row(attempt: &Attempt, origin: f64) -> impl Serialize {
     (
         attempt.test,
@@ -46,11 +48,11 @@ pub fn attempt_row(attempt: &Attempt, origin: f64) -> impl Serialize {
 }
 
 pub fn write(report: &Report, mut to: impl Write) -> io::Result<()> {
-    let (recording, metrics) = (report.recording, &report.metrics);
-    let spans = report.findings.as_ref().map_or(&[][..], |findings| &findings.spans);
-    let data = serde_json::to_string(&Data {
-        report: head(report),
-        warden: report.findings.as_ref().map(|findings| findings_head(report, findings)),
+    let Report { recording, metrics, .. } = report;
+    let spans = report.findings.as_ref().map_or(&[][..], |findings| &findings.idle_spans);
+    let data = serde_json::to_string(&PageData {
+        report: summary(report),
+        warden: report.findings.as_ref().map(|findings| findings_summary(report, findings)),
         lanes: report.lane_names(),
         ids: Rows(|| {
             recording.plan.suite.tests.iter().map(|test| String::from_utf8_lossy(&test.id))
@@ -59,12 +61,45 @@ pub fn write(report: &Report, mut to: impl Write) -> io::Result<()> {
         idle: Rows(|| spans.iter().map(|s| (s.slot, rounded(s.start), rounded(s.end), s.cause))),
         points: Rows(|| metrics.points.iter().map(|p| (rounded(p.at), p.active, p.queued))),
     })?;
-    let modules = SHARED_FILES[1..].iter().map(|(_, text)| *text).chain([SCRIPT]);
-    // Joined into one module, they need not import each other.
+    let [(_, style), shared_scripts @ ..] = SHARED_FILES;
+    let modules = shared_scripts.iter().map(|(_, text)| *text).chain([SCRIPT]);
+    // The scripts are joined into one module, so their imports of each other are removed.
     let script: Vec<_> =
         modules.flat_map(str::lines).filter(|line| !line.starts_with("import ")).collect();
-    let page =
-        PAGE.replace("/*STYLE*/", SHARED_FILES[0].1).replace("/*SCRIPT*/", &script.join("\n"));
-    // Without a `<`, no node id can end the element that holds the data.
+    let page = PAGE.replace("/*STYLE*/", style).replace("/*SCRIPT*/", &script.join("\n"));
+    // `<` is escaped, so that a node id that contains `</script>` cannot end the data element.
     to.write_all(page.replace("/*DATA*/", &data.replace('<', "\\u003c")).as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use warden_core::concurrency::{Observation, Observer};
+
+    use super::*;
+    use crate::{ConcurrencyTarget, ReportSettings};
+
+    #[test]
+    fn a_node_id_cannot_break_out_of_the_embedded_data() {
+        let id = "</script>/*SCRIPT*/";
+        let mut observer = Observer::default();
+        observer.observe(Observation::Selected { ids: vec![id.into()], ignored: false });
+        let settings = ReportSettings {
+            target: ConcurrencyTarget {
+                configured: None,
+                source: String::new(),
+                confidence: String::new(),
+            },
+            shortest_window: 0.0,
+            generated_at: String::new(),
+            exit_status: 0,
+            run_end: None,
+        };
+        let mut page = Vec::new();
+        write(&Report::new(&observer.finish(), settings), &mut page).unwrap();
+
+        let page = String::from_utf8(page).unwrap();
+        let (_, rest) = page.split_once(r#"id="data">"#).unwrap();
+        let (data, _) = rest.split_once("</script>").unwrap();
+        assert_eq!(serde_json::from_str::<Value>(data).unwrap()["ids"][0], id);
+    }
 }

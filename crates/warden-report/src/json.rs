@@ -1,4 +1,4 @@
-//! PoolWatch's schema 1, key for key and in its order, with warden's keys after them.
+//! The JSON report. It has the keys of PoolWatch's schema 1 in their order, and then warden's own.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -11,11 +11,12 @@ use warden_protocol::timeline::{Attempt, IdleCause, PHASES};
 
 use crate::Report;
 
+/// Rounds to six decimal places.
 pub fn rounded(number: f64) -> f64 {
     (number * 1e6).round() / 1e6
 }
 
-/// A list that is written as it is made, so that a large one is never held twice.
+/// Serializes an iterator as a list, so that a large list is never copied in memory.
 pub struct Rows<F>(pub F);
 
 impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for Rows<F> {
@@ -24,23 +25,26 @@ impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for Rows<F> {
     }
 }
 
+/// The whole file.
 #[derive(Serialize)]
 struct Document<Timeline, Tests, Spans> {
     #[serde(flatten)]
-    head: Value,
+    summary: Value,
     timeline: Timeline,
     tests: Tests,
     #[serde(skip_serializing_if = "Option::is_none")]
     warden: Option<Warden<Spans>>,
 }
 
+/// The `warden` key, which only a run with an engine has.
 #[derive(Serialize)]
 struct Warden<Spans> {
     #[serde(flatten)]
-    head: Value,
+    summary: Value,
     idle_spans: Spans,
 }
 
+/// An item of `timeline`.
 #[derive(Serialize)]
 struct Point {
     at_seconds: f64,
@@ -48,6 +52,7 @@ struct Point {
     queued_tests: usize,
 }
 
+/// An item of `warden.idle_spans`.
 #[derive(Serialize)]
 struct Span {
     slot: usize,
@@ -56,6 +61,7 @@ struct Span {
     cause: IdleCause,
 }
 
+/// An item of `tests`, which is one attempt.
 #[derive(Serialize)]
 struct Test<'a> {
     nodeid: Cow<'a, str>,
@@ -71,6 +77,7 @@ struct Test<'a> {
     supervised: Option<Supervised<'a>>,
 }
 
+/// An item of a test's `phases`.
 #[derive(Serialize)]
 struct Phase<'a> {
     name: &'static str,
@@ -78,6 +85,7 @@ struct Phase<'a> {
     outcome: &'a str,
 }
 
+/// The keys that a test has only in a run with an engine.
 #[derive(Serialize)]
 struct Supervised<'a> {
     slot: usize,
@@ -96,9 +104,9 @@ pub fn write(report: &Report, mut to: impl Write) -> io::Result<()> {
         })
     });
     let warden = report.findings.as_ref().map(|findings| Warden {
-        head: findings_head(report, findings),
+        summary: findings_summary(report, findings),
         idle_spans: Rows(|| {
-            findings.spans.iter().map(|span| Span {
+            findings.idle_spans.iter().map(|span| Span {
                 slot: span.slot,
                 started_at_seconds: rounded(span.start),
                 finished_at_seconds: rounded(span.end),
@@ -106,40 +114,41 @@ pub fn write(report: &Report, mut to: impl Write) -> io::Result<()> {
             })
         }),
     });
-    let document = Document { head: head(report), timeline, tests: Rows(|| tests(report)), warden };
+    let document =
+        Document { summary: summary(report), timeline, tests: Rows(|| tests(report)), warden };
     serde_json::to_writer_pretty(&mut to, &document)?;
     writeln!(to)
 }
 
-/// The keys up to the timeline.
-pub fn head(report: &Report) -> Value {
-    let (metrics, request) = (&report.metrics, &report.request);
-    let seen = PHASES.iter().zip(metrics.phases);
-    let phases: Value = seen.filter_map(|(name, total)| Some((*name, rounded(total?)))).collect();
+/// The top-level keys before `timeline`. The HTML report embeds them too.
+pub fn summary(report: &Report) -> Value {
+    let Report { metrics, settings, .. } = report;
+    let totals = PHASES.iter().zip(metrics.phases);
+    let phases: Value = totals.filter_map(|(name, total)| Some((*name, rounded(total?)))).collect();
     let windows = metrics.windows.iter().map(|window| {
         json!({
             "started_at_seconds": rounded(window.start),
             "finished_at_seconds": rounded(window.end),
             "duration_seconds": rounded(window.end - window.start),
-            "minimum_active_tests": window.least_active,
-            "maximum_queued_tests": window.most_queued,
+            "minimum_active_tests": window.min_active,
+            "maximum_queued_tests": window.max_queued,
             "idle_slot_seconds": rounded(window.idle),
         })
     });
     json!({
         "schema_version": 1,
-        "generated_at": request.generated_at,
-        "exit_status": request.exit_status,
+        "generated_at": settings.generated_at,
+        "exit_status": settings.exit_status,
         "session": {
             "collected_tests": metrics.collected,
             "observed_test_attempts": metrics.attempts,
             "duration_seconds": rounded(metrics.duration),
         },
         "target": {
-            "configured": request.target.configured,
+            "configured": settings.target.configured,
             "effective": metrics.slots,
-            "source": request.target.source,
-            "confidence": request.target.confidence,
+            "source": settings.target.source,
+            "confidence": settings.target.confidence,
         },
         "summary": {
             "peak_active_tests": metrics.peak_active,
@@ -154,9 +163,12 @@ pub fn head(report: &Report) -> Value {
     })
 }
 
-/// The keys under `warden`, up to the idle spans.
-pub fn findings_head(report: &Report, findings: &Findings) -> Value {
+/// The keys under `warden` before `idle_spans`. The HTML report embeds them too.
+pub fn findings_summary(report: &Report, findings: &Findings) -> Value {
     let causes = IdleCause::ALL.iter().zip(findings.idle);
+    let idle_by_cause: Value = causes
+        .map(|(cause, seconds)| (cause.words().replace(' ', "_"), rounded(seconds)))
+        .collect();
     let fixtures = findings.fixtures.iter().map(|fixture| {
         let (name, defined_in) = fixture.definition.split_once('@').unwrap_or_default();
         json!({
@@ -176,12 +188,11 @@ pub fn findings_head(report: &Report, findings: &Findings) -> Value {
         "slots": report.recording.plan.slots,
         "cores": report.recording.plan.cores,
         "wall_seconds": rounded(findings.wall),
-        "before_first_test_seconds": rounded(findings.before),
-        "after_last_test_seconds": rounded(findings.after),
+        "before_first_test_seconds": rounded(findings.before_tests),
+        "after_last_test_seconds": rounded(findings.after_tests),
         "lower_bound_seconds": rounded(findings.lower_bound),
         "cpu_seconds": rounded(findings.cpu),
-        "idle_seconds_by_cause":
-            causes.map(|(cause, seconds)| (cause.words().replace(' ', "_"), rounded(seconds))).collect::<Value>(),
+        "idle_seconds_by_cause": idle_by_cause,
         "fixtures": fixtures.collect::<Value>(),
         "predictions": predictions.collect::<Value>(),
         "advice": advice.collect::<Value>(),
@@ -189,19 +200,24 @@ pub fn findings_head(report: &Report, findings: &Findings) -> Value {
 }
 
 fn tests<'a>(report: &'a Report) -> impl Iterator<Item = Test<'a>> {
-    let (recording, origin) = (report.recording, report.metrics.origin);
-    let mut on_worker = HashMap::with_capacity(recording.attempts.len());
-    let mut in_run = vec![0; recording.plan.suite.tests.len()];
+    let recording = report.recording;
+    let origin = report.metrics.origin;
+    // PoolWatch numbers attempts for each worker apart. warden also numbers them across the run.
+    let mut attempts_on_worker = HashMap::with_capacity(recording.attempts.len());
+    let mut attempts_in_run = vec![0; recording.plan.suite.tests.len()];
     recording.counted().into_iter().map(move |attempt: &Attempt| {
         let id = recording.id(attempt);
-        in_run[attempt.test] += 1;
+        attempts_in_run[attempt.test] += 1;
         let phases = PHASES.into_iter().zip(&attempt.phases).filter_map(|(name, phase)| {
             let phase = phase.as_ref()?;
             Some(Phase { name, duration_seconds: rounded(phase.seconds), outcome: &phase.outcome })
         });
         Test {
             nodeid: String::from_utf8_lossy(id),
-            attempt: *on_worker.entry((id, &attempt.worker)).and_modify(|n| *n += 1).or_insert(1),
+            attempt: *attempts_on_worker
+                .entry((id, &attempt.worker))
+                .and_modify(|n| *n += 1)
+                .or_insert(1),
             worker: &attempt.worker,
             started_at_seconds: rounded(attempt.start - origin),
             finished_at_seconds: rounded(attempt.end - origin),
@@ -211,7 +227,7 @@ fn tests<'a>(report: &'a Report) -> impl Iterator<Item = Test<'a>> {
             phases: phases.collect(),
             supervised: report.findings.as_ref().map(|_| Supervised {
                 slot: attempt.slot,
-                attempt_in_run: in_run[attempt.test],
+                attempt_in_run: attempts_in_run[attempt.test],
                 reason: attempt.cut.as_ref().map(|cut| cut.reason.as_str()),
                 cpu_seconds: attempt.usage.map(|usage| rounded(usage.cpu_seconds)),
                 peak_memory_bytes: attempt.usage.map(|usage| usage.peak_bytes).filter(|&b| b > 0),

@@ -1,4 +1,6 @@
-//! A run's concurrency report, in each of its forms. `docs/report.md` describes them.
+//! A run's concurrency report, as JSON, HTML, a trace and terminal lines.
+//!
+//! `warden_core::concurrency` computes the figures, and `docs/report.md` describes the formats.
 
 mod files;
 mod html;
@@ -8,6 +10,5 @@ mod report;
 mod terminal;
 mod trace;
 
-pub use files::write_atomically;
 pub use html::{SHARED_FILES, attempt_row};
-pub use report::{ConcurrencyTarget, Format, Report, ReportSettings};
+pub use report::{ConcurrencyTarget, Format, Report, ReportSettings, WriteError};

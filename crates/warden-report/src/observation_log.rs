@@ -1,11 +1,14 @@
-//! What pytest's hooks saw in a run without an engine, kept in a file that outlives a crash.
+//! A file of what pytest's hooks observed in a run without an engine.
+//!
+//! The observations are written as they happen, so that a report can be made even after a crash.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use warden_core::concurrency::{Observation, Observer, Recording};
+use warden_core::concurrency::{Observation, Observer, Recording, TEARDOWN};
 
+/// Appends observations to the file.
 pub struct ObservationLog(BufWriter<File>);
 
 impl ObservationLog {
@@ -13,23 +16,48 @@ impl ObservationLog {
         Ok(Self(BufWriter::new(File::create(path)?)))
     }
 
-    pub fn add(&mut self, seen: &Observation) -> io::Result<()> {
-        postcard::to_io(seen, &mut self.0).map_err(io::Error::other)?;
-        // Nothing of a test runs between these and the next start.
-        let may_wait =
-            matches!(seen, Observation::Finish { .. } | Observation::Report { phase: 2, .. });
-        if may_wait { Ok(()) } else { self.0.flush() }
+    pub fn append(&mut self, observation: &Observation) -> io::Result<()> {
+        postcard::to_io(observation, &mut self.0).map_err(io::Error::other)?;
+        match observation {
+            // No test code, which could crash, runs between these and the next start's flush.
+            Observation::Finish { .. } | Observation::Report { phase: TEARDOWN, .. } => Ok(()),
+            _ => self.0.flush(),
+        }
     }
 }
 
-/// `last` closes what is open at the end of the file.
-pub fn read(path: &Path, last: Observation) -> io::Result<Recording> {
-    let (bytes, mut observer) = (std::fs::read(path)?, Observer::default());
+/// Reads the file up to its last complete observation. `end` closes the attempts still open there.
+pub fn read(path: &Path, end: Observation) -> io::Result<Recording> {
+    let bytes = std::fs::read(path)?;
+    let mut observer = Observer::default();
     let mut unread = bytes.as_slice();
-    while let Ok((seen, rest)) = postcard::take_from_bytes(unread) {
-        observer.observe(seen);
+    while let Ok((observation, rest)) = postcard::take_from_bytes(unread) {
+        observer.observe(observation);
         unread = rest;
     }
-    observer.observe(last);
+    observer.observe(end);
     Ok(observer.finish())
+}
+
+#[cfg(test)]
+mod tests {
+    use warden_protocol::timeline::Interruption;
+
+    use super::*;
+
+    #[test]
+    fn a_log_that_a_crash_cut_short_shows_the_running_test() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("log");
+        let mut log = ObservationLog::create(&path).unwrap();
+        log.append(&Observation::Start { id: "crashes".into(), at: 1.0 }).unwrap();
+        // Half an observation follows, and the log is neither flushed nor closed.
+        log.0.get_mut().write_all(&[1, 200]).unwrap();
+
+        let cut = Interruption { outcome: "failed".into(), reason: "crash".into() };
+        let recording = read(&path, Observation::End { at: 3.0, cut }).unwrap();
+        let [attempt] = &recording.attempts[..] else { panic!("expected one attempt") };
+        assert_eq!(recording.id(attempt), b"crashes");
+        assert_eq!((attempt.start, attempt.end, attempt.outcome()), (1.0, 3.0, "failed"));
+    }
 }

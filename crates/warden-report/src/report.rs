@@ -1,13 +1,14 @@
-//! The analysis of one recording, from which every form is written.
+//! The analysis of one recording, from which every format is written.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use warden_core::concurrency::{Findings, Metrics, Recording, RunEnd};
 
-use crate::{html, json, terminal, trace, write_atomically};
+use crate::files::write_atomically;
+use crate::{html, json, terminal, trace};
 
-/// How many tests could run at once, and how that is known.
+/// How many tests could run at once, and where that number comes from.
 #[derive(Clone, Debug)]
 pub struct ConcurrencyTarget {
     pub configured: Option<usize>,
@@ -15,16 +16,19 @@ pub struct ConcurrencyTarget {
     pub confidence: String,
 }
 
+/// What a report needs besides the recording.
 #[derive(Clone, Debug)]
 pub struct ReportSettings {
     pub target: ConcurrencyTarget,
+    /// Underfill windows of fewer seconds than this are left out.
     pub shortest_window: f64,
     pub generated_at: String,
     pub exit_status: i32,
-    /// For a run that had an engine.
-    pub ending: Option<RunEnd>,
+    /// `None` for a run without an engine, whose report has no [`Findings`].
+    pub run_end: Option<RunEnd>,
 }
 
+/// The formats in which a report can be written to a file.
 #[derive(Clone, Copy, Debug)]
 pub enum Format {
     Json,
@@ -32,33 +36,43 @@ pub enum Format {
     Trace,
 }
 
+/// A report file could not be written.
+#[derive(Debug, thiserror::Error)]
+#[error("PoolWatch could not write {}: {source}", path.display())]
+pub struct WriteError {
+    path: PathBuf,
+    source: io::Error,
+}
+
+/// A recording together with the figures computed from it.
 pub struct Report<'a> {
     pub(crate) recording: &'a Recording,
-    pub(crate) request: ReportSettings,
+    pub(crate) settings: ReportSettings,
     pub(crate) metrics: Metrics,
     pub(crate) findings: Option<Findings>,
 }
 
 impl<'a> Report<'a> {
-    pub fn new(recording: &'a Recording, request: ReportSettings) -> Self {
-        let metrics = Metrics::new(recording, request.target.configured, request.shortest_window);
-        let findings = request.ending.map(|ending| Findings::new(recording, &metrics, ending));
-        Self { recording, request, metrics, findings }
+    pub fn new(recording: &'a Recording, settings: ReportSettings) -> Self {
+        let metrics = Metrics::new(recording, settings.target.configured, settings.shortest_window);
+        let findings = settings.run_end.map(|end| Findings::new(recording, &metrics, end));
+        Self { recording, settings, metrics, findings }
     }
 
-    pub fn write(&self, form: Format, path: &Path) -> io::Result<()> {
-        write_atomically(path, |file| match form {
+    pub fn write(&self, format: Format, path: &Path) -> Result<(), WriteError> {
+        write_atomically(path, |file| match format {
             Format::Json => json::write(self, file),
             Format::Html => html::write(self, file),
             Format::Trace => trace::write(self, file),
         })
+        .map_err(|source| WriteError { path: path.to_owned(), source })
     }
 
     pub fn terminal_lines(&self) -> Vec<String> {
         terminal::lines(self)
     }
 
-    /// The worker that had each slot first.
+    /// A label for each slot: the name of the first worker that ran in it.
     pub(crate) fn lane_names(&self) -> Vec<String> {
         let mut names = vec![None; self.recording.plan.slots];
         for attempt in &self.recording.attempts {

@@ -5,8 +5,8 @@ use warden_protocol::timeline::IdleCause;
 
 use crate::Report;
 
-/// An idle cause gets a row from this many slot-seconds.
-const LEAST_IDLE: f64 = 0.005;
+/// An idle cause with fewer slot-seconds than this gets no row.
+const MIN_IDLE_SECONDS: f64 = 0.005;
 
 fn row(label: &str, value: impl std::fmt::Display) -> String {
     format!("{:<31}{value:>12}", format!("{label}:"))
@@ -23,6 +23,7 @@ fn duration(seconds: f64) -> String {
     }
 }
 
+/// Two decimal places, and a comma between thousands.
 fn with_commas(number: f64) -> String {
     let mut text = format!("{number:.2}");
     for at in (1..text.len().saturating_sub(5)).rev().step_by(3) {
@@ -32,7 +33,8 @@ fn with_commas(number: f64) -> String {
 }
 
 pub fn lines(report: &Report) -> Vec<String> {
-    let (metrics, target) = (&report.metrics, &report.request.target);
+    let metrics = &report.metrics;
+    let target = &report.settings.target;
     let unknown = || format!("unknown (peak baseline {})", metrics.slots);
     let mut lines = vec![
         row("Configured concurrency", target.configured.map_or_else(unknown, |n| n.to_string())),
@@ -53,8 +55,8 @@ pub fn lines(report: &Report) -> Vec<String> {
         lines.extend([
             String::new(),
             "Scheduler underfill detected".into(),
-            format!("  Active: {} / {}", window.least_active, metrics.slots),
-            format!("  Queued: up to {}", window.most_queued),
+            format!("  Active: {} / {}", window.min_active, metrics.slots),
+            format!("  Queued: up to {}", window.max_queued),
             format!("  Duration: {}", duration(window.end - window.start)),
             format!(
                 "  Likely cause: {}.",
@@ -66,21 +68,25 @@ pub fn lines(report: &Report) -> Vec<String> {
             .extend([String::new(), "Set --poolwatch-target=N to have underfill detected.".into()]);
     }
     let advice = report.findings.as_ref().map_or(&[][..], |findings| &findings.advice);
-    lines.extend(advice.first().map(|_| String::new()));
+    if !advice.is_empty() {
+        lines.push(String::new());
+    }
     lines.extend(advice.iter().map(|advice| format!("Advice: {}", advice.text)));
     lines
 }
 
+/// The rows that only a run with an engine has.
 fn supervised_rows(findings: &Findings) -> Vec<String> {
-    let causes = IdleCause::ALL.iter().zip(findings.idle).filter(|(_, idle)| *idle >= LEAST_IDLE);
+    let causes =
+        IdleCause::ALL.iter().zip(findings.idle).filter(|(_, idle)| *idle >= MIN_IDLE_SECONDS);
     let causes =
         causes.map(|(cause, idle)| row(&format!("  {}", cause.words()), with_commas(idle)));
     let repeated =
         findings.fixtures.iter().fold(0.0, |sum, fixture| sum + fixture.repeated_seconds);
     let times = [
         ("Wall time", findings.wall),
-        ("  before the first test", findings.before),
-        ("  after the last test", findings.after),
+        ("  before the first test", findings.before_tests),
+        ("  after the last test", findings.after_tests),
         ("  lower bound", findings.lower_bound),
         ("CPU time of tests", findings.cpu),
         ("Repeated fixture set-up", repeated),
@@ -88,9 +94,10 @@ fn supervised_rows(findings: &Findings) -> Vec<String> {
     causes.chain(times.map(|(label, seconds)| row(label, duration(seconds)))).collect()
 }
 
+/// The cause with the most idle time between `start` and `end`.
 fn main_cause(findings: &Findings, start: f64, end: f64) -> &'static str {
     let mut totals = [0.0; IdleCause::ALL.len()];
-    for span in &findings.spans {
+    for span in &findings.idle_spans {
         totals[span.cause as usize] += (span.end.min(end) - span.start.max(start)).max(0.0);
     }
     let most = IdleCause::ALL.into_iter().zip(totals).max_by(|a, b| a.1.total_cmp(&b.1));

@@ -1,4 +1,4 @@
-//! Chrome's trace format, which Perfetto opens: a track for each slot.
+//! The report in Chrome's trace format, which Perfetto opens. Each slot is one track.
 
 use std::io::{self, Write};
 
@@ -8,18 +8,19 @@ use warden_protocol::timeline::{Attempt, PHASES};
 use crate::Report;
 use crate::json::Rows;
 
-/// Shorter idle spans would double the file, and could not be seen.
-const SHORTEST_IDLE: f64 = 0.001;
+/// Shorter idle spans are left out. They would double the file's size, and be too small to see.
+const MIN_IDLE_SECONDS: f64 = 0.001;
 
+/// A "complete" event, which is drawn as one bar. The format counts in microseconds.
 fn slice(name: &str, category: &str, slot: usize, start: f64, end: f64) -> Value {
     let [start, end] = [start, end].map(|at| (at * 1e6).round() as i64);
     json!({ "ph": "X", "name": name, "cat": category, "pid": 1, "tid": slot + 1, "ts": start, "dur": end - start })
 }
 
-fn attempt(report: &Report, attempt: &Attempt, zero: f64) -> Value {
+fn attempt_event(report: &Report, attempt: &Attempt, origin: f64) -> Value {
     let id = String::from_utf8_lossy(report.recording.id(attempt));
     let mut event =
-        slice(&id, attempt.outcome(), attempt.slot, attempt.start - zero, attempt.end - zero);
+        slice(&id, attempt.outcome(), attempt.slot, attempt.start - origin, attempt.end - origin);
     let phases = PHASES.iter().zip(&attempt.phases);
     event["args"] = json!({
         "outcome": attempt.outcome(),
@@ -35,15 +36,15 @@ fn attempt(report: &Report, attempt: &Attempt, zero: f64) -> Value {
 
 pub fn write(report: &Report, mut to: impl Write) -> io::Result<()> {
     let attempts = &report.recording.attempts;
-    // An engine's clock starts with the controller. Without one, the times are dates.
+    // An engine's clock starts with the controller. Without an engine, times are Unix timestamps.
     let first = attempts.iter().map(|attempt| attempt.start).fold(f64::INFINITY, f64::min);
-    let zero = if report.findings.is_some() { 0.0 } else { first };
+    let origin = if report.findings.is_some() { 0.0 } else { first };
     let events = Rows(|| {
         let tracks = report.lane_names().into_iter().enumerate().map(|(slot, name)| {
             json!({ "ph": "M", "name": "thread_name", "pid": 1, "tid": slot + 1, "args": { "name": name } })
         });
-        let spans = report.findings.iter().flat_map(|findings| &findings.spans);
-        let idle = spans.filter(|span| span.end - span.start >= SHORTEST_IDLE).map(|span| {
+        let spans = report.findings.iter().flat_map(|findings| &findings.idle_spans);
+        let idle = spans.filter(|span| span.end - span.start >= MIN_IDLE_SECONDS).map(|span| {
             let [start, end] = [span.start, span.end].map(|at| at + report.metrics.origin);
             slice(&format!("idle: {}", span.cause.words()), "idle", span.slot, start, end)
         });
@@ -52,7 +53,7 @@ pub fn write(report: &Report, mut to: impl Write) -> io::Result<()> {
         [process]
             .into_iter()
             .chain(tracks)
-            .chain(attempts.iter().map(|a| attempt(report, a, zero)))
+            .chain(attempts.iter().map(|a| attempt_event(report, a, origin)))
             .chain(idle)
     });
     to.write_all(br#"{"displayTimeUnit":"ms","traceEvents":"#)?;

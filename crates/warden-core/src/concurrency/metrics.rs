@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use super::Recording;
 
+/// Keeps rounding errors from dropping a window of exactly the shortest length.
 const TOLERANCE: f64 = 1e-12;
 
-/// The state from `at` until the next point.
+/// How many tests were running and queued, from `at` until the next point.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Point {
     pub at: f64,
@@ -16,15 +17,16 @@ pub struct Point {
 
 /// A span in which tests were queued while a slot stood empty.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Window {
+pub struct UnderfillWindow {
     pub start: f64,
     pub end: f64,
-    pub least_active: usize,
-    pub most_queued: usize,
+    pub min_active: usize,
+    pub max_queued: usize,
+    /// Idle slot-seconds within the window.
     pub idle: f64,
 }
 
-/// Times are from `origin`, which is the first attempt's start.
+/// How well a run used its slots. Times are from `origin`, which is the first attempt's start.
 #[derive(Clone, Debug, Default)]
 pub struct Metrics {
     pub origin: f64,
@@ -34,24 +36,28 @@ pub struct Metrics {
     pub slots: usize,
     pub peak_active: usize,
     pub peak_queued: usize,
-    /// Slot-seconds. With no more tests at once than slots, the three add up to slots x duration.
+    /// `busy`, `idle` and `ignored` are slot-seconds. They add up to `slots * duration`, unless
+    /// more tests ran at once than there are slots.
     pub busy: f64,
     pub idle: f64,
     pub ignored: f64,
     pub points: Vec<Point>,
-    pub windows: Vec<Window>,
+    pub windows: Vec<UnderfillWindow>,
+    /// The total time of set-up, call and teardown, if any attempt had that phase.
     pub phases: [Option<f64>; 3],
 }
 
+/// The start or the end of an attempt.
 struct Change {
     at: f64,
+    /// 1 for a start, and -1 for an end.
     step: isize,
     ignored: bool,
     leaves_queue: bool,
 }
 
 impl Metrics {
-    /// Without a `target` the peak stands in for it, and no window is found.
+    /// Without a `target`, the peak concurrency is used instead and no underfill is reported.
     pub fn new(recording: &Recording, target: Option<usize>, shortest_window: f64) -> Self {
         let counted = recording.counted();
         let tests = recording.plan.suite.tests.iter().filter(|test| !test.ignored);
@@ -79,38 +85,52 @@ impl Metrics {
         changes.sort_by(|a, b| a.at.total_cmp(&b.at));
         for attempt in counted {
             for (total, phase) in metrics.phases.iter_mut().zip(&attempt.phases) {
-                phase.as_ref().inspect(|phase| *total.get_or_insert(0.0) += phase.seconds);
+                if let Some(phase) = phase {
+                    *total.get_or_insert(0.0) += phase.seconds;
+                }
             }
         }
 
-        let states = metrics.trace(&changes);
+        let states = metrics.sweep(&changes);
         metrics.slots = target.unwrap_or(metrics.peak_active.max(1));
-        metrics.add_up(&states, target.is_some());
+        metrics.integrate(&states, target.is_some());
         metrics.windows.retain(|window| window.end - window.start + TOLERANCE >= shortest_window);
         metrics
     }
 
-    /// Returns the state after each moment of change, with the number of ignored tests running.
-    fn trace(&mut self, changes: &[Change]) -> Vec<(Point, usize)> {
-        let (mut running, mut queued, mut states) = ([0_isize; 2], self.collected, Vec::new());
+    /// Fills in the points and the peaks. Returns the state after each moment of change, with the
+    /// number of ignored tests that were running.
+    fn sweep(&mut self, changes: &[Change]) -> Vec<(Point, usize)> {
+        let mut active = 0_isize;
+        let mut active_ignored = 0_isize;
+        let mut queued = self.collected;
+        let mut states = Vec::new();
         for moment in changes.chunk_by(|a, b| a.at.total_cmp(&b.at).is_eq()) {
             for change in moment {
-                running[usize::from(change.ignored)] += change.step;
+                if change.ignored {
+                    active_ignored += change.step;
+                } else {
+                    active += change.step;
+                }
                 queued -= usize::from(change.leaves_queue);
             }
-            let point = Point { at: moment[0].at, active: running[0] as usize, queued };
-            self.points.extend(moment.iter().any(|change| !change.ignored).then_some(point));
-            states.push((point, running[1] as usize));
+            let point = Point { at: moment[0].at, active: active as usize, queued };
+            if moment.iter().any(|change| !change.ignored) {
+                self.points.push(point);
+            }
+            states.push((point, active_ignored as usize));
         }
         self.peak_active = self.points.iter().map(|point| point.active).max().unwrap_or(0);
         self.peak_queued = self.points.first().map_or(self.collected, |point| point.queued);
         states
     }
 
-    fn add_up(&mut self, states: &[(Point, usize)], find_windows: bool) {
+    /// Adds up the slot-seconds between consecutive states, and finds the underfill windows.
+    fn integrate(&mut self, states: &[(Point, usize)], find_windows: bool) {
         let mut in_window = false;
         for pair in states.windows(2) {
-            let ((Point { at: start, active, queued }, ignored), end) = (pair[0], pair[1].0.at);
+            let (Point { at: start, active, queued }, ignored) = pair[0];
+            let end = pair[1].0.at;
             let empty = self.slots.saturating_sub(active + ignored);
             let idle = empty as f64 * (end - start);
             self.busy += active as f64 * (end - start);
@@ -119,17 +139,17 @@ impl Metrics {
             let underfilled = find_windows && queued > 0 && empty > 0;
             match self.windows.last_mut() {
                 _ if !underfilled => {}
-                // The queue only shrinks, so a window's first segment has its longest.
+                // The queue only shrinks, so `max_queued` is already right.
                 Some(window) if in_window => {
                     window.end = end;
-                    window.least_active = window.least_active.min(active);
+                    window.min_active = window.min_active.min(active);
                     window.idle += idle;
                 }
-                _ => self.windows.push(Window {
+                _ => self.windows.push(UnderfillWindow {
                     start,
                     end,
-                    least_active: active,
-                    most_queued: queued,
+                    min_active: active,
+                    max_queued: queued,
                     idle,
                 }),
             }

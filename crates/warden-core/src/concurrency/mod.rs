@@ -1,18 +1,22 @@
-//! Where a run's time went: how busy its slots were, why not more, and what would help.
+//! Analyses where a run's time went: how busy the slots were, why they idled, and what would help.
+//!
+//! A [`Recording`] holds the attempts of one run. The engine fills it, or an [`Observer`] does when
+//! there is no engine. [`Metrics`] are computed for every run. [`Findings`] add idle causes,
+//! predictions and advice, for which the engine's data is needed.
 
 mod advice;
+mod findings;
 mod fixtures;
 mod forecast;
 mod idle;
 mod metrics;
 mod observer;
 mod recording;
-mod supervised;
 
 pub use advice::Advice;
+pub use findings::{Findings, RunEnd};
 pub use fixtures::FixtureTime;
-pub use idle::Span;
-pub use metrics::{Metrics, Point, Window};
-pub use observer::{Observation, Observer};
+pub use idle::IdleSpan;
+pub use metrics::{Metrics, Point, UnderfillWindow};
+pub use observer::{Observation, Observer, TEARDOWN};
 pub use recording::Recording;
-pub use supervised::{Findings, RunEnd};

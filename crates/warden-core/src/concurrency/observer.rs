@@ -1,4 +1,4 @@
-//! Attempts pieced together from pytest's hooks, for a run that has no engine.
+//! Reconstructs attempts from calls of pytest's hooks, for a run that has no engine.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, HashMap, VecDeque};
@@ -10,7 +10,11 @@ use crate::TestIndex;
 use warden_protocol::collection::Test;
 use warden_protocol::timeline::{Attempt, Interruption, PhaseResult};
 
-/// Times are the wall clock's, as in pytest's reports.
+// Indexes into `warden_protocol::timeline::PHASES`.
+const SETUP: usize = 0;
+pub const TEARDOWN: usize = 2;
+
+/// One call of a pytest hook. Times are Unix timestamps, as in pytest's reports.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Observation {
     Selected {
@@ -47,96 +51,105 @@ pub enum Observation {
     },
 }
 
+/// Builds a [`Recording`] from [`Observation`]s.
 #[derive(Default)]
 pub struct Observer {
     recording: Recording,
     tests: HashMap<Vec<u8>, TestIndex>,
-    /// Starts for which no report has come yet. A start does not name its worker.
-    announced: HashMap<TestIndex, VecDeque<f64>>,
-    /// The one that reported most recently is last.
+    /// The times of starts that have no report yet. Only a report names the worker, so an attempt
+    /// cannot be opened before its first report.
+    pending_starts: HashMap<TestIndex, VecDeque<f64>>,
+    /// Each test's unfinished attempts. The attempt with the latest report is last.
     open: HashMap<TestIndex, Vec<Attempt>>,
 }
 
 impl Observer {
-    pub fn observe(&mut self, seen: Observation) {
-        match seen {
+    pub fn observe(&mut self, observation: Observation) {
+        match observation {
             Observation::Selected { ids, ignored } => {
                 for id in ids {
-                    let test = self.test(id);
+                    let test = self.test_index(id);
                     self.recording.plan.suite.tests[test].ignored |= ignored;
                 }
             }
             Observation::Start { id, at } => {
-                let test = self.test(id);
-                self.announced.entry(test).or_default().push_back(at);
+                let test = self.test_index(id);
+                self.pending_starts.entry(test).or_default().push_back(at);
             }
             Observation::Report { id, worker, phase, outcome, start, stop } => {
-                let (test, stop) = (self.test(id), stop.max(start));
+                let test = self.test_index(id);
+                let stop = stop.max(start);
                 let mut open = self.take_open(test, Some(&worker));
-                self.recording.attempts.extend(open.take_if(|_| phase == 0));
+                // A second set-up on the same worker is a rerun, which closes the earlier attempt.
+                if phase == SETUP {
+                    self.recording.attempts.extend(open.take());
+                }
                 let mut attempt = open.unwrap_or_else(|| {
-                    self.take_announced(test);
+                    self.take_start(test);
                     Attempt { test, worker, start, end: stop, ..Attempt::default() }
                 });
-                (attempt.start, attempt.end) = (attempt.start.min(start), attempt.end.max(stop));
+                attempt.start = attempt.start.min(start);
+                attempt.end = attempt.end.max(stop);
                 attempt.phases[phase] = Some(PhaseResult { outcome, seconds: stop - start });
                 self.open.entry(test).or_default().push(attempt);
             }
             Observation::Finish { id, at } => {
-                let test = self.test(id);
+                let test = self.test_index(id);
                 if let Some(attempt) = self.take_open(test, None) {
                     self.recording.attempts.push(attempt);
-                } else if let Some(start) = self.take_announced(test) {
+                } else if let Some(start) = self.take_start(test) {
                     let cut = Interruption {
                         outcome: "unknown".into(),
                         reason: "it made no report".into(),
                     };
-                    self.cut(unreported(test, "main".into(), start), at, cut);
+                    self.close_interrupted(unreported(test, "main".into(), start), at, cut);
                 }
             }
             Observation::Crash { id, worker, at } => {
-                let test = self.test(id);
+                let test = self.test_index(id);
                 let attempt = (self.take_open(test, Some(&worker))).unwrap_or_else(|| {
-                    unreported(test, worker, self.take_announced(test).unwrap_or(at))
+                    unreported(test, worker, self.take_start(test).unwrap_or(at))
                 });
-                self.cut(
+                self.close_interrupted(
                     attempt,
                     at,
                     Interruption { outcome: "failed".into(), reason: "its worker crashed".into() },
                 );
             }
-            Observation::End { at, cut } => self.end(at, &cut),
+            Observation::End { at, cut } => self.close_all(at, &cut),
         }
     }
 
-    fn end(&mut self, at: f64, cut: &Interruption) {
+    fn close_all(&mut self, at: f64, cut: &Interruption) {
         for attempt in std::mem::take(&mut self.open).into_values().flatten() {
-            if attempt.phases[2].is_some() {
+            if attempt.phases[TEARDOWN].is_some() {
                 self.recording.attempts.push(attempt);
             } else {
-                self.cut(attempt, at, cut.clone());
+                self.close_interrupted(attempt, at, cut.clone());
             }
         }
-        for (test, starts) in std::mem::take(&mut self.announced) {
+        for (test, starts) in std::mem::take(&mut self.pending_starts) {
             for start in starts {
-                self.cut(unreported(test, "main".into(), start), at, cut.clone());
+                self.close_interrupted(unreported(test, "main".into(), start), at, cut.clone());
             }
         }
     }
 
-    /// Gives each attempt a slot in which nothing else runs meanwhile, and one worker's are alone.
+    /// Assigns slots, and returns the recording. Attempts that overlap get different slots, and
+    /// workers never share a slot.
     pub fn finish(mut self) -> Recording {
         let attempts = &mut self.recording.attempts;
+        // Shorter names come first, so that gw2 is before gw10.
         attempts.sort_by(|a, b| {
-            let worker = |attempt: &'_ Attempt| attempt.worker.len();
-            worker(a)
-                .cmp(&worker(b))
+            (a.worker.len().cmp(&b.worker.len()))
                 .then(a.worker.cmp(&b.worker))
                 .then(a.start.total_cmp(&b.start))
         });
         let slots = &mut self.recording.plan.slots;
         for of_worker in attempts.chunk_by_mut(|a, b| a.worker == b.worker) {
-            let (mut free, mut taken) = (BTreeSet::new(), BinaryHeap::new());
+            let mut free = BTreeSet::new();
+            // The slots in use, with the earliest end on top.
+            let mut taken = BinaryHeap::new();
             let nanoseconds = |at: f64| (at * 1e9) as i128;
             for attempt in of_worker {
                 while taken
@@ -153,7 +166,8 @@ impl Observer {
         self.recording
     }
 
-    fn test(&mut self, id: Vec<u8>) -> TestIndex {
+    /// The index of the test with this id. An unknown test is added.
+    fn test_index(&mut self, id: Vec<u8>) -> TestIndex {
         let tests = &mut self.recording.plan.suite.tests;
         *self.tests.entry(id).or_insert_with_key(|id| {
             tests.push(Test { id: id.clone(), ..Test::default() });
@@ -171,16 +185,17 @@ impl Observer {
         Some(attempt)
     }
 
-    fn take_announced(&mut self, test: TestIndex) -> Option<f64> {
-        self.announced.get_mut(&test)?.pop_front()
+    fn take_start(&mut self, test: TestIndex) -> Option<f64> {
+        self.pending_starts.get_mut(&test)?.pop_front()
     }
 
-    fn cut(&mut self, attempt: Attempt, at: f64, cut: Interruption) {
+    fn close_interrupted(&mut self, attempt: Attempt, at: f64, cut: Interruption) {
         let end = attempt.end.max(at);
         self.recording.attempts.push(Attempt { end, cut: Some(cut), ..attempt });
     }
 }
 
+/// An attempt that started but sent no report.
 fn unreported(test: TestIndex, worker: String, start: f64) -> Attempt {
     Attempt { test, worker, start, end: start, ..Attempt::default() }
 }

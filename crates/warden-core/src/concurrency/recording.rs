@@ -1,4 +1,4 @@
-//! A run's entries, gathered.
+//! The timeline of one run, collected for analysis.
 
 use std::collections::HashMap;
 
@@ -6,31 +6,34 @@ use serde::{Deserialize, Serialize};
 
 use warden_protocol::timeline::{Attempt, IdleMark, Planned, SetUp, TimelineEvent};
 
+/// The plan of a run, and all of its attempts, idle marks and fixture set-ups.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Recording {
     pub plan: Planned,
     pub attempts: Vec<Attempt>,
     pub marks: Vec<IdleMark>,
-    /// Each with the index of the attempt that it was part of.
+    /// Each fixture set-up, with the index of the attempt that it was part of.
     pub set_ups: Vec<(usize, SetUp)>,
+    /// By slot, the set-ups of the attempt in progress. An attempt's event comes only at its end.
     #[serde(skip)]
-    unattached: HashMap<usize, Vec<SetUp>>,
+    pending_set_ups: HashMap<usize, Vec<SetUp>>,
 }
 
 impl Recording {
-    pub fn add(&mut self, entry: TimelineEvent) {
-        match entry {
+    pub fn add(&mut self, event: TimelineEvent) {
+        match event {
             TimelineEvent::Planned(plan) => self.plan = *plan,
             TimelineEvent::Grown { slots, cores } => {
-                (self.plan.slots, self.plan.cores) = (slots, cores)
+                self.plan.slots = slots;
+                self.plan.cores = cores;
             }
             TimelineEvent::Forked => self.plan.forked = true,
             TimelineEvent::Idle(mark) => self.marks.push(mark),
             TimelineEvent::SetUp(set_up) => {
-                self.unattached.entry(set_up.slot).or_default().push(set_up)
+                self.pending_set_ups.entry(set_up.slot).or_default().push(set_up);
             }
             TimelineEvent::Attempt(attempt) => {
-                let set_ups = self.unattached.remove(&attempt.slot).into_iter().flatten();
+                let set_ups = self.pending_set_ups.remove(&attempt.slot).into_iter().flatten();
                 self.set_ups.extend(set_ups.map(|set_up| (self.attempts.len(), set_up)));
                 self.attempts.push(attempt);
             }
@@ -45,7 +48,7 @@ impl Recording {
         self.plan.suite.tests[attempt.test].ignored
     }
 
-    /// The attempts that count, by start and then by id.
+    /// The attempts of the tests that are not ignored, sorted by start and then by id.
     pub fn counted(&self) -> Vec<&Attempt> {
         let mut counted: Vec<_> = self.attempts.iter().filter(|a| !self.is_ignored(a)).collect();
         counted
