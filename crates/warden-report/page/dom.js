@@ -1,8 +1,10 @@
-// Building elements. Strings always become text nodes, so no name or output is ever markup.
+// Helpers that build DOM elements. Strings always become text nodes, so a test's name or output
+// cannot inject markup.
 
 /** @typedef {Node | string | number | null | undefined | false} Child */
 
 /**
+ * Creates an element.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
  * @param {Partial<HTMLElementTagNameMap[Tag]>} properties
@@ -16,6 +18,7 @@ export function h(tag, properties = {}, ...children) {
 }
 
 /**
+ * Replaces an element's children. `null`, `undefined`, `false` and "" are skipped.
  * @param {Element} element
  * @param {...(Child | Child[])} children
  */
@@ -25,7 +28,7 @@ export function fill(element, ...children) {
 }
 
 /**
- * The first column is text, and the others are figures.
+ * A table whose first column is text, and whose other columns are right-aligned figures.
  * @param {string[]} headings
  * @param {Child[][]} rows
  */

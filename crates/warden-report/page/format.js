@@ -1,4 +1,4 @@
-// Figures as people read them.
+// Formats durations, sizes and counts for display.
 
 /** @param {number} seconds */
 export function duration(seconds) {

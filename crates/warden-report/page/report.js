@@ -13,7 +13,7 @@ import { Timeline, attemptBlock } from "./timeline.js";
 const data = JSON.parse(document.getElementById("data")?.textContent ?? "");
 const { report, warden } = data;
 const { session, summary, target } = report;
-const ROWS = 10;
+const MAX_ROWS = 10;
 
 function heading() {
   const facts = [
@@ -64,15 +64,16 @@ function workers() {
 }
 
 /**
+ * A panel with a bar for each part. `false` if there are no parts.
  * @param {string} title
  * @param {string[]} headings
  * @param {[label: string, seconds: number, colour: string][]} parts
  */
-function shares(title, headings, parts) {
-  const most = Math.max(...parts.map(([, seconds]) => seconds));
+function barChart(title, headings, parts) {
+  const longest = Math.max(...parts.map(([, seconds]) => seconds));
   const rows = parts.map(([label, seconds, colour]) => [
     h("span", { className: "label" }, swatch(colour), label),
-    bar(seconds / most, colour),
+    bar(seconds / longest, colour),
     duration(seconds),
   ]);
   return rows.length > 0 && panel(title, table([headings[0], "", headings[1]], rows));
@@ -80,7 +81,7 @@ function shares(title, headings, parts) {
 
 function wallTime() {
   const { wall_seconds: wall, before_first_test_seconds: before, after_last_test_seconds: after } = warden;
-  return shares("Wall time", ["Part", "Time"], [
+  return barChart("Wall time", ["Part", "Time"], [
     ["before the first test", before, "collection"],
     ["tests", wall - before - after, "active"],
     ["after the last test", after, "drain"],
@@ -90,24 +91,24 @@ function wallTime() {
 function idleCauses() {
   const causes = Object.entries(warden.idle_seconds_by_cause).filter(([, seconds]) => seconds >= 5e-4);
   causes.sort((a, b) => b[1] - a[1]);
-  return shares("Why slots were idle", ["Cause", "Slot time"], causes.map(([cause, s]) => [words(cause), s, cause]));
+  return barChart("Why slots were idle", ["Cause", "Slot time"], causes.map(([cause, s]) => [words(cause), s, cause]));
 }
 
 function predictions() {
   /** @type {{workers: number, wall_seconds: number}[]} */
   const all = warden.predictions;
-  return shares("Predicted wall time, with history", ["Workers", "Time"], all.map(({ workers, wall_seconds }) =>
+  return barChart("Predicted wall time, with history", ["Workers", "Time"], all.map(({ workers, wall_seconds }) =>
     workers === warden.slots ? [`${workers}, as now`, wall_seconds, "active"] : [`${workers}`, wall_seconds, "drain"],
   ));
 }
 
 function phases() {
-  const seen = Object.entries(summary.phase_duration_seconds);
-  return shares("Phases", ["Phase", "Total"], seen.map(([name, seconds]) => [name, seconds, "active"]));
+  const totals = Object.entries(summary.phase_duration_seconds);
+  return barChart("Phases", ["Phase", "Total"], totals.map(([name, seconds]) => [name, seconds, "active"]));
 }
 
 function slowestTests() {
-  const slowest = [...data.attempts].sort((a, b) => b[3] - b[2] - (a[3] - a[2])).slice(0, ROWS);
+  const slowest = [...data.attempts].sort((a, b) => b[3] - b[2] - (a[3] - a[2])).slice(0, MAX_ROWS);
   const rows = slowest.map((attempt) => {
     const [test, , start, end, outcome, worker, cpu, peak] = attempt;
     const used = warden ? [cpu !== null && duration(cpu), !!peak && size(peak)] : [];
@@ -119,7 +120,7 @@ function slowestTests() {
 }
 
 function slowestFixtures() {
-  const rows = warden.fixtures.slice(0, ROWS).map((/** @type {any} */ fixture) => [
+  const rows = warden.fixtures.slice(0, MAX_ROWS).map((/** @type {any} */ fixture) => [
     h("span", {}, h("code", {}, fixture.name), h("span", { className: "muted" }, ` ${fixture.defined_in}`)),
     count(fixture.set_ups),
     count(fixture.workers),
@@ -131,7 +132,7 @@ function slowestFixtures() {
 
 function underfill() {
   const longest = [...report.underfill_windows].sort((a, b) => b.duration_seconds - a.duration_seconds);
-  const rows = longest.slice(0, ROWS).map((window) => [
+  const rows = longest.slice(0, MAX_ROWS).map((window) => [
     duration(window.started_at_seconds),
     duration(window.duration_seconds),
     window.minimum_active_tests,
@@ -140,10 +141,10 @@ function underfill() {
   return rows.length > 0 && panel("Longest underfill windows", table(["From", "Length", "Fewest active", "Most queued"], rows));
 }
 
-const small = [...(warden ? [idleCauses(), wallTime(), predictions()] : []), phases()];
+const smallPanels = [...(warden ? [idleCauses(), wallTime(), predictions()] : []), phases()];
 fill(
   /** @type {Element} */ (document.querySelector("main")),
   [heading(), cards(), advice(), data.attempts.length > 0 && workers()],
-  h("div", { className: "columns" }, small),
+  h("div", { className: "columns" }, smallPanels),
   [slowestTests(), warden && slowestFixtures(), underfill()],
 );

@@ -1,5 +1,5 @@
-// A lane for each worker, with the active and queued curves below. One canvas draws any number of
-// attempts, because it paints each pixel column once.
+// The timeline: a lane for each worker, and below them the curves of active and queued tests. Each
+// pixel column is paintedUpTo only once, so the canvas stays fast with any number of attempts.
 
 import { fill, h, swatch } from "./dom.js";
 import { count, duration, size, words } from "./format.js";
@@ -30,9 +30,10 @@ import { count, duration, size, words } from "./format.js";
  * @property {number} [target]
  */
 
+// Sizes in pixels. The gutter, on the left, holds the labels.
 const GUTTER = 56;
-const AXIS = 22;
-const CURVE = 64;
+const AXIS_HEIGHT = 22;
+const CURVE_HEIGHT = 64;
 const CURVE_GAP = 14;
 const OUTCOMES = ["passed", "failed", "skipped", "rerun", "running"];
 
@@ -43,7 +44,7 @@ export function attemptBlock(attempt) {
 }
 
 /**
- * How many items at the front are before some point.
+ * Binary search: the number of leading items for which `isBefore` is true.
  * @template T
  * @param {T[]} items
  * @param {(item: T) => boolean} isBefore
@@ -58,28 +59,29 @@ function bisect(items, isBefore) {
   return low;
 }
 
+/** A canvas that draws a `Run`, with zoom and a tooltip. */
 export class Timeline {
   #canvas = h("canvas", { tabIndex: 0, role: "img", ariaLabel: "Timeline. Plus and minus zoom, and the arrows move." });
-  #pen = /** @type {CanvasRenderingContext2D} */ (this.#canvas.getContext("2d"));
-  #tip = h("div", { className: "tip", hidden: true });
+  #context = /** @type {CanvasRenderingContext2D} */ (this.#canvas.getContext("2d"));
+  #tooltip = h("div", { className: "tip", hidden: true });
   #legend = h("div", { className: "legend" });
   #reset = h("button", { hidden: true, onclick: () => this.#zoom(null) }, "Show all");
   /** @type {Run} */
   #run = { ids: [], lanes: [], length: 0 };
-  /** @type {[number, number] | null} */
+  /** @type {[number, number] | null} The zoomed range in seconds, or null for the whole run. */
   #range = null;
-  /** @type {[number, number] | null} */
+  /** @type {[number, number] | null} Where a drag started and where it is now, in pixels. */
   #drag = null;
   /** @type {Map<string, string>} */
   #colours = new Map();
-  /** @type {Set<string>} */
-  #drawn = new Set();
+  /** @type {Set<string>} The kinds of block on the canvas, which the legend lists. */
+  #drawnKinds = new Set();
 
-  /** @param {(test: number) => void} [onPick] */
-  constructor(onPick) {
+  /** @param {(test: number) => void} [onSelect] */
+  constructor(onSelect) {
     const hint = h("span", { className: "muted" }, "Drag to zoom");
-    const foot = h("div", { className: "timeline-foot" }, this.#legend, hint, this.#reset);
-    this.element = h("div", { className: "timeline" }, this.#canvas, this.#tip, foot);
+    const footer = h("div", { className: "timeline-footer" }, this.#legend, hint, this.#reset);
+    this.element = h("div", { className: "timeline" }, this.#canvas, this.#tooltip, footer);
     new ResizeObserver(() => this.#draw()).observe(this.element);
     matchMedia("(prefers-color-scheme: dark)").onchange = () => {
       this.#colours.clear();
@@ -91,21 +93,21 @@ export class Timeline {
       this.#drag = [event.offsetX, event.offsetX];
     };
     canvas.onpointermove = (event) => {
-      if (!this.#drag) return this.#explain(event);
+      if (!this.#drag) return this.#showTooltip(event);
       this.#drag[1] = event.offsetX;
       this.#draw();
     };
     canvas.onpointerup = (event) => {
       const [left, right] = (this.#drag ?? [0, 0]).sort((a, b) => a - b);
       this.#drag = null;
-      const picked = this.#blockAt(event)?.attempt;
-      if (right - left > 4) this.#zoom([this.#time(left), this.#time(right)]);
-      else if (picked) onPick?.(picked[0]);
+      const clicked = this.#blockAt(event)?.attempt;
+      if (right - left > 4) this.#zoom([this.#xToTime(left), this.#xToTime(right)]);
+      else if (clicked) onSelect?.(clicked[0]);
     };
     canvas.onpointercancel = () => (this.#drag = null);
-    canvas.onpointerleave = () => (this.#tip.hidden = true);
+    canvas.onpointerleave = () => (this.#tooltip.hidden = true);
     canvas.ondblclick = () => this.#zoom(null);
-    canvas.onkeydown = (event) => this.#press(event);
+    canvas.onkeydown = (event) => this.#handleKey(event);
   }
 
   /** @param {Run} run */
@@ -128,13 +130,13 @@ export class Timeline {
   }
 
   /** @param {number} time */
-  #x(time) {
+  #timeToX(time) {
     const [from, to] = this.#view;
     return GUTTER + Math.max(0, Math.min(1, (time - from) / (to - from))) * this.#width;
   }
 
   /** @param {number} x */
-  #time(x) {
+  #xToTime(x) {
     const [from, to] = this.#view;
     return from + ((x - GUTTER) / this.#width) * (to - from);
   }
@@ -148,40 +150,43 @@ export class Timeline {
   }
 
   /** @param {KeyboardEvent} event */
-  #press(event) {
-    /** @type {Record<string, number[]>} */
+  #handleKey(event) {
+    /** @type {Record<string, number[]>} How far a key moves each edge, in quarters of the view. */
     const moves = { "+": [1, -1], "=": [1, -1], "-": [-2, 2], ArrowLeft: [-1, -1], ArrowRight: [1, 1] };
-    const [[from, to], move] = [this.#view, moves[event.key]];
+    const [from, to] = this.#view;
+    const move = moves[event.key];
     if (!move || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     this.#zoom([from + (move[0] * (to - from)) / 4, to + (move[1] * (to - from)) / 4]);
   }
 
   /** @param {string} name */
-  #use(name) {
+  #setColour(name) {
     const colour = this.#colours.get(name) || getComputedStyle(this.element).getPropertyValue(`--${name}`);
     this.#colours.set(name, colour);
-    this.#pen.fillStyle = this.#pen.strokeStyle = colour;
+    this.#context.fillStyle = this.#context.strokeStyle = colour;
   }
 
   #draw() {
     const { lanes, points } = this.#run;
-    const [canvas, pen, laneHeight] = [this.#canvas, this.#pen, this.#laneHeight];
-    const bottom = AXIS + lanes.length * laneHeight;
-    const height = bottom + (points ? 2 * (CURVE + CURVE_GAP) : 0) + 2;
+    const canvas = this.#canvas;
+    const context = this.#context;
+    const laneHeight = this.#laneHeight;
+    const bottom = AXIS_HEIGHT + lanes.length * laneHeight;
+    const height = bottom + (points ? 2 * (CURVE_HEIGHT + CURVE_GAP) : 0) + 2;
     canvas.style.height = `${height}px`;
     if (this.#width <= 0) return;
     canvas.width = this.element.clientWidth * devicePixelRatio;
     canvas.height = height * devicePixelRatio;
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    pen.font = "11px system-ui, sans-serif";
-    pen.textBaseline = "middle";
+    context.scale(devicePixelRatio, devicePixelRatio);
+    context.font = "11px system-ui, sans-serif";
+    context.textBaseline = "middle";
     this.#drawAxis(height);
-    this.#drawn.clear();
+    this.#drawnKinds.clear();
     lanes.forEach((lane, index) => {
-      const top = AXIS + index * laneHeight;
-      this.#use("muted");
-      if (index % Math.ceil(12 / laneHeight) === 0) pen.fillText(lane.name, 0, top + laneHeight / 2, GUTTER - 6);
+      const top = AXIS_HEIGHT + index * laneHeight;
+      this.#setColour("muted");
+      if (index % Math.ceil(12 / laneHeight) === 0) context.fillText(lane.name, 0, top + laneHeight / 2, GUTTER - 6);
       const gap = laneHeight > 10 ? 2 : 0.5;
       this.#drawBlocks(lane.idle, top + laneHeight * 0.3, laneHeight * 0.4, 0.5);
       this.#drawBlocks(lane.attempts, top + gap, laneHeight - 2 * gap, 0);
@@ -189,33 +194,33 @@ export class Timeline {
     });
     if (points) {
       this.#drawCurve(points, 1, "active", bottom + CURVE_GAP, this.#run.target);
-      this.#drawCurve(points, 2, "queued", bottom + 2 * CURVE_GAP + CURVE);
+      this.#drawCurve(points, 2, "queued", bottom + 2 * CURVE_GAP + CURVE_HEIGHT);
     }
     if (this.#drag) {
-      this.#use("selection");
-      pen.fillRect(this.#drag[0], AXIS, this.#drag[1] - this.#drag[0], height);
+      this.#setColour("selection");
+      context.fillRect(this.#drag[0], AXIS_HEIGHT, this.#drag[1] - this.#drag[0], height);
     }
     this.#reset.hidden = !this.#range;
     const rank = (/** @type {string} */ kind) => (OUTCOMES.indexOf(kind) + 1 || 9) + kind;
-    const kinds = [...this.#drawn].sort((a, b) => rank(a).localeCompare(rank(b)));
+    const kinds = [...this.#drawnKinds].sort((a, b) => rank(a).localeCompare(rank(b)));
     fill(this.#legend, kinds.map((kind) => h("span", {}, swatch(kind), words(kind))));
   }
 
   /** @param {number} height */
   #drawAxis(height) {
     const [from, to] = this.#view;
-    const least = ((to - from) * 80) / this.#width;
-    const power = 10 ** Math.floor(Math.log10(least));
-    const step = [1, 2, 5, 10].map((factor) => factor * power).find((s) => s >= least) ?? least;
+    const minStep = ((to - from) * 80) / this.#width;
+    const power = 10 ** Math.floor(Math.log10(minStep));
+    const step = [1, 2, 5, 10].map((factor) => factor * power).find((s) => s >= minStep) ?? minStep;
     const digits = Math.max(0, -Math.floor(Math.log10(step) + 1e-9));
     for (let tick = Math.ceil(from / step); tick * step <= to; tick++) {
-      const x = Math.round(this.#x(tick * step));
-      this.#use("line");
-      this.#pen.fillRect(x, AXIS - 4, 1, height);
-      this.#use("muted");
+      const x = Math.round(this.#timeToX(tick * step));
+      this.#setColour("line");
+      this.#context.fillRect(x, AXIS_HEIGHT - 4, 1, height);
+      this.#setColour("muted");
       const label = `${(tick * step).toFixed(digits)} s`;
-      const width = this.#pen.measureText(label).width;
-      this.#pen.fillText(label, Math.min(x - width / 2, GUTTER + this.#width - width), 8);
+      const width = this.#context.measureText(label).width;
+      this.#context.fillText(label, Math.min(x - width / 2, GUTTER + this.#width - width), 8);
     }
   }
 
@@ -223,24 +228,26 @@ export class Timeline {
    * @param {Block[]} blocks
    * @param {number} top
    * @param {number} height
-   * @param {number} thinnest A block of fewer pixels is left out.
+   * @param {number} minWidth Narrower blocks are left out.
    */
-  #drawBlocks(blocks, top, height, thinnest) {
-    const [[from, to], pen, width] = [this.#view, this.#pen, this.#width];
+  #drawBlocks(blocks, top, height, minWidth) {
+    const [from, to] = this.#view;
+    const context = this.#context;
+    const width = this.#width;
     const scale = width / (to - from);
-    let painted = 0;
+    let paintedUpTo = 0;
     for (let at = bisect(blocks, (block) => block.end < from); blocks[at]?.start <= to; at++) {
       const { start, end, kind, attempt } = blocks[at];
       const left = GUTTER + Math.max(0, start - from) * scale;
       const right = GUTTER + Math.min(width, (end - from) * scale);
-      // A failure is drawn however short, and nothing is drawn over it.
-      const fails = kind === "failed";
-      if (right - left < thinnest || (right <= painted && !fails)) continue;
-      const x = Math.max(Math.floor(left), fails ? 0 : painted);
-      painted = Math.max(Math.round(right), x + (fails ? 2 : 1));
-      this.#use(kind);
-      this.#drawn.add(kind);
-      pen.fillRect(x, top, painted - x - (painted - x > 3 ? 1 : 0), height);
+      // A failure is always drawn, however short it is, and no later block covers it.
+      const isFailure = kind === "failed";
+      if (right - left < minWidth || (right <= paintedUpTo && !isFailure)) continue;
+      const x = Math.max(Math.floor(left), isFailure ? 0 : paintedUpTo);
+      paintedUpTo = Math.max(Math.round(right), x + (isFailure ? 2 : 1));
+      this.#setColour(kind);
+      this.#drawnKinds.add(kind);
+      context.fillRect(x, top, paintedUpTo - x - (paintedUpTo - x > 3 ? 1 : 0), height);
       if (attempt && height > 14 && right - left > 64) this.#drawName(attempt[0], x, top + height / 2, right - left);
     }
   }
@@ -249,14 +256,14 @@ export class Timeline {
    * @param {number} test
    * @param {number} x
    * @param {number} y
-   * @param {number} room
+   * @param {number} maxWidth
    */
-  #drawName(test, x, y, room) {
+  #drawName(test, x, y, maxWidth) {
     const id = this.#run.ids[test];
-    let name = id.slice(id.indexOf("::") + 1).replace(/^:/, "").slice(0, room / 5);
-    while (this.#pen.measureText(name).width > room - 12) name = `${name.slice(0, -2)}…`;
-    this.#use("on-block");
-    this.#pen.fillText(name, x + 5, y);
+    let name = id.slice(id.indexOf("::") + 1).replace(/^:/, "").slice(0, maxWidth / 5);
+    while (this.#context.measureText(name).width > maxWidth - 12) name = `${name.slice(0, -2)}…`;
+    this.#setColour("on-block");
+    this.#context.fillText(name, x + 5, y);
   }
 
   /**
@@ -267,14 +274,14 @@ export class Timeline {
    * @param {number} [target]
    */
   #drawCurve(points, column, name, top, target) {
-    const pen = this.#pen;
-    const most = points.reduce((most, point) => Math.max(most, point[column]), target ?? 1);
-    const y = (/** @type {number} */ value) => top + CURVE * (1 - value / most);
-    // Each pixel column shows its mean: the gaps between short tests would otherwise fill it.
+    const context = this.#context;
+    const peak = points.reduce((peak, point) => Math.max(peak, point[column]), target ?? 1);
+    const y = (/** @type {number} */ value) => top + CURVE_HEIGHT * (1 - value / peak);
+    // Each pixel column shows the mean. Drawing every dip between short tests would give a solid area.
     let at = Math.max(0, bisect(points, (point) => point[0] <= this.#view[0]) - 1);
     const curve = new Path2D();
     for (let x = GUTTER; x < GUTTER + this.#width && points.length; x++) {
-      const [from, to] = [this.#time(x), this.#time(x + 1)];
+      const [from, to] = [this.#xToTime(x), this.#xToTime(x + 1)];
       let area = 0;
       for (; ; at++) {
         const next = points[at + 1]?.[0] ?? Infinity;
@@ -284,23 +291,23 @@ export class Timeline {
       curve.lineTo(x, y(area / (to - from)));
       curve.lineTo(x + 1, y(area / (to - from)));
     }
-    this.#use(name);
-    pen.stroke(curve);
+    this.#setColour(name);
+    context.stroke(curve);
     curve.lineTo(GUTTER + this.#width, y(0));
     curve.lineTo(GUTTER, y(0));
-    pen.globalAlpha = 0.16;
-    pen.fill(curve);
-    pen.globalAlpha = 1;
-    this.#use("muted");
-    pen.fillText(count(most), 0, top + 4);
-    pen.fillText(name, 0, top + CURVE / 2);
-    for (let x = GUTTER; target && x < GUTTER + this.#width; x += 8) pen.fillRect(x, y(target), 4, 1);
+    context.globalAlpha = 0.16;
+    context.fill(curve);
+    context.globalAlpha = 1;
+    this.#setColour("muted");
+    context.fillText(count(peak), 0, top + 4);
+    context.fillText(name, 0, top + CURVE_HEIGHT / 2);
+    for (let x = GUTTER; target && x < GUTTER + this.#width; x += 8) context.fillRect(x, y(target), 4, 1);
   }
 
   /** @param {PointerEvent} event */
   #blockAt({ offsetX, offsetY }) {
-    const lane = this.#run.lanes[Math.floor((offsetY - AXIS) / this.#laneHeight)];
-    const [from, to] = [this.#time(offsetX - 1), this.#time(offsetX + 1)];
+    const lane = this.#run.lanes[Math.floor((offsetY - AXIS_HEIGHT) / this.#laneHeight)];
+    const [from, to] = [this.#xToTime(offsetX - 1), this.#xToTime(offsetX + 1)];
     const near = (/** @type {Block[]} */ blocks) =>
       blocks.slice(bisect(blocks, (b) => b.end < from), bisect(blocks, (b) => b.start <= to));
     const found = lane && offsetX >= GUTTER ? [lane.attempts, lane.running ? [lane.running] : [], lane.idle].flatMap(near) : [];
@@ -308,8 +315,9 @@ export class Timeline {
   }
 
   /** @param {PointerEvent} event */
-  #explain(event) {
-    const [block, tip] = [this.#blockAt(event), this.#tip];
+  #showTooltip(event) {
+    const block = this.#blockAt(event);
+    const tip = this.#tooltip;
     tip.hidden = !block;
     if (!block) return;
     const [test, , , , outcome, worker, cpu, peak, reason] = block.attempt ?? [];

@@ -1,79 +1,93 @@
-// The dashboard: it follows the host's updates, and shows what the address's fragment names.
+// The dashboard's entry point. It polls the host for updates, and shows the overview or the test
+// that the URL's fragment names.
 
 import { fill, h } from "./dom.js";
-import { act, get, pause } from "./link.js";
+import { sendAction, get, sleep } from "./api.js";
 import { Model } from "./model.js";
 import { Overview } from "./overview.js";
-import { TestPane } from "./test.js";
-import { Top } from "./top.js";
+import { TestPane } from "./test-details.js";
+import { Header } from "./header.js";
 import { Tree } from "./tree.js";
 
-/** Milliseconds between updates. The browser shares its cores with the tests. */
-const EVERY = { small: 250, large: 1000, retry: 1000 };
-const LARGE = 2000;
+/** Milliseconds between updates. A large suite is polled less often, because the browser competes with
+ * the tests for CPU. */
+const POLL_INTERVAL = { small: 250, large: 1000, retry: 1000 };
+const LARGE_SUITE = 2000;
 
 const model = new Model();
-const [top, tree] = [new Top(model), new Tree(model, pick)];
-const [overview, pane] = [new Overview(model, pick), new TestPane(model, () => pick(""))];
+const header = new Header(model);
+const tree = new Tree(model, select);
+const overview = new Overview(model, select);
+const pane = new TestPane(model, () => select(""));
 const main = h("main");
 /** @type {string | null} */
-let trouble = null;
+let connectionError = null;
 
-function picked() {
+/** The id of the selected test or group, or "" for the overview. */
+function selectedKey() {
   return new URLSearchParams(location.hash.slice(1)).get("test") ?? "";
 }
 
 /** @param {string} key */
-function pick(key) {
+function select(key) {
   const address = key ? `#${new URLSearchParams({ test: key })}` : location.pathname;
-  // Walking the tree with the arrows must not bury the back button.
-  history[picked() && key ? "replaceState" : "pushState"](null, "", address);
-  showPicked();
+  // Moving from test to test replaces the history entry, so that Back returns to the overview.
+  history[selectedKey() && key ? "replaceState" : "pushState"](null, "", address);
+  showSelection();
 }
 
-function showPicked() {
-  tree.reveal(picked());
+function showSelection() {
+  tree.reveal(selectedKey());
   main.scrollTop = 0;
   drawMain();
 }
 
 function drawMain() {
-  const item = picked() ? model.find(picked()) : null;
+  const item = selectedKey() ? model.find(selectedKey()) : null;
   const view = item === null ? overview : pane;
   if (!view.element.isConnected) fill(main, view.element);
   if (item === null) overview.draw();
   else pane.draw(item);
 }
 
-async function follow() {
+/**
+ * @param {unknown} error
+ * @param {import("./model.js").Summary | null} summary
+ */
+function describeConnectionError(error, summary) {
+  if (error instanceof Error && error.message === "403") return "This is another pytest now. Open the address that it printed.";
+  if (summary?.stage === "finished" && !summary.allows_reruns) return "pytest has exited. This is how its run ended.";
+  return "The connection to pytest is lost. Trying again…";
+}
+
+async function pollForUpdates() {
   for (;;) {
-    const { version, epoch, cursor, head } = model;
+    const { version, epoch, cursor, summary } = model;
     try {
-      model.apply(await get("update", { version: trouble ? 0 : version, epoch, cursor }));
-      trouble = null;
+      model.apply(await get("update", { version: connectionError ? 0 : version, epoch, cursor }));
+      connectionError = null;
     } catch (error) {
-      const isOver = head?.stage === "finished" && !head.allows_reruns;
-      trouble = isOver ? "pytest has exited. This is how its run ended." : "The connection to pytest is lost. Trying again…";
-      if (error instanceof Error && error.message === "403") trouble = "This is another pytest now. Open the address that it printed.";
+      connectionError = describeConnectionError(error, summary);
     }
-    // A problem outside the tests is shown on the overview.
-    if (model.head?.problems.length && head && !head.problems.length && picked()) pick("");
-    top.draw(trouble);
-    if (epoch === 0) tree.reveal(picked());
+    // Switch to the overview when the first problem outside the tests appears there.
+    if (model.summary?.problems.length && summary && !summary.problems.length && selectedKey()) select("");
+    header.draw(connectionError);
+    if (epoch === 0) tree.reveal(selectedKey());
     else tree.draw();
     drawMain();
-    const isBusy = model.ids.length > LARGE && model.head?.stage === "running";
-    if (trouble || model.version) await pause(trouble ? EVERY.retry : isBusy ? EVERY.large : EVERY.small);
+    const isBusy = model.ids.length > LARGE_SUITE && model.summary?.stage === "running";
+    if (connectionError) await sleep(POLL_INTERVAL.retry);
+    else if (model.version) await sleep(isBusy ? POLL_INTERVAL.large : POLL_INTERVAL.small);
   }
 }
 
-addEventListener("popstate", showPicked);
+addEventListener("popstate", showSelection);
 addEventListener("keydown", ({ key, target, ctrlKey, metaKey }) => {
   if (target instanceof HTMLInputElement || ctrlKey || metaKey) return;
-  const item = key === "r" && picked() ? model.find(picked()) : null;
-  if (key === "Escape") pick("");
-  else if (typeof item === "number") act("rerun_test", model.epoch, item);
-  else if (item) act("rerun_file", model.epoch, item.first);
+  const item = key === "r" && selectedKey() ? model.find(selectedKey()) : null;
+  if (key === "Escape") select("");
+  else if (typeof item === "number") sendAction("rerun_test", model.epoch, item);
+  else if (item) sendAction("rerun_file", model.epoch, item.first);
 });
-fill(document.body, top.element, tree.element, main);
-follow();
+fill(document.body, header.element, tree.element, main);
+pollForUpdates();

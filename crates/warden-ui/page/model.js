@@ -1,4 +1,4 @@
-// The suite and its latest run, as the host has told of them so far.
+// The page's copy of the suite and its latest run, built from the host's updates.
 
 import { attemptBlock } from "./timeline.js";
 
@@ -7,25 +7,25 @@ import { attemptBlock } from "./timeline.js";
  * @typedef {Record<Kind, number>} Counts
  *
  * @typedef {object} Group A file or a class.
- * @property {string} key The start of its tests' ids.
+ * @property {string} key The common prefix of its tests' ids.
  * @property {string} name
  * @property {Group | null} parent
- * @property {(Group | number)[]} children
+ * @property {(Group | number)[]} children A number is a test's position in `Model.ids`.
  * @property {Counts} counts
- * @property {number} first One of its tests.
+ * @property {number} first The position of its first test.
  *
  * @typedef {{slot: number, worker: number, test: number, start: number, phase: string,
- *   deadline: [left: number, limit: number] | null, is_held: boolean}} Active
+ *   deadline: [left: number, limit: number] | null, is_held: boolean}} RunningTest
  * @typedef {{project: string, is_watching: boolean, allows_reruns: boolean, exit_code: number | null,
  *   stage: "collecting" | "running" | "stopping" | "finished", notice: string | null,
- *   status: {now: number, seconds_left: number, running: Active[]},
- *   problems: [title: string, text: string][], planned: number, slots: number, details_version: number}} Head
- * @typedef {{version: number, epoch: number, has_more: boolean, head: Head,
+ *   status: {now: number, seconds_left: number, running: RunningTest[]},
+ *   problems: [title: string, text: string][], planned: number, slots: number, details_version: number}} Summary
+ * @typedef {{version: number, epoch: number, has_more: boolean, head: Summary,
  *   suite: {ids: string[], letters: string} | null,
  *   attempts: import("./timeline.js").AttemptRow[]}} Update
  */
 
-/** @type {Record<string, Kind>} */
+/** @type {Record<string, Kind>} Maps the suite's letters and the attempts' outcomes. */
 const KINDS = { p: "passed", f: "failed", s: "skipped", passed: "passed", failed: "failed", skipped: "skipped" };
 
 /** @type {(key: string, name: string, parent: Group | null, first: number) => Group} */
@@ -35,7 +35,7 @@ const newGroup = (key, name, parent, first) => {
 };
 
 /**
- * Where the name of the test begins. Its parameters may hold colons too.
+ * The offset of the test's name in its id. A `::` inside the parameters is not a separator.
  * @param {string} id
  */
 export function nameStart(id) {
@@ -44,15 +44,18 @@ export function nameStart(id) {
   return colons < 0 ? 0 : colons + 2;
 }
 
+/** The state that all views draw. */
 export class Model {
+  /** 0 makes the host answer the next request at once. */
   version = 0;
+  /** Changes with each new plan. Positions of tests are valid only within one epoch. */
   epoch = 0;
-  /** How many attempts have come. */
+  /** How many attempts of this epoch have been received. */
   cursor = 0;
   /** How many tests of this run have a result. */
   done = 0;
-  /** @type {Head | null} */
-  head = null;
+  /** @type {Summary | null} */
+  summary = null;
   /** @type {string[]} */
   ids = [];
   /** @type {Kind[]} */
@@ -65,48 +68,55 @@ export class Model {
   groups = new Map();
   /** @type {import("./timeline.js").Lane[]} */
   lanes = [];
-  /** @type {Map<number, Active>} */
+  /** @type {Map<number, RunningTest>} */
   running = new Map();
 
   /** @param {Update} update */
-  apply({ version, epoch, has_more, head, suite, attempts }) {
-    if (suite) this.#begin(suite.ids, suite.letters);
-    while (this.lanes.length < head.slots) this.lanes.push({ name: "", attempts: [], idle: [] });
+  apply({ version, epoch, has_more, head: summary, suite, attempts }) {
+    if (suite) this.#reset(suite.ids, suite.letters);
+    while (this.lanes.length < summary.slots) this.lanes.push({ name: "", attempts: [], idle: [] });
     for (const attempt of attempts) {
       const [test, lane, start, end, outcome, worker] = attempt;
       const kind = KINDS[outcome] ?? "waiting";
       this.done += Number(kind !== "waiting") - Number(this.kinds[test] !== "waiting");
-      this.#count(test, -1);
+      this.#adjustCounts(test, -1);
       this.kinds[test] = kind;
-      this.#count(test, 1);
+      this.#adjustCounts(test, 1);
       this.seconds[test] = end - start;
       this.lanes[lane].attempts.push(attemptBlock(attempt));
       this.lanes[lane].name = worker;
     }
-    this.running = new Map(head.status.running.map((active) => [active.test, active]));
+    this.running = new Map(summary.status.running.map((active) => [active.test, active]));
     for (const lane of this.lanes) lane.running = null;
-    for (const { test, slot, start, worker } of head.status.running) {
-      const row = attemptBlock([test, slot, start, head.status.now, "running", `gw${worker}`, null, null, null]);
+    for (const { test, slot, start, worker } of summary.status.running) {
+      const row = attemptBlock([test, slot, start, summary.status.now, "running", `gw${worker}`, null, null, null]);
       Object.assign(this.lanes[slot], { running: row, name: `gw${worker}` });
     }
-    Object.assign(this, { version: has_more ? 0 : version, epoch, head, cursor: this.cursor + attempts.length });
+    this.version = has_more ? 0 : version;
+    this.epoch = epoch;
+    this.summary = summary;
+    this.cursor += attempts.length;
   }
 
   /**
    * @param {string[]} ids
    * @param {string} letters
    */
-  #begin(ids, letters) {
-    Object.assign(this, { ids, cursor: 0, done: 0, root: newGroup("", "", null, 0), groups: new Map() });
+  #reset(ids, letters) {
+    this.ids = ids;
+    this.cursor = 0;
+    this.done = 0;
+    this.root = newGroup("", "", null, 0);
+    this.groups = new Map();
     this.kinds = ids.map((_, test) => KINDS[letters[test]] ?? "waiting");
     this.seconds = new Float32Array(ids.length).fill(NaN);
     this.lanes = [];
     this.parents = ids.map((id, test) => {
-      const parent = this.#group(id.slice(0, Math.max(0, nameStart(id) - 2)), test);
+      const parent = this.#findOrAddGroup(id.slice(0, Math.max(0, nameStart(id) - 2)), test);
       parent.children.push(test);
       return parent;
     });
-    ids.forEach((_, test) => this.#count(test, 1));
+    ids.forEach((_, test) => this.#adjustCounts(test, 1));
   }
 
   /**
@@ -114,11 +124,11 @@ export class Model {
    * @param {number} test
    * @returns {Group}
    */
-  #group(key, test) {
+  #findOrAddGroup(key, test) {
     const known = key ? this.groups.get(key) : this.root;
     if (known) return known;
     const colons = key.lastIndexOf("::");
-    const parent = this.#group(key.slice(0, Math.max(0, colons)), test);
+    const parent = this.#findOrAddGroup(key.slice(0, Math.max(0, colons)), test);
     const group = newGroup(key, colons < 0 ? key : key.slice(colons + 2), parent, test);
     parent.children.push(group);
     this.groups.set(key, group);
@@ -126,10 +136,11 @@ export class Model {
   }
 
   /**
+   * Adds `change` to the count of the test's result in every group that contains the test.
    * @param {number} test
    * @param {number} change
    */
-  #count(test, change) {
+  #adjustCounts(test, change) {
     /** @type {Group | null} */
     let group = this.parents[test];
     for (; group; group = group.parent) group.counts[this.kinds[test]] += change;
@@ -140,7 +151,10 @@ export class Model {
     if (typeof item === "number") return this.running.has(item) ? "running" : this.kinds[item];
     const { failed, waiting, passed } = item.counts;
     const isRunning = waiting > 0 && [...this.running.keys()].some((test) => this.ids[test].startsWith(`${item.key}::`));
-    return failed ? "failed" : isRunning ? "running" : waiting ? "waiting" : passed ? "passed" : "skipped";
+    if (failed) return "failed";
+    if (isRunning) return "running";
+    if (waiting) return "waiting";
+    return passed ? "passed" : "skipped";
   }
 
   /** @param {Group | number} item */

@@ -3,69 +3,70 @@
 import { fill, h } from "./dom.js";
 import { count, duration } from "./format.js";
 import { nameStart } from "./model.js";
+import { statusIcon } from "./status-icon.js";
 
 /** @typedef {import("./model.js").Group} Group */
 
-const ROW = 26;
+/** In pixels. Must match `.row` in `ui.css`. */
+const ROW_HEIGHT = 26;
 /** A suite of up to this many tests starts unfolded. */
-const SMALL = 200;
+const SMALL_SUITE = 200;
 /** @type {[import("./model.js").Kind, string][]} */
 const FILTERS = [["failed", "failed"], ["passed", "passed"], ["skipped", "skipped"], ["waiting", "not run"]];
 
-/** @param {string} kind */
-export const mark = (kind) => h("i", { className: `mark ${kind}`, role: "img", ariaLabel: kind });
-
+/** The sidebar: a search box, filters by result, and the tree. */
 export class Tree {
   #model;
-  #onPick;
+  #onSelect;
   #search = h("input", { type: "search", placeholder: "Search tests  ( / )", ariaLabel: "Search tests" });
   #filters = FILTERS.map(() => h("button", { className: "chip", ariaPressed: "false" }));
-  #window = h("div", { className: "rows" });
-  #space = h("div", {}, this.#window);
-  #list = h("div", { className: "tree", role: "tree", tabIndex: 0, ariaLabel: "Tests" }, this.#space);
+  /** Holds the visible rows, and moves within a spacer that is as tall as all rows. */
+  #viewport = h("div", { className: "rows" });
+  #spacer = h("div", {}, this.#viewport);
+  #list = h("div", { className: "tree", role: "tree", tabIndex: 0, ariaLabel: "Tests" }, this.#spacer);
   /** @type {(Group | number)[]} */
   #rows = [];
   /** @type {Map<string, boolean>} What the user has opened or closed. */
-  #unfolded = new Map();
+  #openGroups = new Map();
   /** @type {{ids: string[], text: string, found: Uint8Array} | null} */
   #matches = null;
-  #picked = "";
+  #selected = "";
 
   /**
    * @param {import("./model.js").Model} model
-   * @param {(key: string) => void} onPick
+   * @param {(key: string) => void} onSelect
    */
-  constructor(model, onPick) {
+  constructor(model, onSelect) {
     this.#model = model;
-    this.#onPick = onPick;
-    const narrow = () => {
-      this.#unfolded.clear();
+    this.#onSelect = onSelect;
+    const applyFilters = () => {
+      this.#openGroups.clear();
       this.#list.scrollTop = 0;
       this.draw();
     };
-    this.#search.oninput = narrow;
+    this.#search.oninput = applyFilters;
     this.#search.onkeydown = (event) => {
       if (event.key !== "ArrowDown" && event.key !== "Enter") return;
       event.preventDefault();
       this.#list.focus();
-      this.#move(this.#rows.findIndex((row) => typeof row === "number"));
+      this.#selectRow(this.#rows.findIndex((row) => typeof row === "number"));
     };
     for (const chip of this.#filters) {
       chip.onclick = () => {
         chip.ariaPressed = String(chip.ariaPressed !== "true");
-        narrow();
+        applyFilters();
       };
     }
-    this.#list.onscroll = () => this.#paint();
-    new ResizeObserver(() => this.#paint()).observe(this.#list);
-    this.#list.onkeydown = (event) => this.#press(event);
-    // Rows are replaced with each update, which a click must outlive.
-    this.#window.onpointerup = ({ clientY, button }) => {
-      const at = Math.floor((clientY - this.#space.getBoundingClientRect().top) / ROW);
+    this.#list.onscroll = () => this.#drawVisibleRows();
+    new ResizeObserver(() => this.#drawVisibleRows()).observe(this.#list);
+    this.#list.onkeydown = (event) => this.#handleKey(event);
+    // The container handles clicks, because an update may replace a row between press and release.
+    this.#viewport.onpointerup = ({ clientY, button }) => {
+      const at = Math.floor((clientY - this.#spacer.getBoundingClientRect().top) / ROW_HEIGHT);
       const row = this.#rows[at];
       if (button !== 0 || row === undefined) return;
-      if (typeof row !== "number") this.#unfolded.set(row.key, !this.#isOpen(row));
-      this.#move(at);
+      if (typeof row !== "number") this.#openGroups.set(row.key, !this.#isOpen(row));
+      this.#selectRow(at);
     };
     addEventListener("keydown", (event) => {
       if (event.key !== "/" || event.target === this.#search) return;
@@ -75,30 +76,35 @@ export class Tree {
     this.element = h("nav", {}, this.#search, h("div", { className: "chips" }, this.#filters), this.#list);
   }
 
-  get #wanted() {
+  get #shownKinds() {
     return FILTERS.filter((_, at) => this.#filters[at].ariaPressed === "true").map(([kind]) => kind);
   }
 
   /** @param {Group} group */
   #isOpen(group) {
-    const narrowed = !!this.#search.value || this.#filters.some((chip) => chip.ariaPressed === "true");
-    return this.#unfolded.get(group.key) ?? (narrowed || this.#model.ids.length <= SMALL || group.counts.failed > 0);
+    const isFiltered = !!this.#search.value || this.#filters.some((chip) => chip.ariaPressed === "true");
+    return this.#openGroups.get(group.key) ?? (isFiltered || this.#model.ids.length <= SMALL_SUITE || group.counts.failed > 0);
   }
 
-  /** @param {string} key */
+  /**
+   * Marks a test or group as selected, opens its parents, and scrolls to it.
+   * @param {string} key
+   */
   reveal(key) {
-    this.#picked = key;
+    this.#selected = key;
     const item = this.#model.find(key);
     let group = typeof item === "number" ? this.#model.parents[item] : item?.parent;
-    for (; group; group = group.parent) if (!this.#isOpen(group)) this.#unfolded.set(group.key, true);
+    for (; group; group = group.parent) if (!this.#isOpen(group)) this.#openGroups.set(group.key, true);
     this.draw();
-    const [top, list] = [item === null ? -1 : this.#rows.indexOf(item) * ROW, this.#list];
-    if (top >= 0) list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + ROW - list.clientHeight));
+    const list = this.#list;
+    const top = item === null ? -1 : this.#rows.indexOf(item) * ROW_HEIGHT;
+    if (top >= 0) list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + ROW_HEIGHT - list.clientHeight));
   }
 
   draw() {
     const { root, kinds, ids } = this.#model;
-    const [text, wanted] = [this.#search.value.trim().toLowerCase(), this.#wanted];
+    const text = this.#search.value.trim().toLowerCase();
+    const shownKinds = this.#shownKinds;
     if (text && (this.#matches?.ids !== ids || this.#matches.text !== text)) {
       const words = text.split(/\s+/);
       const found = Uint8Array.from(ids, (id) => Number(words.every((word) => id.toLowerCase().includes(word))));
@@ -106,14 +112,14 @@ export class Tree {
     }
     const found = text ? this.#matches?.found : undefined;
     /** @type {(item: Group | number) => boolean} */
-    const fits = (item) =>
+    const matchesFilters = (item) =>
       typeof item === "number"
-        ? (!found || found[item] > 0) && (!wanted.length || wanted.includes(kinds[item]))
-        : (!wanted.length || wanted.some((kind) => item.counts[kind])) && (!found || item.children.some(fits));
+        ? (!found || found[item] > 0) && (!shownKinds.length || shownKinds.includes(kinds[item]))
+        : (!shownKinds.length || shownKinds.some((kind) => item.counts[kind])) && (!found || item.children.some(matchesFilters));
     /** @type {(group: Group) => void} */
     const add = (group) => {
       for (const child of group.children) {
-        if (!fits(child)) continue;
+        if (!matchesFilters(child)) continue;
         this.#rows.push(child);
         if (typeof child !== "number" && this.#isOpen(child)) add(child);
       }
@@ -121,21 +127,22 @@ export class Tree {
     this.#rows = [];
     add(root);
     FILTERS.forEach(([kind, word], at) => {
-      const isPending = kind === "waiting" && this.#model.head?.stage === "running";
-      const [chip, label] = [this.#filters[at], `${count(root.counts[kind])} ${isPending ? "to go" : word}`];
-      if (chip.textContent !== label) fill(chip, h("i", { className: `mark ${kind}`, ariaHidden: "true" }), label);
+      const isPending = kind === "waiting" && this.#model.summary?.stage === "running";
+      const chip = this.#filters[at];
+      const label = `${count(root.counts[kind])} ${isPending ? "to go" : word}`;
+      if (chip.textContent !== label) fill(chip, h("i", { className: `status-icon ${kind}`, ariaHidden: "true" }), label);
     });
-    this.#space.style.height = `${Math.max(2, this.#rows.length) * ROW}px`;
-    this.#paint();
+    this.#spacer.style.height = `${Math.max(2, this.#rows.length) * ROW_HEIGHT}px`;
+    this.#drawVisibleRows();
   }
 
-  #paint() {
-    const first = Math.floor(this.#list.scrollTop / ROW);
-    const shown = this.#rows.slice(first, first + Math.ceil(this.#list.clientHeight / ROW) + 1);
-    this.#window.style.transform = `translateY(${first * ROW}px)`;
+  #drawVisibleRows() {
+    const first = Math.floor(this.#list.scrollTop / ROW_HEIGHT);
+    const shown = this.#rows.slice(first, first + Math.ceil(this.#list.clientHeight / ROW_HEIGHT) + 1);
+    this.#viewport.style.transform = `translateY(${first * ROW_HEIGHT}px)`;
     const empty = !this.#rows.length && h("p", { className: "muted empty" }, this.#model.ids.length ? "No test matches." : "No tests yet.");
-    fill(this.#window, shown.map((item) => this.#row(item)), empty);
-    this.#list.setAttribute("aria-activedescendant", "picked");
+    fill(this.#viewport, shown.map((item) => this.#row(item)), empty);
+    this.#list.setAttribute("aria-activedescendant", "selected");
   }
 
   /** @param {Group | number} item */
@@ -149,8 +156,8 @@ export class Tree {
     const name = (isTest ? key.slice(nameStart(key)) : item.name).slice(0, 300);
     const row = h(
       "div",
-      { className: "row", role: "treeitem", title: key.slice(0, 1000), ariaSelected: String(key === this.#picked) },
-      mark(model.kindOf(item)),
+      { className: "row", role: "treeitem", title: key.slice(0, 1000), ariaSelected: String(key === this.#selected) },
+      statusIcon(model.kindOf(item)),
       h("span", { className: "name" }, h("bdi", {}, name)),
       h("span", { className: "muted" }, aside),
     );
@@ -159,25 +166,29 @@ export class Tree {
     row.style.paddingLeft = `${isTest ? 24 + depth * 14 : 8 + depth * 14}px`;
     row.ariaLevel = String(depth + 1);
     if (!isTest) row.ariaExpanded = String(this.#isOpen(item));
-    if (key === this.#picked) row.id = "picked";
+    if (key === this.#selected) row.id = "selected";
     return row;
   }
 
   /** @param {number} at */
-  #move(at) {
+  #selectRow(at) {
     const row = this.#rows[Math.max(0, Math.min(at, this.#rows.length - 1))];
-    if (row !== undefined) this.#onPick(this.#model.keyOf(row));
+    if (row !== undefined) this.#onSelect(this.#model.keyOf(row));
   }
 
   /** @param {KeyboardEvent} event */
-  #press(event) {
-    const at = this.#rows.findIndex((row) => this.#model.keyOf(row) === this.#picked);
-    const [row, page] = [this.#rows[at], Math.floor(this.#list.clientHeight / ROW)];
+  #handleKey(event) {
+    const at = this.#rows.findIndex((row) => this.#model.keyOf(row) === this.#selected);
+    const row = this.#rows[at];
+    const page = Math.floor(this.#list.clientHeight / ROW_HEIGHT);
     const group = typeof row === "object" ? row : null;
     const parent = typeof row === "number" ? this.#model.parents[row] : row?.parent;
     /** @type {(open: boolean) => number} */
-    const fold = (open) => (group && this.#unfolded.set(group.key, open), at);
-    /** @type {Record<string, () => number>} */
+    const setOpen = (open) => {
+      if (group) this.#openGroups.set(group.key, open);
+      return at;
+    };
+    /** @type {Record<string, () => number>} Each key gives the row to select next. */
     const moves = {
       ArrowDown: () => at + 1,
       ArrowUp: () => at - 1,
@@ -185,12 +196,12 @@ export class Tree {
       PageUp: () => at - page,
       Home: () => 0,
       End: () => Infinity,
-      ArrowRight: () => (group && this.#isOpen(group) ? at + 1 : fold(true)),
-      ArrowLeft: () => (!(group && this.#isOpen(group)) && parent?.parent ? this.#rows.indexOf(parent) : fold(false)),
-      Enter: () => fold(!group || !this.#isOpen(group)),
+      ArrowRight: () => (group && this.#isOpen(group) ? at + 1 : setOpen(true)),
+      ArrowLeft: () => (!(group && this.#isOpen(group)) && parent?.parent ? this.#rows.indexOf(parent) : setOpen(false)),
+      Enter: () => setOpen(!group || !this.#isOpen(group)),
     };
     if (!Object.hasOwn(moves, event.key) || event.altKey || event.metaKey) return;
     event.preventDefault();
-    this.#move(moves[event.key]());
+    this.#selectRow(moves[event.key]());
   }
 }

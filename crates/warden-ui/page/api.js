@@ -1,11 +1,12 @@
-// Talking to the host. Addresses are relative, so each request carries the page's token.
+// Requests to the host. URLs are relative to the page, so each one contains the page's token.
 
 /** @typedef {"stop" | "rerun_all" | "rerun_failed" | "rerun_file" | "rerun_test" | "debug" | "kill" | "stacks"} Verb */
 
 /** @param {number} milliseconds */
-export const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
+export const sleep = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
 
 /**
+ * Fetches JSON. On an HTTP error, throws an error whose message is the status code.
  * @param {string} name
  * @param {Record<string, number>} query
  */
@@ -17,12 +18,13 @@ export async function get(name, query) {
 }
 
 /**
- * A refusal means that the run has moved on, which the next update shows.
+ * Errors are ignored. The host refuses an action when the page is out of date, and the next update
+ * corrects the page.
  * @param {Verb} verb
  * @param {number} epoch
  * @param {number} [test]
  */
-export function act(verb, epoch, test) {
+export function sendAction(verb, epoch, test) {
   const body = JSON.stringify({ verb, epoch, test });
   fetch("api/act", { method: "POST", headers: { "content-type": "application/json" }, body }).catch(() => {});
 }

@@ -1,33 +1,34 @@
-// The page of one test, or of a file or class.
+// The details of the selected test, file or class.
 
 import { fill, h, panel, table } from "./dom.js";
 import { count, duration, size } from "./format.js";
-import { act, get } from "./link.js";
+import { sendAction, get } from "./api.js";
 import { nameStart } from "./model.js";
-import { Deadline } from "./overview.js";
-import { Running } from "./running.js";
-import { mark } from "./tree.js";
+import { DeadlineBar } from "./deadline-bar.js";
+import { Inspector } from "./inspector.js";
+import { statusIcon } from "./status-icon.js";
 
 /**
  * Frames and exceptions are as in a snapshot.
  * @typedef {{file: string, line: number, function: string, locals: Record<string, string> | null,
  *   source: {first_line: number, lines: string[]}}} Frame
- * @typedef {{type: string, message: string, relation: string | null, frames?: Frame[]}} Raised
+ * @typedef {{type: string, message: string, relation: string | null, frames?: Frame[]}} RaisedException
  * @typedef {{phase: string, outcome: string, text: string, sections: [string, string][],
- *   snapshot: {frames: Frame[], exceptions: Raised[]} | null}} Detail
+ *   snapshot: {frames: Frame[], exceptions: RaisedException[]} | null}} Detail
  * @typedef {{start: number, end: number, worker: string, phases: ({seconds: number} | null)[],
  *   usage: {cpu_seconds: number, peak_bytes: number} | null}} Attempt
  * @typedef {{attempts: Attempt[], details: Detail[], leaks: [number, string][],
- *   history: [outcome: string, seconds: number][], inspection: import("./running.js").Seen | null}} Page
+ *   history: [outcome: string, seconds: number][], inspection: import("./inspector.js").Inspection | null}} TestDetails
  */
 
 /** @type {Record<string, string>} */
 const RELATIONS = { cause: "Caused by", context: "While handling", member: "In the group:" };
-const LOOK_EVERY = 500;
+/** Milliseconds between inspections of a running test. */
+const INSPECT_INTERVAL = 500;
 const COLOUR_CODES = /\x1b\[[0-9;]*m/g;
 
 /** @param {string} text */
-const plain = (text) => text.replace(COLOUR_CODES, "").trimEnd();
+const stripColours = (text) => text.replace(COLOUR_CODES, "").trimEnd();
 
 /** @type {(frame: Frame, at: number) => HTMLElement} */
 function frameView({ file, line, function: name, source, locals }, at) {
@@ -49,15 +50,15 @@ function frameView({ file, line, function: name, source, locals }, at) {
 /** @param {Detail} detail */
 function resultView({ phase, outcome, text, snapshot }) {
   const title = { failed: phase === "call" ? "Failure" : `Error in ${phase}`, skipped: "Skipped" }[outcome] ?? "Run again";
-  if (!snapshot) return text && panel(title, h("pre", {}, plain(text)));
+  if (!snapshot) return text && panel(title, h("pre", {}, stripColours(text)));
   const raised = snapshot.exceptions.flatMap(({ type, message, relation, frames }) => {
-    const said = message.startsWith(`${type}:`) ? message : `${type}: ${message}`;
+    const fullMessage = message.startsWith(`${type}:`) ? message : `${type}: ${message}`;
     // A timeout's own text repeats the stack that is shown below it.
-    const brief = !relation && message.startsWith(`${type}:`) && snapshot.frames.length ? said.split("\n")[0] : said;
-    const heading = h("pre", { className: "error" }, relation && `${RELATIONS[relation]} `, plain(brief));
+    const brief = !relation && message.startsWith(`${type}:`) && snapshot.frames.length ? fullMessage.split("\n")[0] : fullMessage;
+    const heading = h("pre", { className: "error" }, relation && `${RELATIONS[relation]} `, stripColours(brief));
     return [heading, ...(frames ?? snapshot.frames).map(frameView)];
   });
-  const whole = h("details", { className: "frame" }, h("summary", {}, "As pytest prints it"), h("pre", {}, plain(text)));
+  const whole = h("details", { className: "frame" }, h("summary", {}, "As pytest prints it"), h("pre", {}, stripColours(text)));
   return panel(title, raised, whole);
 }
 
@@ -73,7 +74,7 @@ function attemptsView(attempts) {
   return rows.length > 0 && panel("Durations", table(["Worker", "Set-up", "Call", "Teardown", "Total", "CPU", "Peak memory"], rows));
 }
 
-/** @param {Page["history"]} history */
+/** @param {TestDetails["history"]} history */
 function historyView(history) {
   const longest = Math.max(...history.map(([, seconds]) => seconds));
   const bars = history.map(([outcome, seconds]) => {
@@ -86,30 +87,32 @@ function historyView(history) {
   return bars.length > 0 && panel("History", h("div", { className: "history" }, bars), h("p", { className: "muted" }, words));
 }
 
-/** @param {Page} page */
+/** @param {TestDetails} page */
 function pageView({ attempts, details, leaks, history }) {
   const sections = details.flatMap((detail) => detail.sections);
   return [
     ...details.filter((detail) => detail.outcome !== "passed").map(resultView),
-    ...sections.map(([name, text]) => panel(name, h("pre", { className: "output" }, plain(text)))),
+    ...sections.map(([name, text]) => panel(name, h("pre", { className: "output" }, stripColours(text)))),
     leaks.length > 0 && panel("Leaked processes", table(["Command", "Process"], leaks.map(([pid, command]) => [h("code", {}, command), pid]))),
     attemptsView(attempts),
     historyView(history),
   ];
 }
 
+/** The main view while a test or a group is selected. */
 export class TestPane {
   #model;
   #path = h("p", { className: "muted" });
   #title = h("h2");
-  #deadline = new Deadline();
-  #body = h("div", { className: "stack" });
-  #running = new Running();
+  #deadline = new DeadlineBar();
+  #body = h("div", { className: "vertical" });
+  #inspector = new Inspector();
   #buttons;
   /** @type {import("./model.js").Group | number} */
   #item = 0;
-  #shown = { title: "", asked: "", page: "" };
-  #askedAt = 0;
+  /** What is on display, so that unchanged content is neither fetched nor drawn again. */
+  #shown = { title: "", version: "", page: "" };
+  #fetchedAt = 0;
 
   /**
    * @param {import("./model.js").Model} model
@@ -117,9 +120,9 @@ export class TestPane {
    */
   constructor(model, onBack) {
     this.#model = model;
-    /** @type {(text: string, verb: import("./link.js").Verb) => HTMLButtonElement} */
+    /** @type {(text: string, verb: import("./api.js").Verb) => HTMLButtonElement} */
     const button = (text, verb) =>
-      h("button", { onclick: () => act(verb, model.epoch, typeof this.#item === "number" ? this.#item : this.#item.first) }, text);
+      h("button", { onclick: () => sendAction(verb, model.epoch, typeof this.#item === "number" ? this.#item : this.#item.first) }, text);
     this.#buttons = {
       stacks: button("Show stack now", "stacks"),
       kill: button("Kill", "kill"),
@@ -131,50 +134,59 @@ export class TestPane {
     const back = h("button", { className: "link back", onclick: onBack }, "← Overview");
     const actions = h("div", { className: "actions" }, Object.values(this.#buttons));
     const heading = h("div", { className: "heading" }, h("div", {}, this.#path, this.#title), actions);
-    this.element = h("div", { className: "stack" }, back, heading, this.#deadline.element, this.#body);
+    this.element = h("div", { className: "vertical" }, back, heading, this.#deadline.element, this.#body);
   }
 
   /** @param {import("./model.js").Group | number} item */
   draw(item) {
-    const [model, shown] = [this.#model, this.#shown];
-    const [key, kind] = [model.keyOf(item), model.kindOf(item)];
+    const model = this.#model;
+    const shown = this.#shown;
+    const key = model.keyOf(item);
+    const kind = model.kindOf(item);
     const isTest = typeof item === "number";
     const active = isTest ? model.running.get(item) : undefined;
     this.#item = item;
-    if (shown.title !== (shown.title = `${kind} ${key}`)) {
+    const title = `${kind} ${key}`;
+    if (title !== shown.title) {
+      shown.title = title;
       this.#path.textContent = key.slice(0, Math.max(0, nameStart(key) - 2));
-      fill(this.#title, mark(kind), h("span", {}, key.slice(nameStart(key)).slice(0, 2000)));
-      this.#running = new Running();
+      fill(this.#title, statusIcon(kind), h("span", {}, key.slice(nameStart(key)).slice(0, 2000)));
+      this.#inspector = new Inspector();
       fill(this.#body);
-      shown.page = shown.asked = "";
+      shown.page = shown.version = "";
     }
     const { stacks, kill, rerun, file, debug } = this.#buttons;
     stacks.hidden = kill.hidden = this.#deadline.element.hidden = !active;
-    file.hidden = !!active || !model.head?.allows_reruns;
+    file.hidden = !!active || !model.summary?.allows_reruns;
     rerun.hidden = debug.hidden = file.hidden || !isTest;
-    this.#deadline.show(active, model.head?.status.now ?? 0);
+    this.#deadline.show(active, model.summary?.status.now ?? 0);
     if (!isTest) {
       const rows = Object.entries(item.counts).map(([name, total]) => [name === "waiting" ? "not run" : name, count(total)]);
       return fill(this.#body, panel("Tests", table(["Result", "Tests"], rows)));
     }
-    const isDue = active && performance.now() > this.#askedAt + LOOK_EVERY;
-    if (shown.asked !== (shown.asked = `${model.epoch} ${model.head?.details_version}`) || isDue) this.#ask(item, !!active);
+    const isDue = active && performance.now() > this.#fetchedAt + INSPECT_INTERVAL;
+    const version = `${model.epoch} ${model.summary?.details_version}`;
+    if (version !== shown.version || isDue) this.#fetchDetails(item, !!active);
+    shown.version = version;
   }
 
   /**
    * @param {number} test
    * @param {boolean} isRunning
    */
-  async #ask(test, isRunning) {
-    const [shown, title] = [this.#shown, this.#shown.title];
-    this.#askedAt = performance.now();
-    /** @type {Page | null} */
+  async #fetchDetails(test, isRunning) {
+    const shown = this.#shown;
+    const title = shown.title;
+    this.#fetchedAt = performance.now();
+    /** @type {TestDetails | null} */
     const page = await get("test", { epoch: this.#model.epoch, test }).catch(() => null);
+    // The user may have selected another test while the request was under way.
     if (!page || shown.title !== title) return;
     if (isRunning) {
-      this.#running.show(page.inspection);
-      if (!this.#running.element.isConnected) fill(this.#body, this.#running.element);
-    } else if (shown.page !== (shown.page = JSON.stringify(page))) {
+      this.#inspector.show(page.inspection);
+      if (!this.#inspector.element.isConnected) fill(this.#body, this.#inspector.element);
+    } else if (shown.page !== JSON.stringify(page)) {
+      shown.page = JSON.stringify(page);
       const none = !page.attempts.length && h("p", { className: "muted" }, "This test has no result yet.");
       fill(this.#body, none, pageView(page));
     }
