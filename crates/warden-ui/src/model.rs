@@ -260,7 +260,7 @@ impl DashboardModel {
         Some((running.worker, index))
     }
 
-    /// The update for a page that has received `cursor` attempts of `epoch`. `Update` in `model.js`.
+    /// The update for a page that has `cursor` attempts of `epoch`. `Update` in `model.js`.
     pub fn update_since(&self, epoch: u64, cursor: usize) -> Value {
         let suite = (epoch != self.epoch).then(|| {
             let ids: Vec<_> = self.tests.iter().map(|test| &test.id).collect();

@@ -7,7 +7,7 @@ use super::forecast::{CostModel, Overheads};
 use super::{Advice, FixtureTime, IdleSpan, Metrics, Recording, fixtures, idle};
 use warden_protocol::timeline::IdleCause;
 
-/// Predictions go up to this multiple of the run's workers, and at least to [`MIN_PREDICTED_WORKERS`].
+/// Predictions go up to this multiple of the run's workers, and at least to the count below.
 const PREDICTED_WORKERS_FACTOR: usize = 4;
 const MIN_PREDICTED_WORKERS: usize = 16;
 /// Caps each dispatch delay. A longer delay is a wait for work, which the model simulates itself.

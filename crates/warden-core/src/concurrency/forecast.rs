@@ -1,4 +1,4 @@
-//! Predicts a run's wall time under other conditions, by running the real scheduler on recorded costs.
+//! Predicts a run's wall time under other conditions, with the real scheduler and recorded costs.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap, HashSet};

@@ -67,7 +67,7 @@ impl Drop for Relay {
     }
 }
 
-/// Sends an editor's messages to the loop. A client that does not start with `initialize` is dropped.
+/// Sends an editor's messages to the loop. The first message must be `initialize`.
 fn read_editor(stream: &TcpStream, inputs: &Sender<(ConnectionId, Input)>) {
     let id = NEXT_CONNECTION_ID.fetch_add(1, Relaxed);
     let send = |input| drop(inputs.send((id, input)));
