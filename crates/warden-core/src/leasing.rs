@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use crate::TestIndex;
 use crate::costs::{Bill, Costs};
-use crate::plan::lanes::{Lane, take_unit};
-use crate::plan::{Unit, divide};
+use crate::plan::{Unit, units};
+use crate::resources::{Request, ResourcePool};
 use warden_protocol::collection::Collection;
 
 /// A batch is this part of what is left for each worker, within the next two bounds.
@@ -35,7 +35,6 @@ struct Batch {
     node: Node,
     tests: Vec<TestIndex>,
     unfinished: usize,
-    locks: Vec<usize>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -51,12 +50,11 @@ pub struct Leasing {
     is_ordered: bool,
     free: VecDeque<Unit>,
     free_tests: usize,
-    lanes: VecDeque<Lane>,
-    held_locks: HashSet<usize>,
-    batches: BTreeMap<u64, Batch>,
-    numbered: u64,
+    resources: ResourcePool,
+    batches: BTreeMap<usize, Batch>,
+    numbered: usize,
     /// For each test that is leased and unfinished.
-    batch_of: Vec<Option<u64>>,
+    batch_of: Vec<Option<usize>>,
     loads: Vec<Load>,
     workers: usize,
     unfinished: usize,
@@ -64,7 +62,8 @@ pub struct Leasing {
 
 impl Leasing {
     pub fn new(suite: Collection, costs: Costs) -> Self {
-        let (mut free, lanes) = divide(&suite, 0..suite.tests.len());
+        let mut resources = ResourcePool::new(&suite);
+        let mut free = resources.enqueue(&suite, units(&suite, 0..suite.tests.len()));
         let is_ordered = suite.is_ordered();
         if !is_ordered {
             let file = |unit: &Unit| suite.tests[unit[0]].file;
@@ -83,8 +82,7 @@ impl Leasing {
             is_ordered,
             free_tests: free.iter().map(Vec::len).sum(),
             free: free.into(),
-            lanes,
-            held_locks: HashSet::new(),
+            resources,
             batches: BTreeMap::new(),
             numbered: 0,
             batch_of: vec![None; suite.tests.len()],
@@ -130,40 +128,39 @@ impl Leasing {
     /// The node's next batch, if it has room for one.
     pub fn lease(&mut self, node: Node) -> Option<Lease> {
         let Load { workers, open, .. } = *self.loads.get(node)?;
+        if self.resources.is_exclusively_held(self.numbered + 1) {
+            return None;
+        }
         // A second batch for each worker hides the round trip. Near the end it would only wait.
         let room = if self.free.len() > self.workers { 2 * workers } else { workers };
-        let from_lane = if open < room + workers.min(1) { self.take_from_lane() } else { None };
-        let urgent = from_lane.is_some();
-        let (tests, locks) = match from_lane {
+        let acquired = if open < room + workers.min(1) { self.acquire_unit() } else { None };
+        let urgent = acquired.is_some();
+        let tests = match acquired {
             Some(taken) => taken,
-            None if open < room && !self.free.is_empty() => (self.take_free(), Vec::new()),
+            None if open < room && !self.free.is_empty() => self.take_free(),
             None => return None,
         };
         self.numbered += 1;
         for &test in &tests {
             self.batch_of[test] = Some(self.numbered);
         }
-        self.held_locks.extend(&locks);
         let load = &mut self.loads[node];
         (load.open, load.tests) = (open + 1, load.tests + tests.len());
-        let batch = Batch { node, unfinished: tests.len(), tests: tests.clone(), locks };
+        let batch = Batch { node, unfinished: tests.len(), tests: tests.clone() };
         self.batches.insert(self.numbered, batch);
         Some(Lease { tests, urgent })
     }
 
-    fn take_from_lane(&mut self) -> Option<(Unit, Vec<usize>)> {
-        let is_quiet = self.free.is_empty() && self.batches.is_empty();
-        let alone = is_quiet && self.lanes.iter().all(|lane| lane.serial);
-        let upcoming = self.free.front().filter(|_| self.is_ordered).map(|unit| unit[0]);
-        take_unit(&mut self.lanes, |lane| {
-            (alone || !lane.serial)
-                && upcoming.is_none_or(|test| lane.precedes(test))
-                && !lane.locks.iter().any(|lock| self.held_locks.contains(lock))
+    fn acquire_unit(&mut self) -> Option<Unit> {
+        self.resources.acquire(Request {
+            holder: self.numbered + 1,
+            before: self.free.front().filter(|_| self.is_ordered).map(|unit| unit[0]),
+            is_alone: self.free.is_empty() && self.batches.is_empty(),
         })
     }
 
     fn take_free(&mut self) -> Vec<TestIndex> {
-        let has_locks = self.lanes.iter().any(|lane| !lane.serial);
+        let has_locks = self.resources.has_locked_units();
         let longest = if has_locks { LONGEST_BESIDE_LOCKS } else { LONGEST };
         let each = |mean| mean * self.free_tests as f64 / self.workers as f64;
         // Until a test has ended, nothing says that any is short.
@@ -206,10 +203,10 @@ impl Leasing {
         let Some(number) = self.batch_of[test].take() else { return false };
         let batch = self.batches.get_mut(&number).expect("a batch outlives its tests");
         batch.unfinished -= 1;
+        self.resources.release(test);
         self.loads[batch.node].tests -= 1;
         if batch.unfinished == 0 {
             self.loads[batch.node].open -= 1;
-            batch.locks.iter().for_each(|lock| _ = self.held_locks.remove(lock));
             self.batches.remove(&number);
         }
         true
@@ -219,10 +216,9 @@ impl Leasing {
     pub fn take_back(&mut self, mut tests: Vec<TestIndex>) {
         tests.retain(|&test| self.release(test));
         tests.sort_unstable();
-        let (free, lanes) = divide(&self.suite, tests.into_iter());
+        let free = self.resources.enqueue(&self.suite, units(&self.suite, tests.into_iter()));
         self.free_tests += free.iter().map(Vec::len).sum::<usize>();
         free.into_iter().rev().for_each(|unit| self.free.push_front(unit));
-        self.lanes.extend(lanes);
     }
 
     /// Its unfinished tests go elsewhere, except those for which a result is on its way.

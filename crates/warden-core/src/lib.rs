@@ -9,6 +9,7 @@ pub mod ledger;
 pub mod matching;
 pub mod plan;
 pub mod record;
+mod resources;
 pub mod schedule;
 pub mod shard;
 mod takeover;

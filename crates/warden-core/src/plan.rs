@@ -1,15 +1,13 @@
 //! The first division of the tests among the workers.
 
-pub(crate) mod lanes;
-
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use self::lanes::{Lane, separate};
 use crate::TestIndex;
 use crate::costs::{Bill, Costs};
+use crate::resources::ResourcePool;
 use crate::takeover::NOTICEABLE;
 use warden_protocol::collection::{Collection, Order};
 
@@ -38,7 +36,8 @@ pub struct Plan {
     pub queues: Vec<Vec<TestIndex>>,
     /// Batches for whichever worker comes to them first.
     pub shared: Vec<Vec<TestIndex>>,
-    pub(crate) lanes: VecDeque<Lane>,
+    /// The tests that wait for a lock or run alone.
+    pub(crate) resources: ResourcePool,
 }
 
 pub fn plan(suite: &Collection, costs: &Costs, workers: usize, strategy: Strategy) -> Plan {
@@ -46,9 +45,9 @@ pub fn plan(suite: &Collection, costs: &Costs, workers: usize, strategy: Strateg
         let queues = vec![(0..suite.tests.len()).collect()];
         return Plan { queues, ..Plan::default() };
     }
-    let (free, lanes) = divide(suite, 0..suite.tests.len());
-    // A lane of locks keeps at most one worker busy, and the serial ones need none of their own.
-    let useful = free.len() + lanes.iter().filter(|lane| !lane.serial).count();
+    let mut resources = ResourcePool::new(suite);
+    let free = resources.enqueue(suite, units(suite, 0..suite.tests.len()));
+    let useful = free.len() + resources.useful_holders();
     let workers = workers.min(useful).max(1);
 
     let mut queues = match strategy {
@@ -67,19 +66,11 @@ pub fn plan(suite: &Collection, costs: &Costs, workers: usize, strategy: Strateg
     }
     let shared = queues.split_off(workers.min(queues.len()));
     queues.resize_with(workers, Vec::new);
-    Plan { queues, shared, lanes }
-}
-
-/// These tests as units that may start at any time, and lanes for the others.
-pub(crate) fn divide(
-    suite: &Collection,
-    tests: impl Iterator<Item = TestIndex>,
-) -> (Vec<Unit>, VecDeque<Lane>) {
-    separate(suite, units(suite, tests))
+    Plan { queues, shared, resources }
 }
 
 /// Each unit is at the position of its first test.
-fn units(suite: &Collection, tests: impl Iterator<Item = TestIndex>) -> Vec<Unit> {
+pub(crate) fn units(suite: &Collection, tests: impl Iterator<Item = TestIndex>) -> Vec<Unit> {
     let mut units: Vec<Unit> = Vec::new();
     let mut groups = HashMap::new();
     for (index, test) in tests.map(|index| (index, &suite.tests[index])) {

@@ -15,15 +15,15 @@ pub(crate) mod layout;
 pub(crate) mod place;
 pub(crate) mod queue;
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 
 use self::facts::Facts;
 use self::layout::Layout;
 use self::place::{Place, State};
 use self::queue::SharedQueue;
 use crate::costs::Costs;
-use crate::plan::lanes::{Lane, take_unit};
 use crate::plan::{Plan, Strategy, plan};
+use crate::resources::{Availability, Request, ResourcePool};
 use crate::takeover::{NOTICEABLE, Need, Offer, Takeover, surplus};
 use crate::{Slot, TestIndex};
 use warden_protocol::collection::Collection;
@@ -35,6 +35,9 @@ const WORTH_SENDING: f64 = 0.1;
 const WORTH_A_NEW_WORKER: f64 = 1.0;
 /// A worker that has run this long asks before it skips other workers' tests.
 const ASK_SECONDS: f64 = 0.1;
+/// While a unit that is due waits for a lock, a worker is leased at most this much between requests,
+/// so that the lock does not stay free for long.
+const BLOCKED_LEASE_SECONDS: f64 = 0.02;
 /// A worker with tests of its own helps only one that ends later than the average by this part.
 const TOLERATED_LAG: f64 = 0.05;
 
@@ -50,9 +53,7 @@ pub struct Schedule {
     facts: Facts,
     places: Vec<Place>,
     shared: SharedQueue,
-    lanes: VecDeque<Lane>,
-    /// For each test from a lane, the locks of its whole unit.
-    locks: Vec<Option<Box<[usize]>>>,
+    resources: ResourcePool,
     /// More tests may yet come through [`Self::feed`].
     is_fed: bool,
     /// How long a new worker takes to load the suite.
@@ -86,8 +87,7 @@ impl Schedule {
         Self {
             places: plan.queues.into_iter().map(place).collect(),
             shared,
-            lanes: plan.lanes,
-            locks: vec![None; suite.tests.len()],
+            resources: plan.resources,
             is_fed: false,
             start_seconds: 0.0,
             facts: Facts { suite, costs, layout },
@@ -141,17 +141,14 @@ impl Schedule {
 
     /// A test that the slot's worker may start without asking, unless it is recalled first.
     pub fn lease(&mut self, slot: Slot) -> Option<TestIndex> {
-        // A lane opens at moments that a lease cannot foresee, so its workers must ask each time.
-        let asks = self.lanes.iter().any(|l| !l.serial && l.only.is_none_or(|only| only == slot));
         let place = &self.places[slot];
-        if asks
-            || place.state != State::Open
-            || !place.bound.is_empty()
-            || self.shared_is_next(slot)
-        {
+        if place.state != State::Open || !place.bound.is_empty() || self.shared_is_next(slot) {
             return None;
         }
         if place.leased_seconds >= ASK_SECONDS && self.is_about_to_skip(slot) {
+            return None;
+        }
+        if self.resources.has_locked_units() && self.must_ask_for_resources(slot) {
             return None;
         }
         let place = &mut self.places[slot];
@@ -165,7 +162,7 @@ impl Schedule {
         let place = &mut self.places[slot];
         for test in place.handed.split_off(place.handed.len() - count).into_iter().rev() {
             place.leased_seconds -= self.facts.seconds(test);
-            if self.locks[test].is_some() || !place.bound.is_empty() {
+            if self.resources.is_granted(test) || !place.bound.is_empty() {
                 place.bound.push_front(test);
             } else {
                 place.requeue(&self.facts, test);
@@ -197,7 +194,7 @@ impl Schedule {
         self.places[slot].state = State::Open;
         self.places[slot].leased_seconds = 0.0;
         if self.places[slot].bound.is_empty() && !stays {
-            self.enter_lane(slot);
+            self.acquire_unit(slot);
         }
         if self.looks_elsewhere(slot) {
             self.take_over(slot, now, ahead);
@@ -226,6 +223,7 @@ impl Schedule {
 
     pub fn finish(&mut self, slot: Slot, seconds: f64) {
         if let Some(test) = self.places[slot].handed.pop_front() {
+            self.resources.release(test);
             self.facts.costs.saw_test(&self.facts.suite, test, seconds);
         }
     }
@@ -251,8 +249,11 @@ impl Schedule {
     /// Decides the test that was running when the slot's worker was lost.
     pub fn settle(&mut self, slot: Slot, again: bool) {
         let place = &mut self.places[slot];
-        if let Some(test) = place.handed.pop_front().filter(|_| again) {
-            if self.locks[test].is_some() || !place.bound.is_empty() {
+        let Some(test) = place.handed.pop_front() else { return };
+        if !again {
+            self.resources.release(test);
+        } else {
+            if self.resources.is_granted(test) || !place.bound.is_empty() {
                 place.bound.push_front(test);
             } else {
                 place.pin(&self.facts, vec![test]);
@@ -276,12 +277,13 @@ impl Schedule {
         let place = &mut self.places[slot];
         place.state = State::Closed;
         let mut tests = place.take_waiting();
-        for lane in &mut self.lanes {
-            lane.only = lane.only.filter(|&only| only != slot);
+        for &test in &tests {
+            self.resources.release(test);
         }
+        self.resources.unpin(slot);
         if self.places.iter().all(|place| place.state == State::Closed) {
             tests.extend(self.shared.extract(&self.facts.layout, |_| true));
-            tests.extend(self.lanes.drain(..).flat_map(|lane| lane.units).flatten());
+            tests.extend(self.resources.take_waiting_tests());
         }
         tests
     }
@@ -301,11 +303,7 @@ impl Schedule {
             Some(group) => groups.contains(&group),
             None => tests.contains(&test),
         };
-        for lane in &mut self.lanes {
-            if lane.units.iter().any(|unit| pinned(unit[0])) {
-                lane.only.get_or_insert(slot);
-            }
-        }
+        self.resources.pin(slot, pinned);
         let mut moved = self.shared.extract(layout, pinned);
         for place in &mut self.places {
             let found: Vec<_> = place.movable.tests().filter(|&test| pinned(test)).collect();
@@ -317,7 +315,7 @@ impl Schedule {
     /// Expected seconds until the last test ends.
     pub fn seconds_left(&self) -> f64 {
         let placed = self.places.iter().flat_map(|p| p.handed.iter().copied().chain(p.waiting()));
-        let in_lanes = self.lanes.iter().flat_map(|lane| &lane.units).flatten().copied();
+        let in_lanes = self.resources.waiting_tests();
         let tests = placed.chain(self.shared.tests()).chain(in_lanes);
         let (sum, longest) = (tests.map(|test| self.facts.seconds(test)))
             .fold((0.0, 0.0_f64), |(sum, longest), seconds| (sum + seconds, longest.max(seconds)));
@@ -326,7 +324,7 @@ impl Schedule {
 
     /// Whether unstarted tests are held back by a lock, a group or being serial.
     pub fn is_constrained(&self) -> bool {
-        !self.lanes.is_empty() || self.places.iter().any(Place::is_constrained)
+        self.resources.has_waiting_units() || self.places.iter().any(Place::is_constrained)
     }
 
     fn others(&self, slot: Slot) -> impl Iterator<Item = (Slot, &Place)> {
@@ -363,34 +361,29 @@ impl Schedule {
         })
     }
 
-    fn enter_lane(&mut self, slot: Slot) {
-        if self.lanes.is_empty() {
-            return;
-        }
-        let taken: HashSet<usize> = (self.others(slot))
-            .flat_map(|(_, place)| {
-                place.handed.iter().take(2).chain(place.bound.front()).chain(place.bound.back())
-            })
-            .filter_map(|&test| self.locks[test].as_deref())
-            .flatten()
-            .copied()
-            .collect();
+    fn resource_request(&self, slot: Slot) -> Request {
         let upcoming = self.upcoming(slot);
-        let alone = upcoming.is_none()
-            && self.others(slot).all(|(_, place)| place.is_empty())
-            && self.lanes.iter().all(|lane| lane.serial);
-        let not_before = upcoming.filter(|_| self.facts.layout.is_ordered);
-        let open = |lane: &Lane| {
-            lane.only.is_none_or(|only| only == slot)
-                && (alone || !lane.serial)
-                && not_before.is_none_or(|test| lane.precedes(test))
-                && !lane.locks.iter().any(|lock| taken.contains(lock))
-        };
-        let Some((unit, locks)) = take_unit(&mut self.lanes, open) else { return };
-        for &test in &unit {
-            self.locks[test] = Some(locks.as_slice().into());
+        let is_alone = upcoming.is_none() && self.others(slot).all(|(_, place)| place.is_empty());
+        Request { holder: slot, before: upcoming, is_alone }
+    }
+
+    fn acquire_unit(&mut self, slot: Slot) {
+        if let Some(unit) = self.resources.acquire(self.resource_request(slot)) {
+            self.places[slot].bound = unit.into();
         }
-        self.places[slot].bound = unit.into();
+    }
+
+    fn must_ask_for_resources(&mut self, slot: Slot) -> bool {
+        let Some(test) = self.places[slot].first() else { return true };
+        match self.resources.availability(self.resource_request(slot)) {
+            Availability::NothingDue => false,
+            Availability::Ready => true,
+            Availability::Blocked => {
+                let seconds = self.places[slot].leased_seconds + self.facts.seconds(test);
+                seconds > BLOCKED_LEASE_SECONDS
+                    || !self.facts.costs.is_known(&self.facts.suite, test)
+            }
+        }
     }
 
     /// Expected seconds until the run ends, if the open slots shared all work evenly.
@@ -456,8 +449,7 @@ impl Schedule {
     fn awaits_work(&self, slot: Slot) -> bool {
         // Serial tests fall to the last worker left, so the others need not wait for them.
         let last = self.others(slot).all(|(_, place)| place.state == State::Closed);
-        let awaited = |lane: &Lane| lane.only.map_or(last || !lane.serial, |only| only == slot);
-        self.is_fed || self.lanes.iter().any(awaited)
+        self.is_fed || self.resources.has_units_for(slot, last)
     }
 
     fn may_take_over(&self, slot: Slot) -> bool {
