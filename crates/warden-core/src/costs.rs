@@ -32,15 +32,15 @@ pub struct Costs {
     overall: Mean,
     definitions: Vec<Option<f64>>,
     /// Fixtures of one name in different files tend to cost the same.
-    namesakes: Vec<Mean>,
-    namesake_of: Vec<usize>,
+    fixtures_by_name: Vec<Mean>,
+    name_of_definition: Vec<usize>,
 }
 
 impl Costs {
     /// `tests` and `definitions` hold the medians from history, in the collection's order.
     pub fn new(suite: &Collection, tests: Vec<Option<f64>>, definitions: &[Option<f64>]) -> Self {
         let mut names = HashMap::new();
-        let namesake_of = (suite.definitions.iter())
+        let name_of_definition = (suite.definitions.iter())
             .map(|definition| {
                 let next = names.len();
                 *names.entry(definition.split('@').next()).or_insert(next)
@@ -52,8 +52,8 @@ impl Costs {
             files: vec![Mean::default(); files],
             overall: Mean::default(),
             definitions: vec![None; definitions.len()],
-            namesakes: vec![Mean::default(); names.len()],
-            namesake_of,
+            fixtures_by_name: vec![Mean::default(); names.len()],
+            name_of_definition,
         };
         for (test, seconds) in tests.iter().enumerate() {
             seconds.inspect(|&seconds| costs.saw_test(suite, test, seconds));
@@ -76,7 +76,7 @@ impl Costs {
 
     pub fn saw_fixture(&mut self, definition: usize, seconds: f64) {
         self.definitions[definition] = Some(seconds);
-        self.namesakes[self.namesake_of[definition]].add(seconds);
+        self.fixtures_by_name[self.name_of_definition[definition]].add(seconds);
     }
 
     /// The test's own time, without the set-up of fixtures wider than a function.
@@ -108,24 +108,24 @@ impl Costs {
     pub fn fixture(&self, suite: &Collection, fixture: usize) -> f64 {
         let definition = suite.fixtures[fixture].definition;
         self.definitions[definition]
-            .or_else(|| self.namesakes[self.namesake_of[definition]].get())
+            .or_else(|| self.fixtures_by_name[self.name_of_definition[definition]].get())
             .unwrap_or(0.0)
     }
 }
 
 /// Adds up a sequence of tests on one worker, paying for each fixture once.
-pub struct Bill<'a> {
+pub struct CostEstimate<'a> {
     suite: &'a Collection,
     costs: &'a Costs,
-    paid: HashSet<usize>,
+    counted_fixtures: HashSet<usize>,
     last_set: Option<usize>,
     pub tests: f64,
     pub fixtures: f64,
 }
 
-impl<'a> Bill<'a> {
-    pub fn new(suite: &'a Collection, costs: &'a Costs, paid: HashSet<usize>) -> Self {
-        Self { suite, costs, paid, last_set: None, tests: 0.0, fixtures: 0.0 }
+impl<'a> CostEstimate<'a> {
+    pub fn new(suite: &'a Collection, costs: &'a Costs, counted_fixtures: HashSet<usize>) -> Self {
+        Self { suite, costs, counted_fixtures, last_set: None, tests: 0.0, fixtures: 0.0 }
     }
 
     pub fn add(&mut self, test: TestIndex) {
@@ -135,7 +135,7 @@ impl<'a> Bill<'a> {
             return;
         }
         for &fixture in self.suite.fixtures_of(test) {
-            if self.paid.insert(fixture) {
+            if self.counted_fixtures.insert(fixture) {
                 self.fixtures += self.costs.fixture(self.suite, fixture);
             }
         }

@@ -7,20 +7,20 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use crate::TestIndex;
-use crate::costs::{Bill, Costs};
+use crate::costs::{CostEstimate, Costs};
 use crate::plan::{Unit, units};
 use crate::resources::{Request, ResourcePool};
 use warden_protocol::collection::Collection;
 
 /// A batch is this part of what is left for each worker, within the next two bounds.
-const SHARE: f64 = 1.0 / 6.0;
-const SHORTEST: f64 = 0.02;
-const LONGEST: f64 = 2.0;
+const BATCH_SHARE: f64 = 1.0 / 6.0;
+const MIN_BATCH_SECONDS: f64 = 0.02;
+const MAX_BATCH_SECONDS: f64 = 2.0;
 /// While locks are waited for, a worker must come free soon after one does.
-const LONGEST_BESIDE_LOCKS: f64 = 0.1;
+const MAX_BATCH_SECONDS_WITH_LOCKS: f64 = 0.1;
 /// The tests of a file that has never been timed may be slow, so a batch has at most this many.
-const UNKNOWN_TESTS: f64 = 16.0;
-const MOST_TESTS: usize = 2000;
+const MAX_UNKNOWN_TESTS: f64 = 16.0;
+const MAX_BATCH_TESTS: usize = 2000;
 
 pub type Node = usize;
 
@@ -38,7 +38,7 @@ struct Batch {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Load {
+struct NodeLoad {
     workers: usize,
     open: usize,
     tests: usize,
@@ -48,14 +48,14 @@ pub struct Leasing {
     suite: Collection,
     costs: Costs,
     is_ordered: bool,
-    free: VecDeque<Unit>,
-    free_tests: usize,
+    ordinary: VecDeque<Unit>,
+    ordinary_tests: usize,
     resources: ResourcePool,
     batches: BTreeMap<usize, Batch>,
     numbered: usize,
     /// For each test that is leased and unfinished.
     batch_of: Vec<Option<usize>>,
-    loads: Vec<Load>,
+    loads: Vec<NodeLoad>,
     workers: usize,
     unfinished: usize,
 }
@@ -63,25 +63,25 @@ pub struct Leasing {
 impl Leasing {
     pub fn new(suite: Collection, costs: Costs) -> Self {
         let mut resources = ResourcePool::new(&suite);
-        let mut free = resources.enqueue(&suite, units(&suite, 0..suite.tests.len()));
+        let mut ordinary = resources.enqueue(&suite, units(&suite, 0..suite.tests.len()));
         let is_ordered = suite.is_ordered();
         if !is_ordered {
             let file = |unit: &Unit| suite.tests[unit[0]].file;
             let mut longest = HashMap::new();
-            for unit in &free {
+            for unit in &ordinary {
                 let seconds: f64 = unit.iter().map(|&test| costs.test(&suite, test)).sum();
-                if seconds > *longest.get(&file(unit)).unwrap_or(&LONGEST) {
+                if seconds > *longest.get(&file(unit)).unwrap_or(&MAX_BATCH_SECONDS) {
                     longest.insert(file(unit), seconds);
                 }
             }
             // Files with a long test go first. The sort is stable, so each file keeps its order.
             let key = |unit: &Unit| longest.get(&file(unit)).copied().unwrap_or(0.0);
-            free.sort_by(|a, b| key(b).total_cmp(&key(a)));
+            ordinary.sort_by(|a, b| key(b).total_cmp(&key(a)));
         }
         Self {
             is_ordered,
-            free_tests: free.iter().map(Vec::len).sum(),
-            free: free.into(),
+            ordinary_tests: ordinary.iter().map(Vec::len).sum(),
+            ordinary: ordinary.into(),
             resources,
             batches: BTreeMap::new(),
             numbered: 0,
@@ -111,7 +111,7 @@ impl Leasing {
     }
 
     pub fn join(&mut self, node: Node, workers: usize) {
-        self.loads.resize(self.loads.len().max(node + 1), Load::default());
+        self.loads.resize(self.loads.len().max(node + 1), NodeLoad::default());
         self.loads[node].workers = workers;
         self.workers += workers;
     }
@@ -127,17 +127,17 @@ impl Leasing {
 
     /// The node's next batch, if it has room for one.
     pub fn lease(&mut self, node: Node) -> Option<Lease> {
-        let Load { workers, open, .. } = *self.loads.get(node)?;
+        let NodeLoad { workers, open, .. } = *self.loads.get(node)?;
         if self.resources.is_exclusively_held(self.numbered + 1) {
             return None;
         }
         // A second batch for each worker hides the round trip. Near the end it would only wait.
-        let room = if self.free.len() > self.workers { 2 * workers } else { workers };
+        let room = if self.ordinary.len() > self.workers { 2 * workers } else { workers };
         let acquired = if open < room + workers.min(1) { self.acquire_unit() } else { None };
         let urgent = acquired.is_some();
         let tests = match acquired {
             Some(taken) => taken,
-            None if open < room && !self.free.is_empty() => self.take_free(),
+            None if open < room && !self.ordinary.is_empty() => self.take_ordinary(),
             None => return None,
         };
         self.numbered += 1;
@@ -154,40 +154,42 @@ impl Leasing {
     fn acquire_unit(&mut self) -> Option<Unit> {
         self.resources.acquire(Request {
             holder: self.numbered + 1,
-            before: self.free.front().filter(|_| self.is_ordered).map(|unit| unit[0]),
-            is_alone: self.free.is_empty() && self.batches.is_empty(),
+            before: self.ordinary.front().filter(|_| self.is_ordered).map(|unit| unit[0]),
+            is_alone: self.ordinary.is_empty() && self.batches.is_empty(),
         })
     }
 
-    fn take_free(&mut self) -> Vec<TestIndex> {
+    fn take_ordinary(&mut self) -> Vec<TestIndex> {
         let has_locks = self.resources.has_locked_units();
-        let longest = if has_locks { LONGEST_BESIDE_LOCKS } else { LONGEST };
-        let each = |mean| mean * self.free_tests as f64 / self.workers as f64;
+        let longest = if has_locks { MAX_BATCH_SECONDS_WITH_LOCKS } else { MAX_BATCH_SECONDS };
+        let each = |mean| mean * self.ordinary_tests as f64 / self.workers as f64;
         // Until a test has ended, nothing says that any is short.
-        let target =
-            self.costs.mean().map_or(0.0, |mean| (each(mean) * SHARE).clamp(SHORTEST, longest));
-        let mut bill = Bill::new(&self.suite, &self.costs, HashSet::new());
-        let (mut tests, mut doubt) = (Vec::<TestIndex>::new(), 0.0);
-        while let Some(unit) = self.free.pop_front() {
+        let target = self
+            .costs
+            .mean()
+            .map_or(0.0, |mean| (each(mean) * BATCH_SHARE).clamp(MIN_BATCH_SECONDS, longest));
+        let mut estimate = CostEstimate::new(&self.suite, &self.costs, HashSet::new());
+        let (mut tests, mut unknown_seconds) = (Vec::<TestIndex>::new(), 0.0);
+        while let Some(unit) = self.ordinary.pop_front() {
             for &test in &unit {
-                bill.add(test);
-                doubt += if self.costs.is_known(&self.suite, test) {
+                estimate.add(test);
+                unknown_seconds += if self.costs.is_known(&self.suite, test) {
                     0.0
                 } else {
-                    target / UNKNOWN_TESTS
+                    target / MAX_UNKNOWN_TESTS
                 };
             }
             tests.extend(unit);
             let file = |test: &TestIndex| self.suite.tests[*test].file;
             let stays_in_file =
-                self.free.front().map(|next| file(&next[0])) == tests.last().map(file);
+                self.ordinary.front().map(|next| file(&next[0])) == tests.last().map(file);
             // The rest of a file would have to set its fixtures up again.
-            let enough = if stays_in_file { target.max(bill.fixtures) } else { target };
-            if bill.tests + doubt >= enough || tests.len() >= MOST_TESTS {
+            let enough = if stays_in_file { target.max(estimate.fixtures) } else { target };
+            if estimate.tests + unknown_seconds >= enough || tests.len() >= MAX_BATCH_TESTS {
                 break;
             }
         }
-        self.free_tests -= tests.len();
+        self.ordinary_tests -= tests.len();
         tests
     }
 
@@ -216,9 +218,9 @@ impl Leasing {
     pub fn take_back(&mut self, mut tests: Vec<TestIndex>) {
         tests.retain(|&test| self.release(test));
         tests.sort_unstable();
-        let free = self.resources.enqueue(&self.suite, units(&self.suite, tests.into_iter()));
-        self.free_tests += free.iter().map(Vec::len).sum::<usize>();
-        free.into_iter().rev().for_each(|unit| self.free.push_front(unit));
+        let ordinary = self.resources.enqueue(&self.suite, units(&self.suite, tests.into_iter()));
+        self.ordinary_tests += ordinary.iter().map(Vec::len).sum::<usize>();
+        ordinary.into_iter().rev().for_each(|unit| self.ordinary.push_front(unit));
     }
 
     /// Its unfinished tests go elsewhere, except those for which a result is on its way.
@@ -235,7 +237,7 @@ impl Leasing {
 
     /// For each node with an idle worker and nothing to lease, a node in which tests wait.
     pub fn overloaded(&self) -> Vec<Node> {
-        let is_idle = |load: &&Load| self.free.is_empty() && load.tests < load.workers;
+        let is_idle = |load: &&NodeLoad| self.ordinary.is_empty() && load.tests < load.workers;
         let mut nodes: Vec<_> = (0..self.loads.len()).collect();
         nodes.retain(|&node| (1..self.loads[node].tests).contains(&self.loads[node].workers));
         nodes.sort_by_key(|&node| Reverse(self.loads[node].tests));

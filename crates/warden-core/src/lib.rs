@@ -12,6 +12,5 @@ pub mod record;
 mod resources;
 pub mod schedule;
 pub mod shard;
-mod takeover;
 
 pub use warden_protocol::{Slot, TestIndex};

@@ -16,7 +16,7 @@ pub struct Matching {
 }
 
 /// The id without its parameters. A path may hold a bracket, so the search starts after it.
-pub(crate) fn function(id: &[u8]) -> &[u8] {
+pub(crate) fn function_id(id: &[u8]) -> &[u8] {
     let name = memchr::memmem::find(id, b"::").unwrap_or(0);
     &id[..memchr::memchr(b'[', &id[name..]).map_or(id.len(), |at| name + at)]
 }
@@ -32,11 +32,11 @@ pub fn compare(run: &[Test], worker: &[Test]) -> Option<Matching> {
     let mut positions = vec![None; run.len()];
     pair(run, worker, &mut positions, exact);
     let unmatched = run.iter().zip(&positions).filter(|(_, position)| position.is_none());
-    let functions: HashSet<_> = unmatched.map(|(test, _)| function(&test.id)).collect();
-    let differing = (0..run.len()).filter(|&test| functions.contains(function(&run[test].id)));
+    let functions: HashSet<_> = unmatched.map(|(test, _)| function_id(&test.id)).collect();
+    let differing = (0..run.len()).filter(|&test| functions.contains(function_id(&run[test].id)));
     let differing = differing.collect();
-    pair(run, worker, &mut positions, |test| (function(&test.id), test.values));
-    pair(run, worker, &mut positions, |test| function(&test.id));
+    pair(run, worker, &mut positions, |test| (function_id(&test.id), test.values));
+    pair(run, worker, &mut positions, |test| function_id(&test.id));
     Some(Matching { positions, differing })
 }
 

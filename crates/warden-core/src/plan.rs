@@ -6,18 +6,19 @@ use std::collections::{BTreeMap, HashMap};
 use serde::{Deserialize, Serialize};
 
 use crate::TestIndex;
-use crate::costs::{Bill, Costs};
+use crate::costs::{CostEstimate, Costs};
 use crate::resources::ResourcePool;
-use crate::takeover::NOTICEABLE;
 use warden_protocol::collection::{Collection, Order};
 
 /// Chunks for each worker when the user names no size.
 const DEFAULT_CHUNKS: usize = 4;
 
+/// Tests of one module may depend on each other by accident, so a split must gain this many seconds.
+pub(crate) const MIN_SPLIT_GAIN_SECONDS: f64 = 0.05;
 /// A file that exceeds one worker's share by no more than this part is left whole.
-const TOLERATED_SHARE: f64 = 0.05;
+const TOLERATED_EXCESS: f64 = 0.05;
 /// Where a file is split, a test that takes this part of a share is planned by itself.
-const APART_SHARE: f64 = 0.125;
+const LONG_UNIT_SHARE: f64 = 0.125;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Strategy {
@@ -46,20 +47,20 @@ pub fn plan(suite: &Collection, costs: &Costs, workers: usize, strategy: Strateg
         return Plan { queues, ..Plan::default() };
     }
     let mut resources = ResourcePool::new(suite);
-    let free = resources.enqueue(suite, units(suite, 0..suite.tests.len()));
-    let useful = free.len() + resources.useful_holders();
+    let ordinary = resources.enqueue(suite, units(suite, 0..suite.tests.len()));
+    let useful = ordinary.len() + resources.useful_holders();
     let workers = workers.min(useful).max(1);
 
     let mut queues = match strategy {
         Strategy::Chunks(size) => {
             let size = size.unwrap_or(suite.tests.len().div_ceil(workers * DEFAULT_CHUNKS));
-            chunks(free, size)
+            chunks(ordinary, size)
         }
         Strategy::LongestFirst if costs.has_history() && suite.order != Order::Requested => {
-            deal(parts_by_duration(suite, costs, free, workers), workers)
+            assign_to_least_loaded(parts_by_duration(suite, costs, ordinary, workers), workers)
         }
         // Workers keep to the collection's order, so all advance through one shared queue.
-        Strategy::LongestFirst => files(suite, &free, workers),
+        Strategy::LongestFirst => files(suite, &ordinary, workers),
     };
     for queue in &mut queues {
         queue.sort_unstable();
@@ -155,13 +156,16 @@ fn parts_by_duration(
     units: Vec<Unit>,
     workers: usize,
 ) -> Vec<Part> {
-    let bill = |tests: &[TestIndex]| {
+    let estimate = |tests: &[TestIndex]| {
         // Every worker pays for the session-scoped fixtures, wherever the cuts fall.
         let used = tests.iter().flat_map(|&test| suite.fixtures_of(test)).copied();
-        let mut bill =
-            Bill::new(suite, costs, used.filter(|&f| suite.fixtures[f].session_scoped).collect());
-        bill.add_all(tests);
-        bill
+        let mut estimate = CostEstimate::new(
+            suite,
+            costs,
+            used.filter(|&f| suite.fixtures[f].session_scoped).collect(),
+        );
+        estimate.add_all(tests);
+        estimate
     };
     let own = |unit: &Unit| unit.iter().map(|&test| costs.test(suite, test)).sum::<f64>();
     let mut files = BTreeMap::<usize, Vec<Unit>>::new();
@@ -169,40 +173,43 @@ fn parts_by_duration(
         files.entry(suite.tests[unit[0]].file).or_default().push(unit);
     }
     let share =
-        files.values().map(|file| bill(&file.concat()).total()).sum::<f64>() / workers as f64;
+        files.values().map(|file| estimate(&file.concat()).total()).sum::<f64>() / workers as f64;
 
     let mut parts = Vec::new();
     for file in files.into_values() {
-        let whole = bill(&file.concat());
+        let whole = estimate(&file.concat());
         let longest = file.iter().map(own).fold(0.0, f64::max) + whole.fixtures;
-        if whole.total() - share.max(longest) <= NOTICEABLE.max(share * TOLERATED_SHARE) {
+        if whole.total() - share.max(longest)
+            <= MIN_SPLIT_GAIN_SECONDS.max(share * TOLERATED_EXCESS)
+        {
             parts.push(file.concat());
             continue;
         }
         // A part must be worth its own set-up.
-        let is_long =
-            |unit: &Unit| own(unit) >= share * APART_SHARE && own(unit) >= bill(unit).fixtures;
+        let is_long = |unit: &Unit| {
+            own(unit) >= share * LONG_UNIT_SHARE && own(unit) >= estimate(unit).fixtures
+        };
         let (long, short): (Vec<_>, Vec<_>) = file.into_iter().partition(is_long);
-        let rest = bill(&short.concat());
+        let rest = estimate(&short.concat());
         let wanted = (rest.total() / share).ceil().min(rest.tests / rest.fixtures);
         parts.extend(long);
         parts.extend(split(short, (wanted as usize).clamp(1, workers), own));
     }
     let mut parts: Vec<_> =
-        parts.into_iter().map(|tests| Part { seconds: bill(&tests).total(), tests }).collect();
+        parts.into_iter().map(|tests| Part { seconds: estimate(&tests).total(), tests }).collect();
     parts.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
     parts
 }
 
 /// Gives each part in turn to the worker that has least.
-fn deal(parts: Vec<Part>, workers: usize) -> Vec<Vec<TestIndex>> {
-    let mut dealt = vec![(0.0, Vec::new()); workers];
+fn assign_to_least_loaded(parts: Vec<Part>, workers: usize) -> Vec<Vec<TestIndex>> {
+    let mut queues = vec![(0.0, Vec::new()); workers];
     for part in parts {
-        let (load, tests) = (dealt.iter_mut())
+        let (load, tests) = (queues.iter_mut())
             .min_by(|a, b| f64::total_cmp(&a.0, &b.0).then(a.1.len().cmp(&b.1.len())))
             .expect("there is a worker");
         *load += part.seconds;
         tests.extend(part.tests);
     }
-    dealt.into_iter().map(|(_, tests)| tests).collect()
+    queues.into_iter().map(|(_, tests)| tests).collect()
 }

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::TestIndex;
-use crate::matching::function;
+use crate::matching::function_id;
 use crate::plan::{Unit, split};
 use warden_protocol::collection::{Collection, Test};
 
 /// Files are cut into pieces of at most this part of a shard, which bounds the imbalance.
-const PIECES: f64 = 25.0;
+const PIECES_PER_SHARD: f64 = 25.0;
 /// Even a test that was timed at nothing costs this much to run.
-const LEAST_SECONDS: f64 = 0.0005;
-const NAMED: usize = 5;
+const MIN_TEST_SECONDS: f64 = 0.0005;
+const MAX_LISTED_IDS: usize = 5;
 
 pub type Timings = HashMap<Vec<u8>, f64>;
 
@@ -27,8 +27,9 @@ pub fn shards(suite: &Collection, timings: &Timings, count: usize) -> Vec<Vec<Te
     }
     let mean = known.iter().copied().sum::<f64>() / known.len() as f64;
     let seconds =
-        |&t: &TestIndex| timings.get(&suite.tests[t].id).unwrap_or(&mean).max(LEAST_SECONDS);
-    let longest = units.iter().flatten().map(seconds).sum::<f64>() / count as f64 / PIECES;
+        |&t: &TestIndex| timings.get(&suite.tests[t].id).unwrap_or(&mean).max(MIN_TEST_SECONDS);
+    let longest =
+        units.iter().flatten().map(seconds).sum::<f64>() / count as f64 / PIECES_PER_SHARD;
 
     let mut pieces: Vec<(f64, Unit)> = Vec::new();
     for unit in units {
@@ -43,14 +44,14 @@ pub fn shards(suite: &Collection, timings: &Timings, count: usize) -> Vec<Vec<Te
         }
     }
     pieces.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let mut dealt = vec![(0.0, Vec::new()); count];
+    let mut shards = vec![(0.0, Vec::new()); count];
     for (own, piece) in pieces {
         let (load, tests) =
-            dealt.iter_mut().min_by(|a, b| f64::total_cmp(&a.0, &b.0)).expect("there is a shard");
+            shards.iter_mut().min_by(|a, b| f64::total_cmp(&a.0, &b.0)).expect("there is a shard");
         *load += own;
         tests.extend(piece);
     }
-    dealt.into_iter().map(|(_, tests)| tests).collect()
+    shards.into_iter().map(|(_, tests)| tests).collect()
 }
 
 /// Tests of one group are a unit. So are tests of one id, which no other job could tell apart.
@@ -58,19 +59,19 @@ fn units_by_id(tests: &[Test]) -> Vec<Unit> {
     let mut sorted: Vec<_> = (0..tests.len()).collect();
     sorted.sort_by_key(|&test| &tests[test].id);
     let (mut units, mut groups) = (Vec::<Unit>::new(), HashMap::new());
-    for namesakes in sorted.chunk_by(|&a, &b| tests[a].id == tests[b].id) {
+    for same_id in sorted.chunk_by(|&a, &b| tests[a].id == tests[b].id) {
         let next = units.len();
-        let group = namesakes.iter().find_map(|&test| tests[test].group);
+        let group = same_id.iter().find_map(|&test| tests[test].group);
         let at = group.map_or(next, |group| *groups.entry(group).or_insert(next));
         units.resize_with(units.len().max(at + 1), Vec::new);
-        units[at].extend(namesakes);
+        units[at].extend(same_id);
     }
     units
 }
 
 /// What a shard's result file says about its part in the whole.
 #[derive(Clone, Debug, Default)]
-pub struct Account {
+pub struct ShardSummary {
     pub file: String,
     pub shard: usize,
     pub of: usize,
@@ -82,11 +83,14 @@ pub struct Account {
     pub is_complete: bool,
 }
 
+/// The name under which the Python bindings know [`ShardSummary`].
+pub type Account = ShardSummary;
+
 /// Why these results are not those of one whole run. There must be at least one account.
-pub fn faults(accounts: &[Account]) -> Vec<String> {
-    let (first, mut faults) = (&accounts[0], Vec::new());
-    let all = tally(first.collected.iter().map(|(id, _)| id));
-    for other in &accounts[1..] {
+pub fn faults(summaries: &[ShardSummary]) -> Vec<String> {
+    let (first, mut faults) = (&summaries[0], Vec::new());
+    let all = count_each(first.collected.iter().map(|(id, _)| id));
+    for other in &summaries[1..] {
         let (a, b) = (&first.file, &other.file);
         if other.of != first.of {
             faults
@@ -100,9 +104,9 @@ pub fn faults(accounts: &[Account]) -> Vec<String> {
             faults.push(format!("{a} and {b} were split by different timings"));
         }
         let ids = differences(&first.collected, &other.collected).into_iter();
-        faults.extend(name(&format!("the collections of {a} and {b} differ in"), ids));
+        faults.extend(list_tests(&format!("the collections of {a} and {b} differ in"), ids));
     }
-    let shards = tally(accounts.iter().map(|account| account.shard));
+    let shards = count_each(summaries.iter().map(|summary| summary.shard));
     for shard in 1..=first.of {
         match shards.get(&shard) {
             None => faults.push(format!("shard {shard}/{} is missing", first.of)),
@@ -110,24 +114,25 @@ pub fn faults(accounts: &[Account]) -> Vec<String> {
             Some(_) => faults.push(format!("shard {shard}/{} is repeated", first.of)),
         }
     }
-    let cut_short = accounts.iter().filter(|account| !account.is_complete);
+    let cut_short = summaries.iter().filter(|summary| !summary.is_complete);
     faults.extend(cut_short.map(|a| format!("{} is cut short: its run did not end", a.file)));
-    let ran = tally(accounts.iter().flat_map(|account| &account.ran));
+    let ran = count_each(summaries.iter().flat_map(|summary| &summary.ran));
     let runs = |id| ran.get(id).copied().unwrap_or(0);
     let twice = all.iter().filter(|(id, count)| runs(*id) > **count);
-    faults.extend(name("more than one run of", twice.map(|(id, _)| *id)));
+    faults.extend(list_tests("more than one run of", twice.map(|(id, _)| *id)));
     let never = all.iter().filter(|(id, count)| runs(*id) < **count);
-    faults.extend(name("no run of", never.map(|(id, _)| *id)));
+    faults.extend(list_tests("no run of", never.map(|(id, _)| *id)));
     faults
 }
 
 /// The ids that one side lacks, and those whose parameters the other side has under another id.
 /// A value that is new on each machine, such as the time, is no difference.
 fn differences<'a>(ours: &'a [(String, u32)], theirs: &'a [(String, u32)]) -> BTreeSet<&'a String> {
-    let [our_ids, their_ids] = [ours, theirs].map(|tests| tally(tests.iter().map(|(id, _)| id)));
+    let [our_ids, their_ids] =
+        [ours, theirs].map(|tests| count_each(tests.iter().map(|(id, _)| id)));
     let all = our_ids.keys().chain(their_ids.keys());
     let unmatched = all.filter(|id| our_ids.get(*id) != their_ids.get(*id)).copied();
-    let case = |(id, values): &'a (String, u32)| (function(id.as_bytes()), *values);
+    let case = |(id, values): &'a (String, u32)| (function_id(id.as_bytes()), *values);
     let [our_tests, their_tests] =
         [ours, theirs].map(|tests| tests.iter().collect::<BTreeSet<_>>());
     let changed: BTreeSet<_> = their_tests.difference(&our_tests).copied().map(case).collect();
@@ -135,15 +140,15 @@ fn differences<'a>(ours: &'a [(String, u32)], theirs: &'a [(String, u32)]) -> BT
     unmatched.chain(moved.map(|(id, _)| id)).collect()
 }
 
-fn tally<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
+fn count_each<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
     let mut counts = BTreeMap::new();
     items.into_iter().for_each(|item| *counts.entry(item).or_default() += 1);
     counts
 }
 
-fn name<'a>(fault: &str, ids: impl Iterator<Item = &'a String>) -> Option<String> {
+fn list_tests<'a>(fault: &str, ids: impl Iterator<Item = &'a String>) -> Option<String> {
     let ids: Vec<_> = ids.map(String::as_str).collect();
-    let more = if ids.len() > NAMED { ", ..." } else { "" };
-    let named = ids[..ids.len().min(NAMED)].join(", ");
+    let more = if ids.len() > MAX_LISTED_IDS { ", ..." } else { "" };
+    let named = ids[..ids.len().min(MAX_LISTED_IDS)].join(", ");
     (!ids.is_empty()).then(|| format!("{fault} {} test(s): {named}{more}", ids.len()))
 }

@@ -30,7 +30,7 @@ fn begin(schedule: &mut Schedule, slot: usize, now: f64) -> Answer {
 }
 
 #[test]
-fn without_history_whole_files_are_dealt_from_the_front() {
+fn without_history_whole_files_are_assigned_from_the_front() {
     let (suite, _) = suite(&[&[0.0; 3], &[0.0; 1], &[0.0; 2], &[0.0; 2]], None);
     let plan = plan(&suite, &no_history(&suite), 2, Strategy::LongestFirst);
     assert_eq!(plan.queues, [vec![0, 1, 2], vec![3]]);
@@ -81,7 +81,7 @@ fn a_file_that_holds_up_the_run_gets_a_new_worker_in_place_of_one_that_has_passe
 }
 
 #[test]
-fn a_helper_takes_a_whole_class_rather_than_part_of_the_owners() {
+fn a_thief_takes_a_whole_class_rather_than_part_of_the_victims() {
     let (mut suite, _) = suite(&[&[0.0; 2], &[0.0; 3], &[0.0; 3], &[0.0]], Some(0.0));
     // The first three become classes of one file.
     suite.tests.iter_mut().for_each(|test| test.file /= 3);
@@ -147,7 +147,7 @@ fn a_module_is_split_only_once_that_beats_setting_it_up_again() {
 }
 
 #[test]
-fn a_worker_that_asks_ahead_takes_nothing_that_it_would_reach_later_than_the_owner() {
+fn a_worker_that_asks_ahead_takes_nothing_that_it_would_reach_later_than_the_victim() {
     let (suite, costs) = suite(&[&[5.0], &[0.1, 0.1, 0.1]], Some(0.001));
     let mut schedule = Schedule::new(suite, costs, 2, Strategy::LongestFirst);
     for slot in 0..2 {

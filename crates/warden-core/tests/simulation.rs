@@ -7,7 +7,7 @@ use proptest::option::weighted;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use warden_core::costs::Costs;
-use warden_core::plan::Strategy as Dealing;
+use warden_core::plan::Strategy as PlanStrategy;
 use warden_core::schedule::{Answer, Schedule};
 use warden_protocol::collection::{Collection, Fixture, Order, Test};
 
@@ -230,8 +230,8 @@ proptest! {
             order,
         };
         let costs = Costs::new(&suite, seconds, &[Some(1.5)]);
-        let dealing = chunks.map_or(Dealing::LongestFirst, Dealing::Chunks);
-        let schedule = Schedule::new(suite.clone(), costs, workers, dealing);
+        let strategy = chunks.map_or(PlanStrategy::LongestFirst, PlanStrategy::Chunks);
+        let schedule = Schedule::new(suite.clone(), costs, workers, strategy);
         let (slots, count) = (schedule.slots(), suite.tests.len());
         prop_assert!(slots <= workers.min(count));
         let waits = |t: usize| suite.tests[t].serial || !suite.tests[t].locks.is_empty();

@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use super::facts::Facts;
 use super::layout::Layout;
+use super::suite_info::SuiteInfo;
 use crate::TestIndex;
 
 /// The duration of some tests, as far as history knows it.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Total {
+pub struct DurationSum {
     recorded_seconds: f64,
     unrecorded: usize,
 }
 
-impl Total {
+impl DurationSum {
     pub fn add(&mut self, layout: &Layout, test: TestIndex) {
         match layout.recorded(test) {
             Some(seconds) => self.recorded_seconds += seconds,
@@ -36,12 +36,12 @@ impl Total {
 
 /// Tests for one worker. They leave in collection order, however they came in.
 #[derive(Debug, Default)]
-pub struct Queue {
+pub struct TestQueue {
     tests: BTreeSet<TestIndex>,
-    total: Total,
+    total: DurationSum,
 }
 
-impl Queue {
+impl TestQueue {
     pub fn len(&self) -> usize {
         self.tests.len()
     }
@@ -50,7 +50,7 @@ impl Queue {
         self.tests.is_empty()
     }
 
-    pub fn total(&self) -> Total {
+    pub fn total(&self) -> DurationSum {
         self.total
     }
 
@@ -92,7 +92,7 @@ impl Queue {
 #[derive(Debug, Default)]
 pub struct SharedQueue {
     batches: VecDeque<Vec<TestIndex>>,
-    total: Total,
+    total: DurationSum,
 }
 
 impl SharedQueue {
@@ -101,7 +101,7 @@ impl SharedQueue {
     }
 
     /// Expected seconds for all batches. Without history, each is taken to set up as the first does.
-    pub fn seconds(&self, Facts { suite, costs, .. }: &Facts) -> f64 {
+    pub fn seconds(&self, SuiteInfo { suite, costs, .. }: &SuiteInfo) -> f64 {
         let first = self.first().filter(|&test| costs.recorded(test).is_none());
         let fixtures = first.into_iter().flat_map(|test| suite.transient_fixtures_of(test));
         let set_up: f64 = fixtures.map(|fixture| costs.fixture(suite, fixture)).sum();

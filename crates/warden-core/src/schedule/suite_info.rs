@@ -6,13 +6,13 @@ use crate::costs::Costs;
 use warden_protocol::collection::Collection;
 
 /// What is known about the tests, as opposed to who has them.
-pub struct Facts {
+pub struct SuiteInfo {
     pub suite: Collection,
     pub costs: Costs,
     pub layout: Layout,
 }
 
-impl Facts {
+impl SuiteInfo {
     pub fn file(&self, test: TestIndex) -> usize {
         self.suite.tests[test].file
     }
