@@ -1,4 +1,4 @@
-//! Facts about a collection's order that the schedule looks up in constant time.
+//! Tables that answer the schedule's questions about a collection in constant time.
 
 use std::collections::HashSet;
 
@@ -6,12 +6,13 @@ use crate::TestIndex;
 use crate::costs::Costs;
 use warden_protocol::collection::{Collection, Test};
 
+/// Where files, classes and groups lie in the collection, and what history says of each test.
 pub struct Layout {
-    /// Whether each worker keeps the order across files too.
+    /// Whether each worker keeps the collection order across files, and not only within each.
     pub is_ordered: bool,
     file_ends: Vec<TestIndex>,
     fixture_set_ends: Vec<TestIndex>,
-    members: Vec<Vec<TestIndex>>,
+    group_members: Vec<Vec<TestIndex>>,
     recorded: Vec<Option<f64>>,
 }
 
@@ -24,10 +25,11 @@ impl Layout {
                 members[group].push(index);
             }
         }
-        let mut charged = HashSet::new();
+        // A fixture's set-up is counted once, with the first test that uses the fixture.
+        let mut counted = HashSet::new();
         let recorded = |test| {
             let seconds = costs.recorded(test)?;
-            let first_used = suite.transient_fixtures_of(test).filter(|&f| charged.insert(f));
+            let first_used = suite.transient_fixtures_of(test).filter(|&f| counted.insert(f));
             Some(seconds + first_used.map(|fixture| costs.fixture(suite, fixture)).sum::<f64>())
         };
         Self {
@@ -36,7 +38,7 @@ impl Layout {
             fixture_set_ends: ends(&suite.tests, |a, b| {
                 (a.file, a.fixture_set) == (b.file, b.fixture_set)
             }),
-            members,
+            group_members: members,
             recorded: (0..suite.tests.len()).map(recorded).collect(),
         }
     }
@@ -51,11 +53,12 @@ impl Layout {
         self.fixture_set_ends[test]
     }
 
-    pub fn members(&self, group: usize) -> &[TestIndex] {
-        &self.members[group]
+    /// The group's tests in collection order.
+    pub fn group_members(&self, group: usize) -> &[TestIndex] {
+        &self.group_members[group]
     }
 
-    /// The test's seconds in history, with the set-ups that it is the first to need.
+    /// The test's seconds in history, plus the set-up of the fixtures that no earlier test uses.
     pub fn recorded(&self, test: TestIndex) -> Option<f64> {
         self.recorded[test]
     }

@@ -1,4 +1,4 @@
-//! Tests that wait, with a running total so that their duration is known without a pass over them.
+//! Queues of tests. Each keeps a running sum, so that its duration is known without reading it all.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -6,7 +6,7 @@ use super::layout::Layout;
 use super::suite_info::SuiteInfo;
 use crate::TestIndex;
 
-/// The duration of some tests, as far as history knows it.
+/// The summed duration of the tests that have history, and a count of those that have none.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct DurationSum {
     recorded_seconds: f64,
@@ -28,7 +28,7 @@ impl DurationSum {
         }
     }
 
-    /// With `each` seconds for a test that has no history.
+    /// The whole duration, if a test without history takes `each` seconds.
     pub fn seconds(self, each: f64) -> f64 {
         self.recorded_seconds.max(0.0) + self.unrecorded as f64 * each
     }
@@ -58,6 +58,7 @@ impl TestQueue {
         self.tests.first().copied()
     }
 
+    /// The first test at or after `from`.
     pub fn first_from(&self, from: TestIndex) -> Option<TestIndex> {
         self.tests.range(from..).next().copied()
     }
@@ -78,13 +79,26 @@ impl TestQueue {
         }
     }
 
-    /// Returns whether the test was here.
+    /// Returns whether the test was in the queue.
     pub fn remove(&mut self, layout: &Layout, test: TestIndex) -> bool {
         let was_here = self.tests.remove(&test);
         if was_here {
             self.total.subtract(layout, test);
         }
         was_here
+    }
+
+    /// Removes and returns the tests that are `wanted`.
+    pub fn extract(
+        &mut self,
+        layout: &Layout,
+        wanted: impl Fn(TestIndex) -> bool,
+    ) -> Vec<TestIndex> {
+        let tests: Vec<_> = self.tests().filter(|&test| wanted(test)).collect();
+        for &test in &tests {
+            self.remove(layout, test);
+        }
+        tests
     }
 }
 
@@ -100,7 +114,8 @@ impl SharedQueue {
         self.batches.is_empty()
     }
 
-    /// Expected seconds for all batches. Without history, each is taken to set up as the first does.
+    /// Expected seconds for all batches. Without history, each batch is expected to spend as long
+    /// on fixtures as the first one.
     pub fn seconds(&self, SuiteInfo { suite, costs, .. }: &SuiteInfo) -> f64 {
         let first = self.first().filter(|&test| costs.recorded(test).is_none());
         let fixtures = first.into_iter().flat_map(|test| suite.transient_fixtures_of(test));
@@ -116,21 +131,23 @@ impl SharedQueue {
         self.batches.iter().flatten().copied()
     }
 
-    /// Where the order is free, a batch goes last, or first if it is `urgent`.
+    /// In an ordered suite the batch goes to its position in the collection. Otherwise the batch
+    /// goes last, or first if it is `urgent`.
     pub fn push(&mut self, layout: &Layout, mut batch: Vec<TestIndex>, urgent: bool) {
         batch.sort_unstable();
         let Some(&first) = batch.first() else { return };
         for &test in &batch {
             self.total.add(layout, test);
         }
-        let at = match (layout.is_ordered, urgent) {
+        let position = match (layout.is_ordered, urgent) {
             (true, _) => self.batches.partition_point(|other| other[0] < first),
             (false, true) => 0,
             (false, false) => self.batches.len(),
         };
-        self.batches.insert(at, batch);
+        self.batches.insert(position, batch);
     }
 
+    /// Removes and returns the first batch.
     pub fn pop(&mut self, layout: &Layout) -> Vec<TestIndex> {
         let batch = self.batches.pop_front().unwrap_or_default();
         for &test in &batch {

@@ -1,4 +1,4 @@
-//! What the parts of the schedule all read.
+//! The knowledge about the suite that every part of the schedule reads.
 
 use super::layout::Layout;
 use crate::TestIndex;
@@ -17,6 +17,7 @@ impl SuiteInfo {
         self.suite.tests[test].file
     }
 
+    /// The test's expected time, without the set-up of fixtures wider than a function.
     pub fn seconds(&self, test: TestIndex) -> f64 {
         self.costs.test(&self.suite, test)
     }

@@ -1,0 +1,83 @@
+//! The schedule of a cluster's node, which gets its tests in batches from the hub.
+//!
+//! The hub decides locks and serial tests for the whole cluster (see [`crate::leasing`]), so a
+//! node's own resource pool stays empty.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::Schedule;
+use super::slot_queue::SlotQueue;
+use super::steal_search::SET_UP_MARGIN;
+use super::suite_info::SuiteInfo;
+use crate::TestIndex;
+use crate::costs::{CostEstimate, Costs};
+use crate::plan::Plan;
+use warden_protocol::collection::Collection;
+
+/// A worker that will be done sooner than this keeps its tests, because sending them to another
+/// machine would take about as long.
+const MIN_GIVE_BACK_SECONDS: f64 = 0.1;
+
+impl Schedule {
+    /// A schedule for a node, which has no tests until its hub sends some.
+    pub fn fed(suite: Collection, costs: Costs, workers: usize) -> Self {
+        let queues = vec![Vec::new(); workers.min(suite.tests.len())];
+        let empty_plan = Plan { queues, ..Plan::default() };
+        let is_ordered = suite.is_ordered();
+        Self { expects_batches: true, ..Self::from_plan(suite, costs, empty_plan, is_ordered) }
+    }
+
+    /// Adds a batch from the hub. An `urgent` batch goes first, unless the suite is ordered.
+    pub fn feed(&mut self, batch: Vec<TestIndex>, urgent: bool) {
+        self.shared.push(&self.info.layout, batch, urgent);
+    }
+
+    /// Records that the hub has no more batches, so that idle workers may finish.
+    pub fn stop_feeding(&mut self) {
+        self.expects_batches = false;
+    }
+
+    /// Gives up the tests that another node's idle workers would finish sooner. Leases must be
+    /// recalled first.
+    ///
+    /// An ordered suite gives up nothing, because those workers have passed this node's tests.
+    pub fn unfeed(&mut self, now: f64) -> Vec<TestIndex> {
+        let info = &self.info;
+        if info.layout.is_ordered {
+            return Vec::new();
+        }
+        let mut tests = self.shared.extract(&info.layout, |_| true);
+        for queue in &mut self.queues {
+            queue.mark_assigned_as_begun(info);
+            if queue.seconds_left(info, now) > MIN_GIVE_BACK_SECONDS {
+                for test in surplus(info, queue, now) {
+                    queue.stealable.remove(&info.layout, test);
+                    tests.push(test);
+                }
+            }
+        }
+        tests
+    }
+}
+
+/// The tests from the back of the queue that a worker with no fixtures set up would finish sooner.
+fn surplus(info: &SuiteInfo, queue: &SlotQueue, now: f64) -> BTreeSet<TestIndex> {
+    let mut seconds_here = queue.seconds_left(info, now);
+    let mut elsewhere = CostEstimate::new(&info.suite, &info.costs, HashSet::new());
+    let mut tests = BTreeSet::new();
+    for test in queue.stealable.tests().rev() {
+        if tests.contains(&test) {
+            continue;
+        }
+        let unit: Vec<_> = queue.stealable_unit(info, test).collect();
+        let seconds_before = elsewhere.tests;
+        elsewhere.add_all(&unit);
+        let is_reserved = queue.reserved().is_some_and(|reserved| unit.contains(&reserved));
+        if is_reserved || elsewhere.total() + elsewhere.fixtures * SET_UP_MARGIN >= seconds_here {
+            break;
+        }
+        seconds_here -= elsewhere.tests - seconds_before;
+        tests.extend(unit);
+    }
+    tests
+}
