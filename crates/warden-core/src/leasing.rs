@@ -1,7 +1,9 @@
-//! Which node runs what, where a run spans machines. A node schedules its batches by itself.
+//! Decides which node of a cluster runs which tests. The hub leases batches to the nodes, and each
+//! node divides its batches among its workers with a [`Schedule`](crate::schedule::Schedule).
 //!
 //! Batches are sized by time: long enough to be worth a message, and shorter towards the end, so
-//! that all nodes finish together.
+//! that all nodes finish together. A unit that is serial or competes for a lock is a batch by itself,
+//! and holds its resources until its last test has a result or is taken back.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
@@ -12,82 +14,82 @@ use crate::plan::{Unit, units};
 use crate::resources::{Request, ResourcePool};
 use warden_protocol::collection::Collection;
 
-/// A batch is this part of what is left for each worker, within the next two bounds.
+/// A batch is this fraction of the work that is left for each worker, within the bounds below.
 const BATCH_SHARE: f64 = 1.0 / 6.0;
 const MIN_BATCH_SECONDS: f64 = 0.02;
 const MAX_BATCH_SECONDS: f64 = 2.0;
-/// While locks are waited for, a worker must come free soon after one does.
+/// Batches are short while tests wait for locks, so that a worker is free soon after a lock is.
 const MAX_BATCH_SECONDS_WITH_LOCKS: f64 = 0.1;
 /// The tests of a file that has never been timed may be slow, so a batch has at most this many.
 const MAX_UNKNOWN_TESTS: f64 = 16.0;
 const MAX_BATCH_TESTS: usize = 2000;
 
+/// A node's number, in the order of joining.
 pub type Node = usize;
 
+type BatchId = usize;
+
+/// A batch of tests to send to a node.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Lease {
     pub tests: Vec<TestIndex>,
-    /// It holds a lock, so it goes ahead of the node's other batches.
+    /// The batch holds resources that others may wait for, so the node should run it first.
     pub urgent: bool,
 }
 
+/// A batch that a node has been leased and has not finished.
 struct Batch {
     node: Node,
     tests: Vec<TestIndex>,
     unfinished: usize,
 }
 
+/// A node's workers, and the unfinished work that the node has.
 #[derive(Clone, Copy, Default)]
 struct NodeLoad {
+    /// Zero once the node is lost.
     workers: usize,
-    open: usize,
+    batches: usize,
     tests: usize,
 }
 
+/// The unfinished tests of a cluster and the nodes that have them.
 pub struct Leasing {
     suite: Collection,
     costs: Costs,
     is_ordered: bool,
-    ordinary: VecDeque<Unit>,
-    ordinary_tests: usize,
+    /// The units that are not leased and need no resources, in the order of leasing.
+    queue: VecDeque<Unit>,
+    queued_tests: usize,
+    /// Each batch is a holder of its own, because a node runs its batches side by side.
     resources: ResourcePool,
-    batches: BTreeMap<usize, Batch>,
-    numbered: usize,
-    /// For each test that is leased and unfinished.
-    batch_of: Vec<Option<usize>>,
+    batches: BTreeMap<BatchId, Batch>,
+    next_batch: BatchId,
+    /// The batch of each test that is leased and unfinished.
+    batch_of: Vec<Option<BatchId>>,
     loads: Vec<NodeLoad>,
-    workers: usize,
+    total_workers: usize,
     unfinished: usize,
 }
 
 impl Leasing {
     pub fn new(suite: Collection, costs: Costs) -> Self {
         let mut resources = ResourcePool::new(&suite);
-        let mut ordinary = resources.enqueue(&suite, units(&suite, 0..suite.tests.len()));
+        let mut queue = resources.enqueue(&suite, units(&suite, 0..suite.tests.len()));
         let is_ordered = suite.is_ordered();
         if !is_ordered {
-            let file = |unit: &Unit| suite.tests[unit[0]].file;
-            let mut longest = HashMap::new();
-            for unit in &ordinary {
-                let seconds: f64 = unit.iter().map(|&test| costs.test(&suite, test)).sum();
-                if seconds > *longest.get(&file(unit)).unwrap_or(&MAX_BATCH_SECONDS) {
-                    longest.insert(file(unit), seconds);
-                }
-            }
-            // Files with a long test go first. The sort is stable, so each file keeps its order.
-            let key = |unit: &Unit| longest.get(&file(unit)).copied().unwrap_or(0.0);
-            ordinary.sort_by(|a, b| key(b).total_cmp(&key(a)));
+            sort_long_files_first(&suite, &costs, &mut queue);
         }
         Self {
             is_ordered,
-            ordinary_tests: ordinary.iter().map(Vec::len).sum(),
-            ordinary: ordinary.into(),
+            queued_tests: queue.iter().map(Vec::len).sum(),
+            queue: queue.into(),
             resources,
             batches: BTreeMap::new(),
-            numbered: 0,
+            next_batch: 0,
             batch_of: vec![None; suite.tests.len()],
             loads: Vec::new(),
-            workers: 0,
+            total_workers: 0,
             unfinished: suite.tests.len(),
             suite,
             costs,
@@ -98,150 +100,189 @@ impl Leasing {
         &self.suite
     }
 
+    /// Whether every test has finished.
     pub fn is_done(&self) -> bool {
         self.unfinished == 0
     }
 
+    /// Expected seconds until the last test ends, if all tests are average.
     pub fn seconds_left(&self) -> f64 {
-        self.unfinished as f64 * self.costs.mean().unwrap_or(0.0) / self.workers.max(1) as f64
+        self.unfinished as f64 * self.costs.mean().unwrap_or(0.0) / self.total_workers.max(1) as f64
     }
 
+    /// Records how long a fixture took to set up.
     pub fn saw_fixture(&mut self, definition: usize, seconds: f64) {
         self.costs.saw_fixture(definition, seconds);
     }
 
+    /// Records that a node is ready to run tests.
     pub fn join(&mut self, node: Node, workers: usize) {
         self.loads.resize(self.loads.len().max(node + 1), NodeLoad::default());
         self.loads[node].workers = workers;
-        self.workers += workers;
+        self.total_workers += workers;
     }
 
-    /// The order in which to serve the nodes, or one that has given tests back would get them again.
+    /// The order in which to call [`Self::lease`]. In any other order, a node that has given tests
+    /// back could get them again.
     pub fn idlest_first(&self) -> Vec<Node> {
+        let excess_batches = |load: NodeLoad| load.batches as isize - load.workers as isize;
         let mut nodes: Vec<_> = (0..self.loads.len()).collect();
-        nodes.sort_by_key(|&node| {
-            self.loads[node].open as isize - self.loads[node].workers as isize
-        });
+        nodes.sort_by_key(|&node| excess_batches(self.loads[node]));
         nodes
     }
 
-    /// The node's next batch, if it has room for one.
+    /// The node's next batch, if the node has room for one.
     pub fn lease(&mut self, node: Node) -> Option<Lease> {
-        let NodeLoad { workers, open, .. } = *self.loads.get(node)?;
-        if self.resources.is_exclusively_held(self.numbered + 1) {
+        let NodeLoad { workers, batches, .. } = *self.loads.get(node)?;
+        if workers == 0 || self.resources.is_exclusively_held(self.next_batch) {
             return None;
         }
-        // A second batch for each worker hides the round trip. Near the end it would only wait.
-        let room = if self.ordinary.len() > self.workers { 2 * workers } else { workers };
-        let acquired = if open < room + workers.min(1) { self.acquire_unit() } else { None };
-        let urgent = acquired.is_some();
-        let tests = match acquired {
-            Some(taken) => taken,
-            None if open < room && !self.ordinary.is_empty() => self.take_ordinary(),
-            None => return None,
+        // A second batch for each worker hides the round trip. Near the end of the run, such a batch
+        // would only wait while other nodes are idle.
+        let max_batches = if self.queue.len() > self.total_workers { 2 * workers } else { workers };
+        // A unit with resources may exceed the limit by one, so that a full node leaves no lock unused.
+        let lease = if batches <= max_batches
+            && let Some(tests) = self.resources.acquire(self.resource_request())
+        {
+            Lease { tests, urgent: true }
+        } else if batches < max_batches && !self.queue.is_empty() {
+            Lease { tests: self.take_from_queue(), urgent: false }
+        } else {
+            return None;
         };
-        self.numbered += 1;
-        for &test in &tests {
-            self.batch_of[test] = Some(self.numbered);
+        self.open_batch(node, lease.tests.clone());
+        Some(lease)
+    }
+
+    fn resource_request(&self) -> Request {
+        Request {
+            holder: self.next_batch,
+            before: self.queue.front().filter(|_| self.is_ordered).map(|unit| unit[0]),
+            is_alone: self.queue.is_empty() && self.batches.is_empty(),
         }
-        let load = &mut self.loads[node];
-        (load.open, load.tests) = (open + 1, load.tests + tests.len());
-        let batch = Batch { node, unfinished: tests.len(), tests: tests.clone() };
-        self.batches.insert(self.numbered, batch);
-        Some(Lease { tests, urgent })
     }
 
-    fn acquire_unit(&mut self) -> Option<Unit> {
-        self.resources.acquire(Request {
-            holder: self.numbered + 1,
-            before: self.ordinary.front().filter(|_| self.is_ordered).map(|unit| unit[0]),
-            is_alone: self.ordinary.is_empty() && self.batches.is_empty(),
-        })
+    fn open_batch(&mut self, node: Node, tests: Vec<TestIndex>) {
+        for &test in &tests {
+            self.batch_of[test] = Some(self.next_batch);
+        }
+        self.loads[node].batches += 1;
+        self.loads[node].tests += tests.len();
+        self.batches.insert(self.next_batch, Batch { node, unfinished: tests.len(), tests });
+        self.next_batch += 1;
     }
 
-    fn take_ordinary(&mut self) -> Vec<TestIndex> {
+    /// How long the next batch from the queue should take.
+    fn target_seconds(&self) -> f64 {
+        // Until a test has been timed, any test may be slow, so a batch is a single unit.
+        let Some(mean) = self.costs.mean() else { return 0.0 };
         let has_locks = self.resources.has_locked_units();
-        let longest = if has_locks { MAX_BATCH_SECONDS_WITH_LOCKS } else { MAX_BATCH_SECONDS };
-        let each = |mean| mean * self.ordinary_tests as f64 / self.workers as f64;
-        // Until a test has ended, nothing says that any is short.
-        let target = self
-            .costs
-            .mean()
-            .map_or(0.0, |mean| (each(mean) * BATCH_SHARE).clamp(MIN_BATCH_SECONDS, longest));
+        let max = if has_locks { MAX_BATCH_SECONDS_WITH_LOCKS } else { MAX_BATCH_SECONDS };
+        let left_per_worker = mean * self.queued_tests as f64 / self.total_workers as f64;
+        (left_per_worker * BATCH_SHARE).clamp(MIN_BATCH_SECONDS, max)
+    }
+
+    /// Removes units from the front of the queue until they fill a batch.
+    fn take_from_queue(&mut self) -> Vec<TestIndex> {
+        let target = self.target_seconds();
+        let file = |test: &TestIndex| self.suite.tests[*test].file;
         let mut estimate = CostEstimate::new(&self.suite, &self.costs, HashSet::new());
-        let (mut tests, mut unknown_seconds) = (Vec::<TestIndex>::new(), 0.0);
-        while let Some(unit) = self.ordinary.pop_front() {
+        let mut unknown_seconds = 0.0;
+        let mut tests = Vec::new();
+        while let Some(unit) = self.queue.pop_front() {
             for &test in &unit {
                 estimate.add(test);
-                unknown_seconds += if self.costs.is_known(&self.suite, test) {
-                    0.0
-                } else {
-                    target / MAX_UNKNOWN_TESTS
-                };
+                if !self.costs.is_known(&self.suite, test) {
+                    unknown_seconds += target / MAX_UNKNOWN_TESTS;
+                }
             }
             tests.extend(unit);
-            let file = |test: &TestIndex| self.suite.tests[*test].file;
-            let stays_in_file =
-                self.ordinary.front().map(|next| file(&next[0])) == tests.last().map(file);
-            // The rest of a file would have to set its fixtures up again.
-            let enough = if stays_in_file { target.max(estimate.fixtures) } else { target };
+            // The rest of a file would have to set its fixtures up again, so a batch ends inside a
+            // file only once its tests take as long as those fixtures.
+            let next_file = self.queue.front().map(|next| file(&next[0]));
+            let is_inside_file = next_file == tests.last().map(file);
+            let enough = if is_inside_file { target.max(estimate.fixtures) } else { target };
             if estimate.tests + unknown_seconds >= enough || tests.len() >= MAX_BATCH_TESTS {
                 break;
             }
         }
-        self.ordinary_tests -= tests.len();
+        self.queued_tests -= tests.len();
         tests
     }
 
+    /// Records that a leased test ended after `seconds`.
     pub fn finish(&mut self, test: TestIndex, seconds: f64) {
-        if self.release(test) {
+        if self.remove_from_batch(test) {
             self.unfinished -= 1;
             self.costs.saw_test(&self.suite, test, seconds);
         }
     }
 
     /// Returns whether the test was leased.
-    fn release(&mut self, test: TestIndex) -> bool {
-        let Some(number) = self.batch_of[test].take() else { return false };
-        let batch = self.batches.get_mut(&number).expect("a batch outlives its tests");
-        batch.unfinished -= 1;
+    fn remove_from_batch(&mut self, test: TestIndex) -> bool {
+        let Some(id) = self.batch_of[test].take() else { return false };
         self.resources.release(test);
+        let batch = self.batches.get_mut(&id).expect("a batch outlives its tests");
+        batch.unfinished -= 1;
         self.loads[batch.node].tests -= 1;
         if batch.unfinished == 0 {
-            self.loads[batch.node].open -= 1;
-            self.batches.remove(&number);
+            self.loads[batch.node].batches -= 1;
+            self.batches.remove(&id);
         }
         true
     }
 
-    /// These tests will not run where they were sent.
+    /// Queues tests again, at the front, that will not run on the node to which they were leased.
     pub fn take_back(&mut self, mut tests: Vec<TestIndex>) {
-        tests.retain(|&test| self.release(test));
+        tests.retain(|&test| self.remove_from_batch(test));
         tests.sort_unstable();
-        let ordinary = self.resources.enqueue(&self.suite, units(&self.suite, tests.into_iter()));
-        self.ordinary_tests += ordinary.iter().map(Vec::len).sum::<usize>();
-        ordinary.into_iter().rev().for_each(|unit| self.ordinary.push_front(unit));
+        let units = units(&self.suite, tests.into_iter());
+        for unit in self.resources.enqueue(&self.suite, units).into_iter().rev() {
+            self.queued_tests += unit.len();
+            self.queue.push_front(unit);
+        }
     }
 
-    /// Its unfinished tests go elsewhere, except those for which a result is on its way.
+    /// Records that a node is gone, and takes back its unfinished tests. A test that `is_decided`
+    /// stays leased, because a result for it is on its way.
     pub fn lose(&mut self, node: Node, is_decided: impl Fn(TestIndex) -> bool) {
         let Some(load) = self.loads.get_mut(node) else { return };
-        self.workers -= std::mem::take(&mut load.workers);
-        let own = self.batches.iter().filter(|(_, batch)| batch.node == node);
-        let tests =
-            own.flat_map(|(&number, batch)| batch.tests.iter().map(move |&test| (number, test)));
-        let open = tests
-            .filter(|&(number, test)| self.batch_of[test] == Some(number) && !is_decided(test));
-        self.take_back(open.map(|(_, test)| test).collect());
+        self.total_workers -= std::mem::take(&mut load.workers);
+        let mut lost = Vec::new();
+        for (&id, batch) in self.batches.iter().filter(|(_, batch)| batch.node == node) {
+            let unfinished = batch.tests.iter().filter(|&&test| self.batch_of[test] == Some(id));
+            lost.extend(unfinished.filter(|&&test| !is_decided(test)));
+        }
+        self.take_back(lost);
     }
 
-    /// For each node with an idle worker and nothing to lease, a node in which tests wait.
+    /// The nodes that should be asked to give tests back, once the queue is empty: for each node with
+    /// an idle worker, one node that has more tests than workers. The fullest come first.
     pub fn overloaded(&self) -> Vec<Node> {
-        let is_idle = |load: &&NodeLoad| self.ordinary.is_empty() && load.tests < load.workers;
+        if !self.queue.is_empty() {
+            return Vec::new();
+        }
+        let idle_nodes = self.loads.iter().filter(|load| load.tests < load.workers).count();
+        let has_backlog = |load: NodeLoad| load.workers > 0 && load.tests > load.workers;
         let mut nodes: Vec<_> = (0..self.loads.len()).collect();
-        nodes.retain(|&node| (1..self.loads[node].tests).contains(&self.loads[node].workers));
+        nodes.retain(|&node| has_backlog(self.loads[node]));
         nodes.sort_by_key(|&node| Reverse(self.loads[node].tests));
-        nodes.truncate(self.loads.iter().filter(is_idle).count());
+        nodes.truncate(idle_nodes);
         nodes
     }
+}
+
+/// Moves the files that have a unit longer than a batch to the front, the longest first, so that the
+/// run does not end on such a unit. The sort is stable, so each file keeps its order.
+fn sort_long_files_first(suite: &Collection, costs: &Costs, units: &mut [Unit]) {
+    let file = |unit: &Unit| suite.tests[unit[0]].file;
+    let mut longest_in_file = HashMap::new();
+    for unit in units.iter() {
+        let seconds = costs.unit(suite, unit);
+        if seconds > *longest_in_file.get(&file(unit)).unwrap_or(&MAX_BATCH_SECONDS) {
+            longest_in_file.insert(file(unit), seconds);
+        }
+    }
+    let longest = |unit: &Unit| longest_in_file.get(&file(unit)).copied().unwrap_or(0.0);
+    units.sort_by(|a, b| longest(b).total_cmp(&longest(a)));
 }

@@ -1,4 +1,6 @@
-//! Finding the run's tests in a worker that collected for itself, perhaps differently.
+//! Finds the run's tests in the collection of a worker that collected for itself.
+//!
+//! The two collections can differ, for example when parameters come from a set or from the clock.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::Hash;
@@ -6,6 +8,7 @@ use std::hash::Hash;
 use crate::TestIndex;
 use warden_protocol::collection::Test;
 
+/// How the run's tests correspond to those of a worker whose collection is not the same.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Matching {
     /// For each of the run's tests, its position in the worker's collection.
@@ -15,13 +18,19 @@ pub struct Matching {
     pub differing: HashSet<TestIndex>,
 }
 
-/// The id without its parameters. A path may hold a bracket, so the search starts after it.
+/// The id without its parameters. A path may hold a bracket, so the search starts after the path.
 pub(crate) fn function_id(id: &[u8]) -> &[u8] {
-    let name = memchr::memmem::find(id, b"::").unwrap_or(0);
-    &id[..memchr::memchr(b'[', &id[name..]).map_or(id.len(), |at| name + at)]
+    let path_end = memchr::memmem::find(id, b"::").unwrap_or(0);
+    match memchr::memchr(b'[', &id[path_end..]) {
+        Some(bracket) => &id[..path_end + bracket],
+        None => id,
+    }
 }
 
-/// `None` when the collections are the same.
+/// Returns `None` when the collections are the same.
+///
+/// Tests are paired by id and parameter values first. What is left is paired by function and values,
+/// and then by function alone.
 pub fn compare(run: &[Test], worker: &[Test]) -> Option<Matching> {
     fn exact(test: &Test) -> (&[u8], u32) {
         (&test.id, test.values)
@@ -49,11 +58,15 @@ fn pair<'a, K: Hash + Eq>(
 ) {
     let used: HashSet<_> = positions.iter().flatten().copied().collect();
     let mut unused = HashMap::<K, VecDeque<usize>>::new();
-    for (position, test) in worker.iter().enumerate().filter(|(at, _)| !used.contains(at)) {
-        unused.entry(key(test)).or_default().push_back(position);
+    for (position, test) in worker.iter().enumerate() {
+        if !used.contains(&position) {
+            unused.entry(key(test)).or_default().push_back(position);
+        }
     }
-    for (test, position) in run.iter().zip(positions).filter(|(_, position)| position.is_none()) {
-        *position = unused.get_mut(&key(test)).and_then(VecDeque::pop_front);
+    for (test, position) in run.iter().zip(positions) {
+        if position.is_none() {
+            *position = unused.get_mut(&key(test)).and_then(VecDeque::pop_front);
+        }
     }
 }
 
