@@ -94,19 +94,24 @@ proptest! {
 }
 
 #[test]
-fn a_search_does_not_visit_the_units_behind_a_taken_lock() {
+fn a_search_does_not_visit_the_units_behind_taken_locks_again() {
     let mut list = WaitList::default();
     for test in 0..1000 {
-        let demand = Demand::Resources([0, test + 1].into());
+        let demand = Demand::Resources([0, 1, test + 2].into());
         list.push(WaitingUnit { tests: vec![test], demand });
     }
-    let visits = std::cell::Cell::new(0);
-    let has_room = |resource| {
-        visits.set(visits.get() + 1);
-        resource != 0
+    let mut checks_while_taken = |taken| {
+        let checks = std::cell::Cell::new(0);
+        let has_room = |resource| {
+            checks.set(checks.get() + 1);
+            resource != taken
+        };
+        assert_eq!(list.first_unblocked(|_| true, has_room), None);
+        checks.get()
     };
-    assert_eq!(list.first_unblocked(|_| true, has_room), None);
-    assert_eq!(visits.get(), 1);
+    assert_eq!(checks_while_taken(0), 1);
+    checks_while_taken(1);
+    assert_eq!([0, 1, 0, 1].map(checks_while_taken), [1, 2, 1, 2]);
 }
 
 #[test]

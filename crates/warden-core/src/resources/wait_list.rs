@@ -1,12 +1,16 @@
 //! The units that wait for resources, indexed so that a search does not visit the blocked ones.
 //!
 //! Units that need the same set of resources form a class. Only the first unit of a class is a
-//! candidate, because what blocks that unit blocks the rest. Each candidate is parked in the wait
-//! queue of one of its resources: the one that blocked it last, or at first the most widely used.
+//! candidate, because what blocks that unit blocks the rest.
 //!
-//! A search reads only the head of each queue, and skips a queue whose resource is taken. So its
-//! cost depends on how many resources are held, and not on how many units wait. If another resource
-//! blocks a head, the head moves to that resource's queue.
+//! Candidates stand in wait queues. A queue's key is a list of resources that all its candidates
+//! need, so a search skips the whole queue if one of those is taken, and otherwise reads its head.
+//! A candidate starts in the queue for its most widely used resource. When a later resource of its
+//! set blocks it, the candidate moves to the queue whose key is its set up to that resource. It never
+//! moves back, so it moves at most once for each of its resources.
+//!
+//! For example, a thousand tests that each need `db` and one other lock all stand in the queue
+//! `[db]`, and a search takes one step while `db` is held.
 //!
 //! A unit is known here by its last test, because that test decides whether the unit is due.
 
@@ -26,37 +30,31 @@ pub struct WaitingUnit {
 #[derive(Debug)]
 struct Class {
     units: BTreeSet<TestIndex>,
-    /// The resource in whose wait queue the first unit is.
-    parked_on: ResourceId,
+    /// The key of the wait queue in which the first unit stands.
+    queue: ResourceSet,
 }
 
-/// A wait queue for each resource.
+/// The candidates, in queues that are keyed by resources which they need.
 #[derive(Debug, Default)]
 struct WaitQueues {
-    /// Sorted by resource, so each resource's queue is one range.
-    entries: BTreeSet<(ResourceId, TestIndex)>,
-    /// The first entry of each queue, in collection order.
-    heads: BTreeSet<(TestIndex, ResourceId)>,
+    /// No queue is empty.
+    queues: HashMap<ResourceSet, BTreeSet<TestIndex>>,
+    /// The first unit of each queue, with the queue's key.
+    heads: BTreeMap<TestIndex, ResourceSet>,
 }
 
 impl WaitQueues {
-    fn head(&self, resource: ResourceId) -> Option<(TestIndex, ResourceId)> {
-        let mut queue = self.entries.range((resource, 0)..(resource + 1, 0));
-        queue.next().map(|&(_, unit)| (unit, resource))
-    }
-
-    fn insert(&mut self, resource: ResourceId, unit: TestIndex) {
-        if let Some(old_head) = self.head(resource) {
-            self.heads.remove(&old_head);
+    /// Changes a queue, and keeps its entry in `heads` up to date.
+    fn edit(&mut self, key: &ResourceSet, edit: impl FnOnce(&mut BTreeSet<TestIndex>) -> bool) {
+        let queue = self.queues.entry(key.clone()).or_default();
+        if let Some(head) = queue.first() {
+            self.heads.remove(head);
         }
-        self.entries.insert((resource, unit));
-        self.heads.extend(self.head(resource));
-    }
-
-    fn remove(&mut self, resource: ResourceId, unit: TestIndex) {
-        self.entries.remove(&(resource, unit));
-        self.heads.remove(&(unit, resource));
-        self.heads.extend(self.head(resource));
+        edit(queue);
+        match queue.first() {
+            Some(&head) => _ = self.heads.insert(head, key.clone()),
+            None => _ = self.queues.remove(key),
+        }
     }
 }
 
@@ -108,14 +106,14 @@ impl WaitList {
 
     /// Changes a class, and keeps its entry in the wait queues up to date.
     fn edit_class(&mut self, set: &ResourceSet, edit: impl FnOnce(&mut Class)) {
-        let new_class = || Class { units: BTreeSet::new(), parked_on: set[0] };
+        let new_class = || Class { units: BTreeSet::new(), queue: set[..1].into() };
         let class = self.classes.entry(set.clone()).or_insert_with(new_class);
         if let Some(&first) = class.units.first() {
-            self.queues.remove(class.parked_on, first);
+            self.queues.edit(&class.queue, |queue| queue.remove(&first));
         }
         edit(class);
         match class.units.first() {
-            Some(&first) => self.queues.insert(class.parked_on, first),
+            Some(&first) => self.queues.edit(&class.queue, |queue| queue.insert(first)),
             None => _ = self.classes.remove(set),
         }
     }
@@ -128,7 +126,7 @@ impl WaitList {
 
     /// The earliest unit that needs a lock, whether blocked or not.
     pub fn first_locked(&self) -> Option<TestIndex> {
-        self.queues.heads.first().map(|&(unit, _)| unit)
+        self.queues.heads.keys().next().copied()
     }
 
     /// The earliest unit that `is_due`, needs a lock, and finds room in all its resources.
@@ -138,13 +136,15 @@ impl WaitList {
         has_room: impl Fn(ResourceId) -> bool,
     ) -> Option<TestIndex> {
         loop {
-            let mut due_heads = self.queues.heads.iter().take_while(|&&(unit, _)| is_due(unit));
-            let &(unit, _) = due_heads.find(|&&(_, resource)| has_room(resource))?;
+            let mut due_heads = self.queues.heads.iter().take_while(|&(&unit, _)| is_due(unit));
+            let (&unit, _) = due_heads.find(|(_, key)| key.iter().all(|&id| has_room(id)))?;
             let Demand::Resources(set) = self.units[&unit].demand.clone() else {
                 unreachable!("serial units are in no wait queue");
             };
-            match set.iter().find(|&&resource| !has_room(resource)) {
-                Some(&blocker) => self.edit_class(&set, |class| class.parked_on = blocker),
+            match set.iter().position(|&id| !has_room(id)) {
+                Some(blocker) => {
+                    self.edit_class(&set, |class| class.queue = set[..=blocker].into());
+                }
                 None => return Some(unit),
             }
         }
