@@ -64,7 +64,8 @@ impl Schedule {
             Availability::Blocked => {
                 let may_be_slow = !self.info.costs.is_known(&self.info.suite, test);
                 let seconds = self.queues[slot].leased_seconds + self.info.seconds(test);
-                may_be_slow || seconds > LEASE_SECONDS_WHILE_BLOCKED
+                // The lock's holder falls behind with its own tests, so they may be worth stealing.
+                may_be_slow || seconds > LEASE_SECONDS_WHILE_BLOCKED || self.is_about_to_skip(slot)
             }
         }
     }
