@@ -1,5 +1,7 @@
-//! Nodes that join, run, give back and are lost at random, against what must hold throughout.
+//! Drives the leasing as the hub does, with nodes that join, run, give back and are lost at random.
 
+use proptest::collection::vec;
+use proptest::option::weighted;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use warden_core::costs::Costs;
@@ -8,78 +10,133 @@ use warden_protocol::collection::{Collection, Order, Test};
 
 const WORKERS: usize = 2;
 
-fn any_test() -> impl Strategy<Value = Test> {
-    let locks = prop::option::weighted(0.3, 0..3_usize);
-    (0..4_usize, prop::option::weighted(0.2, 0..3_usize), locks, prop::bool::weighted(0.1))
-        .prop_map(|(file, group, lock, serial)| Test {
-            file,
-            group,
-            locks: lock.into_iter().collect(),
-            serial,
-            ..Test::default()
-        })
+/// One thing that happens in the cluster. All but `Join` happen to a node that has tests.
+#[derive(Clone, Copy, Debug)]
+enum Act {
+    Join,
+    FinishTest,
+    GiveBackBatch,
+    Lose,
 }
 
-/// Each node's batches, each with its unfinished tests.
-type Nodes = Vec<Option<Vec<Vec<usize>>>>;
+/// The unfinished tests of a batch.
+type Batch = Vec<usize>;
 
-fn check(suite: &Collection, nodes: &Nodes) {
-    let batches: Vec<_> = nodes.iter().flatten().flatten().collect();
-    for (at, batch) in batches.iter().enumerate() {
-        let others = batches[..at].iter().chain(&batches[at + 1..]).copied().flatten();
-        for (&a, &b) in others.flat_map(|other| batch.iter().map(move |own| (own, other))) {
-            assert!(a != b && !suite.joined(a, b) && !suite.tests[a].serial);
-            assert!(suite.tests[a].locks.iter().all(|lock| !suite.tests[b].locks.contains(lock)));
+/// A leasing and its simulated nodes.
+struct Cluster {
+    leasing: Leasing,
+    /// The batches of each node, or `None` once the node is lost.
+    nodes: Vec<Option<Vec<Batch>>>,
+    finished: Vec<usize>,
+}
+
+impl Cluster {
+    /// Lets `act` happen, to the busy node that `choice` picks, and then fills all nodes.
+    fn act(&mut self, act: Act, choice: usize) {
+        let is_busy = |&node: &usize| self.nodes[node].as_ref().is_some_and(|b| !b.is_empty());
+        let busy: Vec<_> = (0..self.nodes.len()).filter(is_busy).collect();
+        let node = busy.get(choice % busy.len().max(1)).copied();
+        match (act, node) {
+            (Act::Join, _) => {
+                self.leasing.join(self.nodes.len(), WORKERS);
+                self.nodes.push(Some(Vec::new()));
+            }
+            (_, None) => {}
+            (Act::FinishTest, Some(node)) => {
+                let batches = self.nodes[node].as_mut().unwrap();
+                let test = batches[0].remove(0);
+                batches.retain(|batch| !batch.is_empty());
+                self.leasing.finish(test, 0.001);
+                self.finished.push(test);
+            }
+            (Act::GiveBackBatch, Some(node)) => {
+                self.leasing.take_back(self.nodes[node].as_mut().unwrap().pop().unwrap());
+            }
+            (Act::Lose, Some(node)) => {
+                self.nodes[node] = None;
+                self.leasing.lose(node, |_| false);
+            }
+        }
+        for (node, batches) in self.nodes.iter_mut().enumerate() {
+            while let Some(lease) = self.leasing.lease(node) {
+                batches.as_mut().expect("a lost node gets no tests").push(lease.tests);
+            }
+        }
+        self.check_batches_may_overlap();
+    }
+
+    /// Any two leased batches may run at the same time, so their tests must not conflict.
+    fn check_batches_may_overlap(&self) {
+        let suite = self.leasing.suite();
+        let batches: Vec<_> = self.nodes.iter().flatten().flatten().collect();
+        for (position, batch) in batches.iter().enumerate() {
+            for &a in batches[..position].iter().copied().flatten() {
+                for &b in *batch {
+                    assert!(a != b, "a test was leased twice");
+                    assert!(!suite.joined(a, b), "a group was split");
+                    let (a, b) = (&suite.tests[a], &suite.tests[b]);
+                    assert!(!a.serial && !b.serial, "a serial test did not run alone");
+                    assert!(!a.locks.iter().any(|l| b.locks.contains(l)), "a lock was shared");
+                }
+            }
         }
     }
 }
 
+fn any_test() -> impl Strategy<Value = Test> {
+    let locks = weighted(0.4, vec(0..6_usize, 1..4)).prop_map(Option::unwrap_or_default);
+    (0..4_usize, weighted(0.2, 0..3_usize), locks, prop::bool::weighted(0.1)).prop_map(
+        |(file, group, locks, serial)| Test { file, group, locks, serial, ..Test::default() },
+    )
+}
+
+fn any_act() -> impl Strategy<Value = Act> {
+    prop_oneof![
+        9 => Just(Act::FinishTest),
+        1 => Just(Act::Join),
+        1 => Just(Act::GiveBackBatch),
+        1 => Just(Act::Lose),
+    ]
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn every_test_runs_once_with_groups_whole_and_locks_held(
-        tests in prop::collection::vec(any_test(), 1..40),
-        moves in prop::collection::vec((0..12_u8, any::<prop::sample::Index>()), 0..150),
+        mut tests in vec(any_test(), 1..40),
+        separate_files: bool,
+        acts in vec((any_act(), any::<usize>()), 0..150),
     ) {
-        let suite = Collection { tests, fixture_sets: vec![vec![]], ..Collection::default() };
-        let costs = Costs::new(&suite, vec![None; suite.tests.len()], &[]);
-        let (mut leasing, mut nodes) = (Leasing::new(suite.clone(), costs), Nodes::new());
-        let mut runs = vec![0; suite.tests.len()];
-        let calm = (0..=suite.tests.len() * 20).map(|turn| (if turn == 0 { 0 } else { 9 }, None));
-        for (kind, pick) in moves.into_iter().map(|(kind, pick)| (kind, Some(pick))).chain(calm) {
-            if kind == 0 {
-                leasing.join(nodes.len(), WORKERS);
-                nodes.push(Some(Vec::new()));
-            }
-            for (node, batches) in nodes.iter_mut().enumerate() {
-                let leases = std::iter::from_fn(|| leasing.lease(node)).map(|lease| lease.tests);
-                let leases: Vec<_> = leases.collect();
-                prop_assert!(batches.is_some() || leases.is_empty());
-                if let Some(batches) = batches {
- batches.extend(leases);
-}
-            }
-            check(&suite, &nodes);
-            let busy: Vec<_> = (0..nodes.len()).filter(|&n| nodes[n].as_ref().is_some_and(|b| !b.is_empty())).collect();
-            let Some(&first) = busy.first() else { continue };
-            let node = pick.map_or(first, |pick| *pick.get(&busy));
-            let batches = nodes[node].as_mut().unwrap();
-            match kind {
-                1 => {
-                    nodes[node] = None;
-                    leasing.lose(node, |_| false);
-                }
-                2 => leasing.take_back(batches.pop().unwrap()),
-                _ => {
-                    let test = batches[0].remove(0);
-                    batches.retain(|batch| !batch.is_empty());
-                    leasing.finish(test, 0.001);
-                    runs[test] += 1;
-                }
+        if separate_files {
+            // With no file interleaved and no group across files, the hub may reorder the suite.
+            tests.sort_by_key(|test| test.file);
+            for test in &mut tests {
+                test.group = test.group.map(|group| group + 3 * test.file);
             }
         }
-        prop_assert!(leasing.is_done() && runs.iter().all(|&count| count == 1));
+        let count = tests.len();
+        let suite = Collection { tests, fixture_sets: vec![vec![]], ..Collection::default() };
+        let costs = Costs::new(&suite, vec![None; count], &[]);
+        let leasing = Leasing::new(suite, costs);
+        let mut cluster = Cluster { leasing, nodes: Vec::new(), finished: Vec::new() };
+
+        for (act, choice) in acts {
+            cluster.act(act, choice);
+        }
+        // Nothing starves: with a live node and no more faults, each step finishes a test.
+        cluster.act(Act::Join, 0);
+        for _ in cluster.finished.len()..count {
+            cluster.act(Act::FinishTest, 0);
+        }
+
+        prop_assert!(cluster.leasing.is_done());
+        cluster.finished.sort_unstable();
+        prop_assert_eq!(cluster.finished, (0..count).collect::<Vec<_>>());
     }
 }
 
@@ -107,6 +164,6 @@ fn a_long_test_goes_first_only_with_its_file() {
 
 #[test]
 fn a_locked_test_of_an_ordered_suite_is_not_sent_early() {
-    let tests = [vec![], vec![0], vec![]].map(|locks| Test { locks, ..Test::default() });
-    assert_eq!(sent(Order::WithinWorker, tests.to_vec(), &[1.0; 3]), [0, 1, 2]);
+    let tests = [vec![], vec![0], vec![], vec![0]].map(|locks| Test { locks, ..Test::default() });
+    assert_eq!(sent(Order::WithinWorker, tests.to_vec(), &[1.0; 4]), [0, 1, 2, 3]);
 }

@@ -1,3 +1,5 @@
+//! Single decisions of the plan and the schedule, each on a small suite.
+
 use warden_core::costs::Costs;
 use warden_core::plan::{Strategy, plan};
 use warden_core::schedule::{Answer, Schedule};
@@ -23,6 +25,7 @@ fn no_history(suite: &Collection) -> Costs {
     Costs::new(suite, vec![None; suite.tests.len()], &[None])
 }
 
+/// Asks for the slot's next test and starts it.
 fn begin(schedule: &mut Schedule, slot: usize, now: f64) -> Answer {
     let answer = schedule.next(slot, now);
     schedule.start(slot, now);
@@ -91,7 +94,7 @@ fn a_thief_takes_a_whole_class_rather_than_part_of_the_victims() {
     schedule.finish(1, 1.0);
     schedule.lose(1, false);
     assert_eq!(schedule.next(1, 1.0), Answer::Run(2));
-    assert_eq!(std::iter::from_fn(|| schedule.lease(1)).collect::<Vec<_>>(), [3, 4]);
+    assert_eq!(leases(&mut schedule, 1), [3, 4]);
 }
 
 #[test]
@@ -170,5 +173,101 @@ fn a_dismissed_slot_wants_a_worker_for_a_test_that_was_lost() {
         }
         assert!(schedule.wants_worker(0));
         assert_eq!(schedule.next(0, 1.0), Answer::Run(0));
+    }
+}
+
+/// Two workers, and two files of 100 quick tests of which those at `locked` share a lock.
+fn schedule_with_lock(locked: &[usize]) -> Schedule {
+    let (mut suite, costs) = suite(&[&[0.0009; 100], &[0.0009; 100]], None);
+    for &test in locked {
+        suite.tests[test].locks = vec![0];
+    }
+    Schedule::new(suite, costs, 2, Strategy::Chunks(Some(100 - locked.len() / 2)))
+}
+
+fn leases(schedule: &mut Schedule, slot: usize) -> Vec<usize> {
+    std::iter::from_fn(|| schedule.lease(slot)).collect()
+}
+
+#[test]
+fn a_lease_goes_up_to_the_position_of_a_locked_test() {
+    let mut schedule = schedule_with_lock(&[4, 150]);
+    assert_eq!(begin(&mut schedule, 0, 0.0), Answer::Run(0));
+    assert_eq!(leases(&mut schedule, 0), [1, 2, 3]);
+}
+
+#[test]
+fn a_worker_is_leased_a_little_while_another_holds_the_lock() {
+    let mut schedule = schedule_with_lock(&[0, 1]);
+    assert_eq!(begin(&mut schedule, 0, 0.0), Answer::Run(0));
+    assert_eq!(leases(&mut schedule, 0), [], "the holder goes on to the next locked test");
+    assert_eq!(begin(&mut schedule, 1, 0.0), Answer::Run(101));
+    assert_eq!(leases(&mut schedule, 1).len(), 22, "20 ms of tests");
+}
+
+#[test]
+fn a_worker_gets_the_next_test_of_its_lock_before_its_teardown_ends() {
+    let mut schedule = schedule_with_lock(&[0, 1]);
+    assert_eq!(begin(&mut schedule, 0, 0.0), Answer::Run(0));
+    assert_eq!(schedule.next_ahead(0, 0.0), Answer::Run(1));
+}
+
+#[test]
+fn a_lost_test_keeps_its_lock_until_it_is_settled() {
+    let mut schedule = schedule_with_lock(&[0, 1]);
+    assert_eq!(begin(&mut schedule, 0, 0.0), Answer::Run(0));
+    schedule.lose(0, true);
+    assert_eq!(schedule.close(0).len(), 99);
+    assert_eq!(begin(&mut schedule, 1, 0.0), Answer::Run(101));
+    schedule.finish(1, 0.001);
+    schedule.settle(0, false);
+    assert_eq!(begin(&mut schedule, 1, 0.0), Answer::Run(1));
+}
+
+#[test]
+fn closing_a_slot_frees_the_lock_of_a_test_that_it_never_started() {
+    let mut schedule = schedule_with_lock(&[0, 1]);
+    assert_eq!(schedule.next(0, 0.0), Answer::Run(0));
+    schedule.lose(0, false);
+    assert!(schedule.close(0).contains(&0));
+    assert_eq!(schedule.next(1, 0.0), Answer::Run(1));
+}
+
+#[test]
+fn chunks_are_handed_out_from_one_queue() {
+    let (suite, costs) = suite(&[&[0.1; 7]], None);
+    let plan = plan(&suite, &costs, 2, Strategy::Chunks(Some(2)));
+    assert_eq!(plan.queues, [[0, 1], [2, 3]]);
+    assert_eq!(plan.shared, [vec![4, 5], vec![6]]);
+}
+
+#[test]
+fn the_tests_behind_a_slow_one_are_stolen_from_a_chunk_too() {
+    let (suite, _) = suite(&[&[0.0; 20]], None);
+    let costs = no_history(&suite);
+    let mut schedule = Schedule::new(suite, costs, 2, Strategy::Chunks(Some(50)));
+    assert_eq!(begin(&mut schedule, 0, 0.0), Answer::Run(0));
+    for test in 1..20 {
+        assert_eq!(begin(&mut schedule, 1, 1.0), Answer::Run(test));
+        schedule.finish(1, 0.0);
+    }
+}
+
+#[test]
+fn quick_files_stay_whole_with_and_without_history() {
+    let (suite, costs) = suite(&[&[0.001; 3][..]; 5], None);
+    for costs in [no_history(&suite), costs] {
+        let mut schedule = Schedule::new(suite.clone(), costs, 2, Strategy::LongestFirst);
+        let mut slot_of_test = [None; 15];
+        for turn in 0..40 {
+            let slot = turn % 2;
+            if let Answer::Run(test) = begin(&mut schedule, slot, turn as f64 * 0.001) {
+                schedule.finish(slot, 0.001);
+                slot_of_test[test] = Some(slot);
+            }
+        }
+        for file in slot_of_test.chunks(3) {
+            assert!(file.iter().all(|slot| slot.is_some() && *slot == file[0]), "{slot_of_test:?}");
+        }
     }
 }

@@ -1,3 +1,5 @@
+//! Properties of the split of a suite into shards.
+
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
@@ -5,14 +7,18 @@ use proptest::test_runner::RngSeed;
 use warden_core::shard::{Timings, shards};
 use warden_protocol::collection::{Collection, Test};
 
+/// The ids in each shard. Checks that every test is in one shard, together with its group.
 fn ids(tests: Vec<Test>, timings: &Timings, count: usize) -> Vec<BTreeSet<Vec<u8>>> {
     let suite = Collection { tests, ..Collection::default() };
     let parts = shards(&suite, timings, count);
     let mut all = parts.concat();
     all.sort_unstable();
     assert!(all.into_iter().eq(0..suite.tests.len()));
-    for (part, group) in parts.iter().flat_map(|p| p.iter().map(move |&t| (p, t))) {
-        assert!((0..suite.tests.len()).all(|t| !suite.joined(group, t) || part.contains(&t)));
+    for part in &parts {
+        for &test in part.iter().filter(|&&test| suite.tests[test].group.is_some()) {
+            let mut group = (0..suite.tests.len()).filter(|&other| suite.joined(test, other));
+            assert!(group.all(|member| part.contains(&member)));
+        }
     }
     parts.iter().map(|part| part.iter().map(|&t| suite.tests[t].id.clone()).collect()).collect()
 }
@@ -26,7 +32,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn parts_are_disjoint_complete_whole_and_blind_to_order(
+    fn parts_are_disjoint_complete_whole_and_independent_of_order(
         shapes in prop::collection::vec((prop::option::weighted(0.2, 0..3_usize), prop::option::of(0.0..9.0)), 0..60),
         timed: bool,
         count in 1..8_usize,

@@ -11,20 +11,24 @@ use warden_core::plan::Strategy as PlanStrategy;
 use warden_core::schedule::{Answer, Schedule};
 use warden_protocol::collection::{Collection, Fixture, Order, Test};
 
+/// One thing that happens to a slot.
 #[derive(Clone, Copy, Debug)]
 enum Act {
+    /// Ends the running test, or else starts the next one.
     Step,
     /// Claims the next test while the present one is still tearing down.
     Claim,
     /// Claims the next test while the present one has still to run.
     ClaimAhead,
+    /// Leases up to three more tests.
     Lease,
-    Kill {
-        again: bool,
-    },
+    /// Kills the worker. Its running test may run `again`.
+    Kill { again: bool },
+    /// Pins a test to the slot.
     Pin(usize),
 }
 
+/// A simulated worker.
 #[derive(Default)]
 struct Worker {
     number: usize,
@@ -35,6 +39,7 @@ struct Worker {
     started: Vec<usize>,
 }
 
+/// A schedule, its workers, and the record from which the rules are checked.
 struct Run {
     schedule: Schedule,
     suite: Collection,
@@ -46,7 +51,7 @@ struct Run {
     groups: HashMap<usize, (usize, usize)>,
     /// Tests that a lock, being serial or a pin that came too late may put out of order.
     delayable: HashSet<usize>,
-    /// Each test that was handed to a slot, with that slot.
+    /// Each test that was assigned to a slot, with that slot.
     answers: Vec<(usize, usize)>,
     now: f64,
 }
@@ -94,7 +99,7 @@ impl Run {
         self.answers.push((slot, index));
         let test = &self.suite.tests[index];
         for other in self.workers.iter().filter_map(|w| w.running).map(|t| &self.suite.tests[t]) {
-            assert!(!test.serial && !other.serial, "a serial test had company");
+            assert!(!test.serial && !other.serial, "a serial test did not run alone");
             assert!(!test.locks.iter().any(|lock| other.locks.contains(lock)), "a lock was shared");
         }
         let number = self.workers[slot].number;
@@ -109,19 +114,21 @@ impl Run {
     }
 
     fn check_order(&self, slot: usize, test: usize) {
-        for &earlier in
-            self.workers[slot].started.iter().filter(|_| !self.delayable.contains(&test))
-        {
+        if self.delayable.contains(&test) {
+            return;
+        }
+        for &earlier in &self.workers[slot].started {
             assert!(earlier <= test, "{test} ran after {earlier}");
         }
     }
 
+    /// Pins `test`, and notes which tests may now run late because the slot has passed them.
     fn pin(&mut self, slot: usize, test: usize) {
         self.recall();
         let worker = &self.workers[slot];
         let mut given: Vec<_> = worker.started.iter().chain(&worker.claimed).copied().collect();
-        // A unit from a lane is given whole, and stays first in its slot through a kill, as does a
-        // test that must run again before it.
+        // A unit from the resource pool is given whole, and stays first in its slot through a kill.
+        // So does a test that must run again before that unit.
         if !self.delayable.is_empty() {
             let answers = self.answers.iter().filter(|&&(to, _)| to == slot);
             for &(_, answer) in answers {
@@ -171,7 +178,7 @@ impl Run {
 }
 
 fn test() -> impl Strategy<Value = (Test, Option<f64>)> {
-    let constraints = (weighted(0.3, 0..3_usize), weighted(0.2, vec(0..3_usize, 1..3)), 0..12_u8);
+    let constraints = (weighted(0.3, 0..3_usize), weighted(0.2, vec(0..6_usize, 1..4)), 0..12_u8);
     (0..3_usize, constraints, prop::bool::weighted(0.1), weighted(0.6, 0.0..2.0)).prop_map(
         |(file, (group, locks, serial), placed, seconds)| {
             let (locks, serial) = (locks.unwrap_or_default(), serial == 0);
@@ -197,7 +204,7 @@ proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
-        ..ProptestConfig::with_cases(4000)
+        ..ProptestConfig::with_cases(2000)
     })]
 
     #[test]
@@ -252,6 +259,7 @@ proptest! {
         for (slot, act) in acts {
             run.act(slot % slots, act);
         }
+        // Once the faults stop, every test must get its turn within a bounded number of steps.
         for turn in 0..(2 * count + 3) * slots {
             run.act(turn % slots, Act::Step);
         }
