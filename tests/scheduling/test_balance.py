@@ -1,4 +1,7 @@
-import pytest
+"""How tests are divided among workers: one run in real processes for each behaviour.
+
+`crates/warden-core/tests` checks the single decisions, and the balance on a simulated clock.
+"""
 
 RECORD = """
     @pytest.fixture(autouse=True)
@@ -36,14 +39,13 @@ def test_one_worker_keeps_pytests_order_and_fixture_life(both):
         assert both.notes("log") == expected
 
 
-@pytest.mark.parametrize("args", [[], ["--warden-work-stealing", "--warden-chunk-size=50"]])
-def test_no_test_is_held_hostage_behind_a_slow_one(both, args):
-    both.tests("""
+def test_an_idle_worker_takes_the_tests_behind_a_slow_one(project):
+    project.tests("""
         def test_slow(): wait_for("ran", 19)
         @pytest.mark.parametrize("n", range(19))
         def test_quick(n): note("ran")
     """)
-    both.run("-n2", *args).expect("20 passed", "across 2 worker(s)")
+    project.run("-n2").expect("20 passed", "across 2 worker(s)")
 
 
 def test_the_second_run_gives_the_longest_file_a_worker_of_its_own(project):
@@ -112,12 +114,12 @@ def test_failed_tests_go_first_on_every_worker(project):
     assert first == {"gw0": "test_it[8]", "gw1": "test_it[9]"}
 
 
-def test_chunks_come_from_one_queue(both):
-    both.conftest(RECORD).tests("""
+def test_chunks_come_from_one_queue(project):
+    project.conftest(RECORD).tests("""
         @pytest.mark.parametrize("n", range(12))
         def test_it(n): time.sleep(0.02)
     """)
-    result = both.run("-n2", "--warden-work-stealing", "--warden-chunk-size=2")
+    result = project.run("-n2", "--warden-work-stealing", "--warden-chunk-size=2")
     result.expect("12 passed", "2 worker(s) (work-stealing scheduling)", "across 2 worker(s)")
-    on = dict(both.notes("ran"))
+    on = dict(project.notes("ran"))
     assert (on["test_it[0]"], on["test_it[2]"]) == ("gw0", "gw1")

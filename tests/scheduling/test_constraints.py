@@ -1,28 +1,11 @@
-import itertools
+"""Groups, locks and serial tests, in real processes.
+
+`crates/warden-core/tests` checks the same rules on random suites, with each strategy.
+"""
 
 import pytest
 
-SCHEDULERS = pytest.mark.parametrize("scheduler", ["-ra", "--warden-work-stealing"])
-SPANS = """
-    @pytest.fixture(autouse=True)
-    def span(request):
-        began = time.monotonic()
-        time.sleep(0.03)
-        yield
-        note("spans", [request.node.name, began, time.monotonic()])
-"""
 
-
-def overlapping(project):
-    pairs = itertools.permutations(project.notes("spans"), 2)
-    return {
-        (a[0].partition("[")[0], b[0].partition("[")[0])
-        for a, b in pairs
-        if a[1] < b[2] and b[1] < a[2]
-    }
-
-
-@SCHEDULERS
 @pytest.mark.parametrize(
     ("flag", "key"),
     [
@@ -32,7 +15,7 @@ def overlapping(project):
         ("--warden-dist=loadgroup", "type(self).__name__"),
     ],
 )
-def test_a_group_stays_on_one_worker(project, scheduler, flag, key):
+def test_a_group_stays_on_one_worker(project, flag, key):
     for name in "ab":
         project.write(
             f"test_{name}.py",
@@ -46,15 +29,14 @@ def test_a_group_stays_on_one_worker(project, scheduler, flag, key):
             class TestTwo(Base): pass
             """,
         )
-    project.run("-n3", flag, scheduler).expect("16 passed")
+    project.run("-n3", flag).expect("16 passed")
     placed = {tuple(note) for note in project.notes("ran")}
     assert len(placed) == len(dict(placed))
     assert len({worker for _, worker in placed}) > 1
 
 
-@SCHEDULERS
 @pytest.mark.parametrize("fault", ["os._exit(1)", "hang()"])
-def test_the_rest_of_a_group_stays_together_after_a_kill(both, scheduler, fault):
+def test_the_rest_of_a_group_stays_together_after_a_kill(both, fault):
     both.tests(f"""
         @pytest.mark.warden_group(name="one")
         @pytest.mark.parametrize("n", range(6))
@@ -64,51 +46,45 @@ def test_the_rest_of_a_group_stays_together_after_a_kill(both, scheduler, fault)
             time.sleep(0.03)
         def test_free(): pass
     """)
-    both.run("-n2", "--warden-dist=loadgroup", "--timeout=1", scheduler).expect(
-        "1 failed, 6 passed"
-    )
+    both.run("-n2", "--warden-dist=loadgroup", "--timeout=1").expect("1 failed, 6 passed")
     # A worker that lived to tear its fixtures down leaves its name to its replacement.
     successor = "gw0" if fault == "hang()" else "gw2"
     assert both.notes("ran") == [[n, "gw0" if n < 2 else successor] for n in range(6)]
 
 
-@SCHEDULERS
-def test_locks_and_serial_tests(both, scheduler):
-    both.conftest(SPANS).tests("""
-        cases = pytest.mark.parametrize("n", range(5))
-        @cases
-        @pytest.mark.warden_lock("db")
-        def test_db(n): n == 2 and os._exit(1)
-        @cases
-        @pytest.mark.warden_serial
-        def test_serial(n): pass
-        @cases
-        @pytest.mark.warden_lock("db")
-        @pytest.mark.warden_lock(name="port")
-        def test_both(n): pass
-        @cases
-        @pytest.mark.warden_lock("port")
-        def test_port(n): pass
-        @cases
-        def test_free(n): pass
+@pytest.mark.parametrize(
+    ("first", "second", "overlaps"),
+    [
+        ('[lock("db")]', '[lock("db")]', False),
+        ('[lock("db"), lock(name="port")]', '[lock("cache"), lock("port")]', False),
+        ("[]", "[pytest.mark.warden_serial]", False),
+        ('[lock("db")]', '[lock("port")]', True),
+    ],
+    ids=["same lock", "one lock in common", "serial", "different locks"],
+)
+def test_a_test_waits_for_a_conflicting_one_while_others_run(project, first, second, overlaps):
+    # The first test lasts until the other worker has reached the third. That worker comes to the
+    # second test on its way, and runs it beside the first unless the marks forbid that.
+    project.tests(f"""
+        lock = pytest.mark.warden_lock
+        @pytest.mark.parametrize("n", [pytest.param(1, marks={first})])
+        def test_first(n): note("began"); wait_for("third"); note("ended")
+        @pytest.mark.parametrize("n", [pytest.param(2, marks={second})])
+        def test_second(n): wait_for("began"); note("overlaps", not noted("ended"))
+        def test_third(): note("third")
     """)
-    both.run("-n3", scheduler).expect("1 failed, 24 passed")
-    allowed = {("test_db", "test_port"), ("test_port", "test_db")}
-    seen = overlapping(both)
-    assert {pair for pair in seen if "test_free" not in pair} <= allowed
-    assert not any("test_serial" in pair for pair in seen)
+    project.run("-n2").expect("3 passed")
+    assert project.notes("overlaps") == [overlaps]
 
 
-@SCHEDULERS
-def test_nobody_waits_for_a_lock_while_other_tests_are_ready(both, scheduler):
+def test_a_crash_frees_the_lock(both):
     both.tests("""
         @pytest.mark.warden_lock("db")
-        @pytest.mark.parametrize("n", range(4))
-        def test_locked(n): wait_for("free", 4)
-        @pytest.mark.parametrize("n", range(4))
-        def test_free(n): note("free")
+        @pytest.mark.parametrize("n", range(3))
+        def test_locked(n): n == 0 and os._exit(1)
+        def test_free(): pass
     """)
-    both.run("-n2", scheduler).expect("8 passed")
+    both.run("-n2").expect("1 failed, 3 passed")
 
 
 def test_a_session_fixtures_error_is_kept_when_its_worker_waited_in_vain(project):

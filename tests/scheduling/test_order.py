@@ -1,3 +1,5 @@
+"""Each worker keeps the collection's order, and tests that depend on each other stay together."""
+
 import functools
 
 import pytest
@@ -6,9 +8,6 @@ from pytest_warden.worker.order import only_loops_over_items
 RECORD = """
     def pytest_runtest_call(item): note("ran", [worker(), item.nodeid])
 """
-SCHEDULERS = pytest.mark.parametrize(
-    "args", [[], ["--warden-work-stealing"], ["--warden-dist=loadfile"]], ids=" ".join
-)
 
 
 def write_files(project):
@@ -23,17 +22,16 @@ def write_files(project):
         )
 
 
-def runs(project, *args):
+def runs(project):
     """What each worker ran, without history and then with it."""
     for _ in range(2):
         project.forget_notes()
-        project.run("-n2", *args).expect("16 passed")
+        project.run("-n2").expect("16 passed")
         ran = project.notes("ran")
         for worker in {worker for worker, _ in ran}:
             yield [nodeid for on, nodeid in ran if on == worker]
 
 
-@SCHEDULERS
 @pytest.mark.parametrize(
     "hook",
     [
@@ -42,21 +40,12 @@ def runs(project, *args):
     ],
     ids=["interleaves files", "finds them sorted"],
 )
-def test_each_worker_keeps_a_hooks_order(project, hook, args):
+def test_each_worker_keeps_a_hooks_order(project, hook):
     write_files(project.conftest(f"{RECORD}    {hook}\n"))
     project.plain()
     expected = [nodeid for _, nodeid in project.notes("ran")]
-    for ran in runs(project, *args):
-        assert ran == sorted(ran, key=expected.index)
-
-
-def test_each_worker_keeps_the_order_within_a_module(project):
-    project.conftest(RECORD).tests("""
-        @pytest.mark.parametrize("n", "abcdefghijklmnop")
-        def test_it(n): time.sleep(0.2 if n in "hop" else 0.01)
-    """)
     for ran in runs(project):
-        assert ran == sorted(ran)
+        assert ran == sorted(ran, key=expected.index)
 
 
 def test_quick_modules_stay_whole(project):
