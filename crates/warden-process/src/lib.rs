@@ -2,8 +2,8 @@
 //! descendants, and does so by itself if the controller dies.
 #![allow(unsafe_code, reason = "this crate is where the system calls live")]
 
+mod ancestry;
 mod cpus;
-mod lineage;
 mod shared_memory;
 mod types;
 #[cfg(unix)]

@@ -14,9 +14,9 @@ use crate::{ChannelReader, ChannelWriter, KeeperEvents, Tree};
 /// How often a tree with a memory limit is measured.
 pub(crate) const MEMORY_INTERVAL: Duration = Duration::from_millis(50);
 /// Helpers such as multiprocessing's resource tracker leave by themselves soon after the worker.
-pub(crate) const LINGER: Duration = Duration::from_millis(300);
+pub(crate) const SELF_EXIT_TIMEOUT: Duration = Duration::from_millis(300);
 /// A process stuck in the kernel, or owned by another user, cannot be killed. The run goes on.
-pub(crate) const KILL_LIMIT: Duration = Duration::from_secs(5);
+pub(crate) const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A moment that can be compared with the start of a process: a time, then a pid to break ties.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ pub type ChannelReader = UnixStream;
 pub type ChannelWriter = UnixStream;
 
 /// Above what tests open, close and overwrite, and below macOS's default limit of 256.
-const HIGH: RawFd = if cfg!(target_os = "macos") { 200 } else { 900 };
+const MIN_HIGH_FD: RawFd = if cfg!(target_os = "macos") { 200 } else { 900 };
 
 pub struct Channel(pub(super) UnixStream);
 
@@ -41,7 +41,7 @@ impl Channel {
 }
 
 pub(super) fn high_copy(fd: BorrowedFd) -> io::Result<OwnedFd> {
-    let copy = fcntl(fd, FcntlArg::F_DUPFD_CLOEXEC(HIGH))
+    let copy = fcntl(fd, FcntlArg::F_DUPFD_CLOEXEC(MIN_HIGH_FD))
         .or_else(|_| fcntl(fd, FcntlArg::F_DUPFD_CLOEXEC(0)))?;
     // SAFETY: the call just made this descriptor.
     Ok(unsafe { OwnedFd::from_raw_fd(copy) })

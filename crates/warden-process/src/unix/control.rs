@@ -24,7 +24,7 @@ pub enum Request {
     Start(Option<Program>),
     RemoveAtEnd(PathBuf),
     /// For the root, whose every descendant then carries this number.
-    Brand(u64),
+    SetMarker(u64),
 }
 
 pub fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[RawFd]) -> io::Result<()> {
@@ -33,8 +33,9 @@ pub fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[RawFd]) ->
     let mut sent = 0;
     if !fds.is_empty() {
         let (first, rights) = ([IoSlice::new(&bytes[..1])], [ControlMessage::ScmRights(fds)]);
-        sent =
-            retry(|| sendmsg::<()>(socket.as_raw_fd(), &first, &rights, MsgFlags::empty(), None))?;
+        sent = retry_on_eintr(|| {
+            sendmsg::<()>(socket.as_raw_fd(), &first, &rights, MsgFlags::empty(), None)
+        })?;
     }
     socket.write_all(&bytes[sent..])
 }
@@ -43,7 +44,7 @@ pub fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[RawFd]) ->
 pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
     let mut length = [0; 4];
     let mut fds = Vec::new();
-    let read = retry(|| {
+    let read = retry_on_eintr(|| {
         let mut space = nix::cmsg_space!([RawFd; 5]);
         let mut first = [IoSliceMut::new(&mut length[..1])];
         let got =
@@ -65,7 +66,7 @@ pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, V
     Ok((postcard::from_bytes(&body).map_err(io::Error::other)?, fds))
 }
 
-fn retry<T>(mut call: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
+fn retry_on_eintr<T>(mut call: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {
     loop {
         match call() {
             Err(Errno::EINTR) => {}

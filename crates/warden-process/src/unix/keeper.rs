@@ -18,45 +18,46 @@ use nix::unistd::{self, ForkResult, Pid, fork};
 
 use super::channel::high_copy;
 use super::control::{self, ACKNOWLEDGE_START, Request};
-use super::system::{self, Watch};
+use super::system::{self, TreeMonitor};
 use super::{Channel, usage, worker_signals};
-use crate::lineage::Member;
-use crate::types::{KILL_LIMIT, LINGER, MEMORY_INTERVAL};
+use crate::ancestry::ProcessInfo;
+use crate::types::{KILL_TIMEOUT, MEMORY_INTERVAL, SELF_EXIT_TIMEOUT};
 use crate::{Exit, KeeperCommand, KeeperEvent, Process, ProcessFilter, Program};
 
 /// Between rounds of killing. A child's exit ends the wait sooner.
-const ROUND: Duration = Duration::from_millis(5);
+const KILL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Becomes the root keeper, with standard input as its control socket.
 pub fn keep_root() -> io::Result<()> {
-    keep(io::stdin().as_fd().try_clone_to_owned()?.into());
+    run_keeper(io::stdin().as_fd().try_clone_to_owned()?.into());
     Err(io::Error::other("a spawned root keeper was asked to fork a worker"))
 }
 
 /// Turns a worker into the template. It returns in each worker forked from it.
 pub fn serve_as_template(channel: Channel) -> Channel {
-    keep(channel.0)
+    run_keeper(channel.0)
 }
 
-pub(super) fn keep(control: UnixStream) -> Channel {
+pub(super) fn run_keeper(control: UnixStream) -> Channel {
     // The stack below belongs to Python code that must go on in workers only.
-    let serve = std::panic::AssertUnwindSafe(|| Keeper::new(control, &Inherited::take()?)?.serve());
-    std::panic::catch_unwind(serve).ok().and_then(Result::ok).unwrap_or_else(|| leave(1))
+    let serve =
+        std::panic::AssertUnwindSafe(|| Keeper::new(control, &SignalState::take()?)?.serve());
+    std::panic::catch_unwind(serve).ok().and_then(Result::ok).unwrap_or_else(|| exit_now(1))
 }
 
-fn leave(code: i32) -> ! {
+fn exit_now(code: i32) -> ! {
     // SAFETY: it only ends the process, without running the exit handlers of the one forked from.
     unsafe { libc::_exit(code) }
 }
 
 /// The signal state that a keeper replaces, and gives back to the workers it forks.
 #[derive(Clone, Copy)]
-struct Inherited {
+struct SignalState {
     mask: SigSet,
     on_child: libc::sigaction,
 }
 
-impl Inherited {
+impl SignalState {
     fn take() -> io::Result<Self> {
         // Only SIGKILL may end a keeper before its tree is gone.
         let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
@@ -79,8 +80,8 @@ impl Inherited {
 
 struct Keeper {
     control: UnixStream,
-    inherited: Inherited,
-    watch: Watch,
+    signal_state: SignalState,
+    monitor: TreeMonitor,
     /// Set only while the worker is unreaped, and its pid therefore safe to signal.
     worker: Option<Pid>,
     /// The controller, for the root: a fork of the controller may keep the control socket open.
@@ -91,7 +92,7 @@ struct Keeper {
 }
 
 impl Keeper {
-    fn new(control: UnixStream, inherited: &Inherited) -> io::Result<Self> {
+    fn new(control: UnixStream, signal_state: &SignalState) -> io::Result<Self> {
         // Only the template leads a group. It is already inside its own keeper's session.
         if unistd::getpgrp() != Pid::this() {
             unistd::setsid()?;
@@ -102,8 +103,8 @@ impl Keeper {
         unistd::dup2_stderr(&null)?;
         Ok(Self {
             control,
-            inherited: *inherited,
-            watch: Watch::new()?,
+            signal_state: *signal_state,
+            monitor: TreeMonitor::new()?,
             worker: None,
             parent: None,
             memory_limit: None,
@@ -118,17 +119,17 @@ impl Keeper {
             self.reap();
             self.check_memory();
             if self.parent.is_some_and(|parent| parent != Pid::parent()) {
-                self.end();
+                self.kill_and_exit();
             }
             if !ready {
                 continue;
             }
             match control::receive(&self.control) {
-                Ok((Request::KeeperCommand(order), _)) => self.obey(order),
-                Ok((Request::Brand(brand), _)) => system::brand(brand),
+                Ok((Request::KeeperCommand(command), _)) => self.handle_command(command),
+                Ok((Request::SetMarker(marker), _)) => system::set_marker(marker),
                 Ok((Request::RemoveAtEnd(folder), _)) => {
                     self.folder = Some(folder);
-                    self.parent = Some(self.watch.follow_parent());
+                    self.parent = Some(self.monitor.follow_parent());
                 }
                 Ok((Request::Start(program), fds)) => {
                     if ACKNOWLEDGE_START {
@@ -140,7 +141,7 @@ impl Keeper {
                         return self.become_keeper(program.as_ref(), fds);
                     }
                 }
-                Err(_) => self.end(),
+                Err(_) => self.kill_and_exit(),
             }
         }
     }
@@ -150,12 +151,12 @@ impl Keeper {
         program: Option<&Program>,
         mut fds: Vec<OwnedFd>,
     ) -> io::Result<Channel> {
-        let inherited = self.inherited;
+        let signal_state = self.signal_state;
         drop(self);
         let stdin = fds.split_off(fds.len().min(4)).pop();
         let [control, channel, stdout, stderr] =
             fds.try_into().map_err(|_| io::Error::other("descriptors were lost"))?;
-        let mut keeper = Self::new(control.into(), &inherited)?;
+        let mut keeper = Self::new(control.into(), &signal_state)?;
         // The worker inherits it, whether it is forked or executed.
         stdin.map(unistd::dup2_stdin).transpose()?;
         let this = Pid::this();
@@ -171,7 +172,7 @@ impl Keeper {
                     std::mem::forget(death_reader);
                     unistd::dup2_stdout(stdout)?;
                     unistd::dup2_stderr(stderr)?;
-                    inherited.restore()?;
+                    signal_state.restore()?;
                     return Channel::new(&channel);
                 }
                 Ok(ForkResult::Parent { child }) => {
@@ -191,28 +192,28 @@ impl Keeper {
         keeper.serve()
     }
 
-    fn obey(&mut self, order: KeeperCommand) {
+    fn handle_command(&mut self, command: KeeperCommand) {
         let (dump, interrupt) = worker_signals();
-        match order {
-            KeeperCommand::Dump => self.nudge(dump),
-            KeeperCommand::Interrupt(sweep) => {
-                self.list(&sweep);
-                self.nudge(interrupt);
+        match command {
+            KeeperCommand::Dump => self.signal_worker(dump),
+            KeeperCommand::Interrupt(filter) => {
+                self.list(&filter);
+                self.signal_worker(interrupt);
             }
             KeeperCommand::Pause => self.signal_all(Signal::SIGSTOP),
             KeeperCommand::Resume => self.signal_all(Signal::SIGCONT),
             KeeperCommand::LimitMemory(bytes) => self.memory_limit = Some(bytes),
-            KeeperCommand::Kill(sweep) => {
-                self.list(&sweep);
-                self.kill(&sweep);
-                self.notify(&KeeperEvent::Used(usage::used_by(UsageWho::RUSAGE_CHILDREN)));
+            KeeperCommand::Kill(filter) => {
+                self.list(&filter);
+                self.kill(&filter);
+                self.notify(&KeeperEvent::Used(usage::usage_of(UsageWho::RUSAGE_CHILDREN)));
                 self.notify_cleared();
             }
-            KeeperCommand::Survey(sweep) => {
-                let until = Instant::now() + LINGER;
+            KeeperCommand::Survey(filter) => {
+                let until = Instant::now() + SELF_EXIT_TIMEOUT;
                 loop {
                     self.listed.clear();
-                    self.list(&sweep);
+                    self.list(&filter);
                     if self.listed.is_empty() || Instant::now() > until {
                         break self.notify_cleared();
                     }
@@ -221,21 +222,22 @@ impl Keeper {
                 }
             }
             KeeperCommand::Measure => {
-                let gauge =
-                    |m: Member| Some(m.gauge(system::command(m.pid)?, system::used(m.pid)?));
-                let mut members = self.watch.members();
-                members.sort_by_key(|member| member.birth);
-                let gauges = members.into_iter().filter_map(gauge).collect();
-                self.notify(&KeeperEvent::Measured(gauges));
+                let measure = |m: ProcessInfo| {
+                    Some(m.with_usage(system::command_line(m.pid)?, system::cpu_and_memory(m.pid)?))
+                };
+                let mut members = self.monitor.members();
+                members.sort_by_key(|member| member.start_time);
+                let usages = members.into_iter().filter_map(measure).collect();
+                self.notify(&KeeperEvent::Measured(usages));
             }
             KeeperCommand::Release => {
                 self.worker.map(|worker| kill(worker, Signal::SIGKILL));
-                self.leave();
+                self.exit();
             }
         }
     }
 
-    fn nudge(&mut self, signal: i32) {
+    fn signal_worker(&mut self, signal: i32) {
         let Some(worker) = self.worker else { return };
         let _ = kill(worker, Signal::SIGCONT);
         if let Some(status) = system::unblock(worker, signal) {
@@ -246,33 +248,33 @@ impl Keeper {
     }
 
     fn signal_all(&mut self, signal: Signal) {
-        for member in self.watch.members() {
+        for member in self.monitor.members() {
             system::signal(member, signal);
         }
     }
 
-    fn list(&mut self, sweep: &ProcessFilter) {
-        let mut members = self.watch.members();
+    fn list(&mut self, filter: &ProcessFilter) {
+        let mut members = self.monitor.members();
         members.retain(|member| Some(member.pid) != self.worker.map(|w| w.as_raw() as u32));
-        sweep.list(&members, system::command, &mut self.listed);
+        filter.list(&members, system::command_line, &mut self.listed);
     }
 
-    fn kill(&mut self, sweep: &ProcessFilter) {
+    fn kill(&mut self, filter: &ProcessFilter) {
         let spared =
-            if sweep.spare.is_empty() { vec![] } else { sweep.spared(&self.watch.members()) };
-        let until = Instant::now() + KILL_LIMIT;
+            if filter.spare.is_empty() { vec![] } else { filter.spared(&self.monitor.members()) };
+        let until = Instant::now() + KILL_TIMEOUT;
         let mut rounds = 0;
-        while self.watch.kill_round(&spared) && Instant::now() < until {
+        while self.monitor.kill_round(&spared) && Instant::now() < until {
             // Processes that fork to stay ahead are caught by going round without a pause.
             rounds += 1;
-            self.wait(Some(if rounds % 8 == 1 { ROUND } else { Duration::ZERO }), false);
+            self.wait(Some(if rounds % 8 == 1 { KILL_INTERVAL } else { Duration::ZERO }), false);
             self.reap();
         }
     }
 
     fn check_memory(&mut self) {
         let Some(limit) = self.memory_limit else { return };
-        if let Some(bytes) = system::memory_over(&self.watch.members(), limit) {
+        if let Some(bytes) = system::memory_over(&self.monitor.members(), limit) {
             self.memory_limit = None;
             self.notify(&KeeperEvent::OverMemory(bytes));
         }
@@ -280,12 +282,12 @@ impl Keeper {
 
     /// Waits for a change in the tree, or for a request too. Returns whether one has come.
     fn wait(&mut self, limit: Option<Duration>, for_request: bool) -> bool {
-        let mut fds =
-            [self.watch.as_fd(), self.control.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let mut fds = [self.monitor.as_fd(), self.control.as_fd()]
+            .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         let limit = limit.map(|limit| limit.as_millis() as u16);
         let _ = poll(&mut fds[..=usize::from(for_request)], PollTimeout::from(limit));
         let requested = for_request && fds[1].any() != Some(false);
-        self.watch.catch_up();
+        self.monitor.drain_events();
         requested
     }
 
@@ -318,18 +320,18 @@ impl Keeper {
     }
 
     /// If the engine is gone, the next read says so.
-    fn notify(&self, notice: &KeeperEvent) {
-        let _ = control::send(&self.control, notice, &[]);
+    fn notify(&self, event: &KeeperEvent) {
+        let _ = control::send(&self.control, event, &[]);
     }
 
-    fn end(&mut self) -> ! {
+    fn kill_and_exit(&mut self) -> ! {
         self.kill(&ProcessFilter::default());
-        self.leave()
+        self.exit()
     }
 
-    fn leave(&self) -> ! {
+    fn exit(&self) -> ! {
         self.folder.as_ref().map(std::fs::remove_dir_all);
-        leave(0)
+        exit_now(0)
     }
 }
 

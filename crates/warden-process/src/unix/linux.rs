@@ -15,7 +15,7 @@ use nix::unistd::{Pid, getpgid, getpgrp};
 use procfs::process::{LimitValue, Process, all_processes};
 
 use super::channel::high_copy;
-use crate::lineage::Member;
+use crate::ancestry::ProcessInfo;
 use crate::{StartTime, TreeUsage};
 
 /// The signals that ask a worker to dump its stacks and to stop its test. Tests rarely use these.
@@ -30,7 +30,7 @@ pub struct StartTimeClock {
 }
 
 /// A file that is read for each test, and so stays open, where tests rarely close descriptors.
-fn keep_open(path: &str) -> Option<File> {
+fn open_at_high_fd(path: &str) -> Option<File> {
     File::open(path).and_then(|file| high_copy(file.as_fd())).ok().map(File::from)
 }
 
@@ -43,7 +43,7 @@ fn read_word<T: std::str::FromStr>(file: Option<&File>, position: usize) -> Opti
 impl Default for StartTimeClock {
     fn default() -> Self {
         let tick_nanos = 1_000_000_000 / procfs::ticks_per_second();
-        Self { loadavg: keep_open("/proc/loadavg"), tick_nanos }
+        Self { loadavg: open_at_high_fd("/proc/loadavg"), tick_nanos }
     }
 }
 
@@ -58,18 +58,18 @@ impl StartTimeClock {
 }
 
 /// What `getrusage` does not tell.
-pub(super) struct Gauges {
+pub(super) struct ExtraUsage {
     schedstat: Option<File>,
     peak_bytes: u64,
 }
 
-impl Default for Gauges {
+impl Default for ExtraUsage {
     fn default() -> Self {
-        Self { schedstat: keep_open("/proc/self/schedstat"), peak_bytes: 0 }
+        Self { schedstat: open_at_high_fd("/proc/self/schedstat"), peak_bytes: 0 }
     }
 }
 
-impl Gauges {
+impl ExtraUsage {
     pub fn complete(&mut self, reading: &mut TreeUsage) {
         if std::mem::replace(&mut self.peak_bytes, reading.peak_bytes) != reading.peak_bytes {
             // This starts the peak afresh.
@@ -85,9 +85,9 @@ impl Gauges {
     }
 }
 
-pub(super) struct Watch(SignalFd);
+pub(super) struct TreeMonitor(SignalFd);
 
-impl Watch {
+impl TreeMonitor {
     pub fn new() -> io::Result<Self> {
         prctl::set_child_subreaper(true)?;
         let flags = SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC;
@@ -101,14 +101,14 @@ impl Watch {
         Pid::parent()
     }
 
-    pub fn catch_up(&mut self) {
+    pub fn drain_events(&mut self) {
         while let Ok(Some(_)) = self.0.read_signal() {}
     }
 
     /// Every living descendant.
     #[expect(clippy::unused_self, reason = "the interface is shared with macOS")]
-    pub fn members(&mut self) -> Vec<Member> {
-        descendants().into_iter().filter_map(member).collect()
+    pub fn members(&mut self) -> Vec<ProcessInfo> {
+        descendants().into_iter().filter_map(process_info).collect()
     }
 
     /// Kills the keeper's children, whose own then take their place. Returns whether it found any.
@@ -133,7 +133,7 @@ impl Watch {
     }
 }
 
-impl AsFd for Watch {
+impl AsFd for TreeMonitor {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
@@ -173,13 +173,17 @@ fn children(pid: u32) -> Vec<u32> {
     stats.filter(|stat| stat.ppid as u32 == pid).map(|stat| stat.pid as u32).collect()
 }
 
-fn member(pid: u32) -> Option<Member> {
+fn process_info(pid: u32) -> Option<ProcessInfo> {
     let stat = Process::new(pid as i32).ok()?.stat().ok()?;
     let alive = stat.state != 'Z' || stat.num_threads > 1;
-    alive.then_some(Member { pid, parent: stat.ppid as u32, birth: StartTime(stat.starttime, pid) })
+    alive.then_some(ProcessInfo {
+        pid,
+        parent: stat.ppid as u32,
+        start_time: StartTime(stat.starttime, pid),
+    })
 }
 
-pub(super) fn command(pid: u32) -> Option<String> {
+pub(super) fn command_line(pid: u32) -> Option<String> {
     let line = std::fs::read(format!("/proc/{pid}/cmdline")).ok()?;
     let line = String::from_utf8_lossy(&line).trim_end_matches('\0').replace('\0', " ");
     if line.is_empty() {
@@ -190,26 +194,26 @@ pub(super) fn command(pid: u32) -> Option<String> {
 }
 
 /// Signals a descendant that may have been replaced by a stranger since it was listed.
-pub(super) fn signal(listed: Member, signal: Signal) {
+pub(super) fn signal(listed: ProcessInfo, signal: Signal) {
     // SAFETY: plain system calls, and the descriptor is new.
     unsafe {
         let fd @ 0.. = libc::syscall(libc::SYS_pidfd_open, listed.pid, 0) else { return };
         let fd = OwnedFd::from_raw_fd(fd as i32);
-        if member(listed.pid).is_some_and(|now| now.birth == listed.birth) {
+        if process_info(listed.pid).is_some_and(|now| now.start_time == listed.start_time) {
             libc::syscall(libc::SYS_pidfd_send_signal, fd.as_raw_fd(), signal as i32, 0_usize, 0);
         }
     }
 }
 
 /// CPU seconds, and resident bytes.
-pub(super) fn used(pid: u32) -> Option<(f64, u64)> {
+pub(super) fn cpu_and_memory(pid: u32) -> Option<(f64, u64)> {
     let stat = Process::new(pid as i32).ok()?.stat().ok()?;
     let seconds = (stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64;
     Some((seconds, stat.rss * procfs::page_size()))
 }
 
 /// The tree's memory, if it is over the limit. Shared pages are divided among their users.
-pub(super) fn memory_over(members: &[Member], limit: u64) -> Option<u64> {
+pub(super) fn memory_over(members: &[ProcessInfo], limit: u64) -> Option<u64> {
     let processes = || members.iter().flat_map(|member| Process::new(member.pid as i32));
     let resident = |process: Process| Some(process.statm().ok()?.resident * procfs::page_size());
     let proportional = |process: Process| {
@@ -272,21 +276,21 @@ pub(super) fn unblock(worker: Pid, signal: i32) -> Option<i32> {
 
 /// Puts a number on this process that its descendants keep through `exec` and `setsid`, whatever
 /// their environment. It is the limit on file locks, which Linux has long ceased to enforce.
-pub(super) fn brand(brand: u64) {
+pub(super) fn set_marker(marker: u64) {
     if let Ok((_, most)) = getrlimit(Resource::RLIMIT_LOCKS) {
-        let _ = setrlimit(Resource::RLIMIT_LOCKS, brand, most);
+        let _ = setrlimit(Resource::RLIMIT_LOCKS, marker, most);
     }
 }
 
 /// Returns whether it found any process with that brand.
-pub(super) fn kill_branded(brand: u64) -> bool {
-    let has_it = |member: &Member| {
+pub(super) fn kill_marked(marker: u64) -> bool {
+    let is_marked = |member: &ProcessInfo| {
         let limits = Process::new(member.pid as i32).and_then(|process| process.limits());
         limits.is_ok_and(
-            |l| matches!(l.max_file_locks.soft_limit, LimitValue::Value(v) if v == brand),
+            |l| matches!(l.max_file_locks.soft_limit, LimitValue::Value(v) if v == marker),
         )
     };
     let all = all_processes().into_iter().flatten().flatten();
-    let branded = all.filter_map(|process| member(process.pid as u32)).filter(has_it);
-    branded.map(|member| signal(member, Signal::SIGKILL)).count() > 0
+    let marked = all.filter_map(|process| process_info(process.pid as u32)).filter(is_marked);
+    marked.map(|member| signal(member, Signal::SIGKILL)).count() > 0
 }

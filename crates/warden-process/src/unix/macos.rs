@@ -12,10 +12,10 @@ use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getsid};
 
-use crate::lineage::Member;
+use crate::ancestry::ProcessInfo;
 use crate::{StartTime, TreeUsage};
 
-const NOW: Option<libc::timespec> = Some(libc::timespec { tv_sec: 0, tv_nsec: 0 });
+const NO_WAIT: Option<libc::timespec> = Some(libc::timespec { tv_sec: 0, tv_nsec: 0 });
 
 /// The signals that ask a worker to dump its stacks and to stop its test. Tests rarely use these.
 pub fn worker_signals() -> (i32, i32) {
@@ -34,24 +34,24 @@ impl StartTimeClock {
 
 /// macOS offers no cheap way to learn more than `getrusage` tells.
 #[derive(Default)]
-pub(super) struct Gauges {}
+pub(super) struct ExtraUsage {}
 
-impl Gauges {
+impl ExtraUsage {
     #[expect(clippy::unused_self, reason = "the interface is shared with Linux")]
     pub fn complete(&mut self, _reading: &mut TreeUsage) {}
 }
 
-pub(super) struct Watch {
+pub(super) struct TreeMonitor {
     /// A fork does not inherit a kqueue, so closing it there would hit another descriptor.
     queue: ManuallyDrop<Kqueue>,
-    members: HashMap<u32, Member>,
+    members: HashMap<u32, ProcessInfo>,
 }
 
-impl Watch {
+impl TreeMonitor {
     pub fn new() -> io::Result<Self> {
-        let watch = Self { queue: ManuallyDrop::new(Kqueue::new()?), members: HashMap::new() };
-        watch.follow(std::process::id());
-        Ok(watch)
+        let monitor = Self { queue: ManuallyDrop::new(Kqueue::new()?), members: HashMap::new() };
+        monitor.follow(std::process::id());
+        Ok(monitor)
     }
 
     /// Makes the parent's death wake this watch too.
@@ -68,14 +68,14 @@ impl Watch {
         let signal = libc::SIGCHLD as usize;
         let exit =
             KEvent::new(signal, EventFilter::EVFILT_SIGNAL, flags, FilterFlag::empty(), 0, 0);
-        let _ = self.queue.kevent(&[exit, change], &mut [], NOW);
+        let _ = self.queue.kevent(&[exit, change], &mut [], NO_WAIT);
     }
 
-    pub fn catch_up(&mut self) {
+    pub fn drain_events(&mut self) {
         let blank =
             KEvent::new(0, EventFilter::EVFILT_PROC, EvFlags::empty(), FilterFlag::empty(), 0, 0);
         let mut changed = false;
-        while let Ok(1..) = self.queue.kevent(&[], &mut [blank; 64], NOW) {
+        while let Ok(1..) = self.queue.kevent(&[], &mut [blank; 64], NO_WAIT) {
             changed = true;
         }
         if changed {
@@ -84,14 +84,16 @@ impl Watch {
     }
 
     /// Every living descendant that could be followed.
-    pub fn members(&mut self) -> Vec<Member> {
+    pub fn members(&mut self) -> Vec<ProcessInfo> {
         let this = std::process::id();
         // A new member may fork before it is followed, so the search repeats until it finds none.
         loop {
-            let mut all: Vec<_> = all_pids().into_iter().filter_map(member).collect();
-            all.sort_by_key(|process| process.birth);
-            let same = |pid: &u32, birth| all.iter().any(|p| p.pid == *pid && p.birth == birth);
-            self.members.retain(|pid, known| same(pid, known.birth));
+            let mut all: Vec<_> = all_pids().into_iter().filter_map(process_info).collect();
+            all.sort_by_key(|process| process.start_time);
+            let same = |pid: &u32, start_time| {
+                all.iter().any(|p| p.pid == *pid && p.start_time == start_time)
+            };
+            self.members.retain(|pid, known| same(pid, known.start_time));
             let session = |pid: u32| getsid(Some(Pid::from_raw(pid as i32))).ok();
             let known = self.members.keys().copied().chain([this]);
             let mut sessions: HashSet<_> = known.filter_map(session).collect();
@@ -121,7 +123,7 @@ impl Watch {
     }
 }
 
-impl AsFd for Watch {
+impl AsFd for TreeMonitor {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.queue.as_fd()
     }
@@ -149,14 +151,18 @@ unsafe fn info<T>(pid: u32, flavor: i32) -> Option<T> {
     }
 }
 
-fn member(pid: u32) -> Option<Member> {
+fn process_info(pid: u32) -> Option<ProcessInfo> {
     // SAFETY: the structure belongs to the flavor.
     let info = unsafe { info::<libc::proc_bsdinfo>(pid, libc::PROC_PIDTBSDINFO) }?;
-    let birth = StartTime(info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec, pid);
-    (info.pbi_status != libc::SZOMB).then_some(Member { pid, parent: info.pbi_ppid, birth })
+    let start_time = StartTime(info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec, pid);
+    (info.pbi_status != libc::SZOMB).then_some(ProcessInfo {
+        pid,
+        parent: info.pbi_ppid,
+        start_time,
+    })
 }
 
-pub(super) fn command(pid: u32) -> Option<String> {
+pub(super) fn command_line(pid: u32) -> Option<String> {
     let mut name = [libc::CTL_KERN, libc::KERN_PROCARGS2, pid as i32];
     let mut area = vec![0_u8; 1 << 20];
     let mut size = area.len();
@@ -173,14 +179,14 @@ pub(super) fn command(pid: u32) -> Option<String> {
 }
 
 /// There is no handle to signal through, so the start time is checked just before.
-pub(super) fn signal(listed: Member, signal: Signal) {
-    if member(listed.pid).is_some_and(|now| now.birth == listed.birth) {
+pub(super) fn signal(listed: ProcessInfo, signal: Signal) {
+    if process_info(listed.pid).is_some_and(|now| now.start_time == listed.start_time) {
         let _ = kill(Pid::from_raw(listed.pid as i32), signal);
     }
 }
 
 /// CPU seconds, and resident bytes.
-pub(super) fn used(pid: u32) -> Option<(f64, u64)> {
+pub(super) fn cpu_and_memory(pid: u32) -> Option<(f64, u64)> {
     unsafe extern "C" {
         /// Nanoseconds to a tick, as a numerator and a denominator.
         safe fn mach_timebase_info(ratio: &mut [u32; 2]) -> i32;
@@ -194,9 +200,10 @@ pub(super) fn used(pid: u32) -> Option<(f64, u64)> {
 }
 
 /// The tree's resident memory, if it is over the limit.
-pub(super) fn memory_over(members: &[Member], limit: u64) -> Option<u64> {
+pub(super) fn memory_over(members: &[ProcessInfo], limit: u64) -> Option<u64> {
     // SAFETY: the structure belongs to the flavor.
-    let task = |m: &Member| unsafe { info::<libc::proc_taskinfo>(m.pid, libc::PROC_PIDTASKINFO) };
+    let task =
+        |m: &ProcessInfo| unsafe { info::<libc::proc_taskinfo>(m.pid, libc::PROC_PIDTASKINFO) };
     let bytes = members.iter().filter_map(task).map(|task| task.pti_resident_size).sum();
     (bytes > limit).then_some(bytes)
 }
@@ -213,8 +220,8 @@ pub(super) fn unblock(_worker: Pid, _signal: i32) -> Option<i32> {
 }
 
 /// macOS has no place for a brand, so it cannot find what all its keepers have lost.
-pub(super) fn brand(_brand: u64) {}
+pub(super) fn set_marker(_marker: u64) {}
 
-pub(super) fn kill_branded(_brand: u64) -> bool {
+pub(super) fn kill_marked(_brand: u64) -> bool {
     false
 }

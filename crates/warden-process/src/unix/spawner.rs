@@ -16,18 +16,18 @@ use nix::unistd::{ForkResult, Pid, fork};
 
 use super::control::{self, ACKNOWLEDGE_START, Request};
 use super::{Channel, ChannelWriter, Console, console, keeper, system};
-use crate::types::KILL_LIMIT;
+use crate::types::KILL_TIMEOUT;
 use crate::{KeeperCommand, KeeperEvent, Program, Spawned};
 
 /// A keeper that has stopped reading must not stop the engine.
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(10));
+const WRITE_TIMEOUT: Option<Duration> = Some(Duration::from_secs(10));
 
 /// A process that starts keepers. Dropping the root ends every process of the run, and waits.
 pub struct Spawner {
     control: UnixStream,
     root: Option<Pid>,
     /// By which the root's descendants are found, should it be killed before it has ended them.
-    brand: u64,
+    marker: u64,
 }
 
 pub enum Fork {
@@ -38,10 +38,10 @@ pub enum Fork {
 impl Spawner {
     /// Runs `helper`, which must call [`keeper::keep_root`].
     pub fn spawn(helper: &Program) -> io::Result<Self> {
-        let (control, theirs) = UnixStream::pair()?;
+        let (control, their_control) = UnixStream::pair()?;
         let child = Command::new(&helper.args[0])
             .args(&helper.args[1..])
-            .stdin(OwnedFd::from(theirs))
+            .stdin(OwnedFd::from(their_control))
             .stdout(Stdio::null())
             .spawn()?;
         Self::new(control, Some(Pid::from_raw(child.id() as i32)))
@@ -51,13 +51,13 @@ impl Spawner {
     ///
     /// The caller's other threads must not be in Rust code, whose locks they might hold.
     pub fn fork() -> io::Result<Fork> {
-        let (control, theirs) = UnixStream::pair()?;
+        let (control, their_control) = UnixStream::pair()?;
         // SAFETY: the child needs only the C library's allocator, which is made safe to fork.
         match unsafe { fork() }? {
             ForkResult::Parent { child } => Self::new(control, Some(child)).map(Fork::Controller),
             ForkResult::Child => {
                 drop(control);
-                Ok(Fork::Worker(keeper::keep(theirs)))
+                Ok(Fork::Worker(keeper::run_keeper(their_control)))
             }
         }
     }
@@ -68,13 +68,13 @@ impl Spawner {
     }
 
     fn new(control: UnixStream, root: Option<Pid>) -> io::Result<Self> {
-        control.set_write_timeout(PATIENCE)?;
+        control.set_write_timeout(WRITE_TIMEOUT)?;
         // Too large to be a limit that anyone has set, or would run into.
-        let brand = RandomState::new().hash_one(root) >> 2 | 1 << 62;
+        let marker = RandomState::new().hash_one(root) >> 2 | 1 << 62;
         if root.is_some() {
-            control::send(&control, &Request::Brand(brand), &[])?;
+            control::send(&control, &Request::SetMarker(marker), &[])?;
         }
-        Ok(Self { control, root, brand })
+        Ok(Self { control, root, marker })
     }
 
     /// The root removes this folder when it ends, which it does even if the controller is killed.
@@ -103,7 +103,7 @@ impl Spawner {
         if ACKNOWLEDGE_START {
             control::receive::<()>(&self.control)?;
         }
-        control.set_write_timeout(PATIENCE)?;
+        control.set_write_timeout(WRITE_TIMEOUT)?;
         Ok(Spawned {
             notices: KeeperEvents(control.try_clone()?),
             tree: Tree(control),
@@ -129,8 +129,8 @@ impl Drop for Spawner {
             let status =
                 std::iter::repeat_with(|| waitpid(root, None)).find(|s| *s != Err(Errno::EINTR));
             if let Some(Ok(WaitStatus::Signaled(..))) = status {
-                let until = Instant::now() + KILL_LIMIT;
-                while system::kill_branded(self.brand) && Instant::now() < until {}
+                let until = Instant::now() + KILL_TIMEOUT;
+                while system::kill_marked(self.marker) && Instant::now() < until {}
             }
         }
     }
@@ -141,8 +141,8 @@ pub struct Tree(UnixStream);
 
 impl Tree {
     /// If the keeper is gone, the end of its notices says so.
-    pub fn send(&self, order: KeeperCommand) {
-        let _ = control::send(&self.0, &Request::KeeperCommand(order), &[]);
+    pub fn send(&self, command: KeeperCommand) {
+        let _ = control::send(&self.0, &Request::KeeperCommand(command), &[]);
     }
 }
 
@@ -158,6 +158,6 @@ impl Iterator for KeeperEvents {
     type Item = KeeperEvent;
 
     fn next(&mut self) -> Option<KeeperEvent> {
-        control::receive(&self.0).ok().map(|(notice, _)| notice)
+        control::receive(&self.0).ok().map(|(event, _)| event)
     }
 }

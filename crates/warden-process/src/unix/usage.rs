@@ -6,7 +6,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use nix::time::{ClockId, clock_gettime};
 
-use super::system::Gauges;
+use super::system::ExtraUsage;
 use crate::TreeUsage;
 
 /// macOS counts memory in bytes here, and Linux in kibibytes.
@@ -17,7 +17,7 @@ pub fn monotonic() -> Duration {
     clock_gettime(ClockId::CLOCK_MONOTONIC).expect("every system has this clock").into()
 }
 
-pub(super) fn used_by(who: UsageWho) -> TreeUsage {
+pub(super) fn usage_of(who: UsageWho) -> TreeUsage {
     let usage = getrusage(who).expect("the argument is valid");
     let microseconds = (usage.user_time() + usage.system_time()).num_microseconds();
     let peak_bytes = usage.max_rss() as u64 * MEMORY_UNIT;
@@ -26,12 +26,12 @@ pub(super) fn used_by(who: UsageWho) -> TreeUsage {
 
 /// Measures this process and its descendants.
 #[derive(Default)]
-pub struct UsageMeter(Gauges);
+pub struct UsageMeter(ExtraUsage);
 
 impl UsageMeter {
     pub fn read(&mut self) -> TreeUsage {
-        let mut reading = used_by(UsageWho::RUSAGE_SELF);
-        reading.cpu_seconds += used_by(UsageWho::RUSAGE_CHILDREN).cpu_seconds;
+        let mut reading = usage_of(UsageWho::RUSAGE_SELF);
+        reading.cpu_seconds += usage_of(UsageWho::RUSAGE_CHILDREN).cpu_seconds;
         self.0.complete(&mut reading);
         reading
     }

@@ -43,11 +43,11 @@ impl Channel {
         };
         let channel = Self { reader: next()?.into(), writer: next()?.into() };
         pass_ctrl_c_to_children();
-        let mut nudges = PipeReader::from(next()?);
+        let mut signal_pipe = PipeReader::from(next()?);
         std::thread::Builder::new().spawn(move || {
-            let mut nudge = [0];
-            while nudges.read_exact(&mut nudge).is_ok() {
-                if nudge == [DUMP] { dump() } else { interrupt() }
+            let mut signal = [0];
+            while signal_pipe.read_exact(&mut signal).is_ok() {
+                if signal == [DUMP] { dump() } else { interrupt() }
             }
         })?;
         Ok(channel)
@@ -64,12 +64,12 @@ impl Channel {
 
 /// A new process group ignores Ctrl-C, and its children inherit that. A handler is not inherited.
 fn pass_ctrl_c_to_children() {
-    unsafe extern "system" fn leave_to_controller(event: u32) -> i32 {
+    unsafe extern "system" fn ignore_ctrl_c(event: u32) -> i32 {
         (event == CTRL_C_EVENT).into()
     }
     // SAFETY: plain calls, and the handler lives as long as the process.
     unsafe {
-        SetConsoleCtrlHandler(Some(leave_to_controller), 1);
+        SetConsoleCtrlHandler(Some(ignore_ctrl_c), 1);
         SetConsoleCtrlHandler(None, 0);
     }
 }

@@ -24,11 +24,11 @@ use windows_sys::Win32::System::Threading::{
 
 use super::{check, usage};
 use crate::StartTime;
-use crate::lineage::Member;
+use crate::ancestry::ProcessInfo;
 
 /// More processes than this in one tree are still killed, but not listed.
 const MAX_LISTED: usize = 4096;
-const KILLED: u32 = 1;
+const KILLED_EXIT_CODE: u32 = 1;
 
 #[derive(Default)]
 pub struct StartTimeClock {}
@@ -73,10 +73,10 @@ impl Job {
 
     pub fn terminate(&self) {
         // SAFETY: a plain call on a handle that we own.
-        unsafe { TerminateJobObject(self.0.as_raw_handle(), KILLED) };
+        unsafe { TerminateJobObject(self.0.as_raw_handle(), KILLED_EXIT_CODE) };
     }
 
-    pub fn processes(&self) -> Vec<Held> {
+    pub fn processes(&self) -> Vec<ProcessHandle> {
         #[repr(C)]
         struct List {
             assigned: u32,
@@ -92,10 +92,14 @@ impl Job {
             QueryInformationJobObject(job, JobObjectBasicProcessIdList, to, size, null_mut());
             list
         };
-        list.pids.iter().take(list.listed as usize).filter_map(|&p| self.hold(p as u32)).collect()
+        list.pids
+            .iter()
+            .take(list.listed as usize)
+            .filter_map(|&p| self.open_process(p as u32))
+            .collect()
     }
 
-    fn hold(&self, pid: u32) -> Option<Held> {
+    fn open_process(&self, pid: u32) -> Option<ProcessHandle> {
         let access = PROCESS_QUERY_INFORMATION | PROCESS_TERMINATE | PROCESS_SYNCHRONIZE;
         // SAFETY: the handle is new, and each call fills in a structure of the size it is given.
         unsafe {
@@ -113,24 +117,25 @@ impl Job {
             let (to, size) = ((&raw mut basic).cast(), size_of_val(&basic) as u32);
             NtQueryInformationProcess(raw, ProcessBasicInformation, to, size, null_mut());
             let parent = basic.InheritedFromUniqueProcessId as u32;
-            let member = Member { pid, parent, birth: StartTime(ticks(times[0]), pid) };
+            let member = ProcessInfo { pid, parent, start_time: StartTime(ticks(times[0]), pid) };
             let cpu_seconds = (ticks(times[2]) + ticks(times[3])) as f64 / 1e7;
-            Some(Held { member, cpu_seconds, handle }).filter(|held| !held.ends_within(0))
+            Some(ProcessHandle { member, cpu_seconds, handle })
+                .filter(|process| !process.ends_within(0))
         }
     }
 }
 
 /// A process of the job, pinned by a handle.
-pub(super) struct Held {
-    pub member: Member,
+pub(super) struct ProcessHandle {
+    pub member: ProcessInfo,
     pub cpu_seconds: f64,
     handle: OwnedHandle,
 }
 
-impl Held {
+impl ProcessHandle {
     pub fn terminate(&self) {
         // SAFETY: a plain call on a handle that we own.
-        unsafe { TerminateProcess(self.handle.as_raw_handle(), KILLED) };
+        unsafe { TerminateProcess(self.handle.as_raw_handle(), KILLED_EXIT_CODE) };
     }
 
     pub fn ends_within(&self, millis: u32) -> bool {

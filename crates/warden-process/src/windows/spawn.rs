@@ -32,10 +32,10 @@ pub(super) fn spawn(
     let mut line = command_line(program.args.iter().chain([&OsString::from(address.join(","))]));
     let mut env = Vec::new();
     for (name, value) in &program.env {
-        env.extend(name.encode_wide().chain([u16::from(b'=')]).chain(terminated(value)));
+        env.extend(name.encode_wide().chain([u16::from(b'=')]).chain(nul_terminated(value)));
     }
     env.push(0);
-    let folder: Vec<_> = terminated(program.folder.as_os_str()).collect();
+    let folder: Vec<_> = nul_terminated(program.folder.as_os_str()).collect();
     let jobs = [job.0.as_raw_handle()];
 
     // SAFETY: the attribute list has the size that the system asked for, and everything that it
@@ -91,7 +91,7 @@ pub(super) fn spawn(
     }
 }
 
-fn terminated(text: &OsStr) -> impl Iterator<Item = u16> {
+fn nul_terminated(text: &OsStr) -> impl Iterator<Item = u16> {
     text.encode_wide().chain([0])
 }
 

@@ -11,17 +11,17 @@ use std::time::{Duration, Instant};
 use windows_sys::Win32::System::Threading::{GetExitCodeProcess, INFINITE, WaitForSingleObject};
 
 use super::channel::{DUMP, INTERRUPT};
-use super::job::{Held, Job};
+use super::job::{Job, ProcessHandle};
 use super::spawn::spawn;
 use super::{Console, usage};
-use crate::lineage::Member;
-use crate::types::{KILL_LIMIT, LINGER, MEMORY_INTERVAL};
+use crate::ancestry::ProcessInfo;
+use crate::types::{KILL_TIMEOUT, MEMORY_INTERVAL, SELF_EXIT_TIMEOUT};
 use crate::{
     ChannelWriter, Exit, KeeperCommand, KeeperEvent, Process, ProcessFilter, Program, Spawned,
     StartTime,
 };
 
-const ROUND_MILLIS: u32 = 20;
+const POLL_MILLIS: u32 = 20;
 
 pub type KeeperEvents = mpsc::IntoIter<KeeperEvent>;
 
@@ -53,26 +53,26 @@ impl Spawner {
         let (stderr, their_stderr) = io::pipe()?;
         let (their_reader, writer) = io::pipe()?;
         let (reader, their_writer) = io::pipe()?;
-        let (their_nudges, nudges) = io::pipe()?;
+        let (their_signal_pipe, signal_pipe) = io::pipe()?;
         let handles = [
             console.stdin.as_ref().map_or(null.as_raw_handle(), AsRawHandle::as_raw_handle),
             their_stdout.as_raw_handle(),
             their_stderr.as_raw_handle(),
             their_reader.as_raw_handle(),
             their_writer.as_raw_handle(),
-            their_nudges.as_raw_handle(),
+            their_signal_pipe.as_raw_handle(),
         ];
         let job = Job::new()?;
         let worker = spawn(program, &job, &handles)?;
 
-        let (notify, notices) = mpsc::channel();
-        let (tree, orders) = mpsc::channel();
-        let _ = notify.send(KeeperEvent::Started);
-        let exits = notify.clone();
+        let (events, receiver) = mpsc::channel();
+        let (tree, commands) = mpsc::channel();
+        let _ = events.send(KeeperEvent::Started);
+        let exits = events.clone();
         thread::Builder::new().spawn(move || exits.send(KeeperEvent::Exited(wait_for(&worker))))?;
-        let keeper = Keeper { job, nudges, notify, memory_limit: None, listed: Vec::new() };
-        thread::Builder::new().spawn(move || keeper.serve(&orders))?;
-        let notices = notices.into_iter();
+        let keeper = Keeper { job, signal_pipe, events, memory_limit: None, listed: Vec::new() };
+        thread::Builder::new().spawn(move || keeper.serve(&commands))?;
+        let notices = receiver.into_iter();
         Ok(Spawned { tree: Tree(tree), notices, reader, writer, stdout, stderr })
     }
 
@@ -83,8 +83,8 @@ impl Spawner {
 pub struct Tree(Sender<KeeperCommand>);
 
 impl Tree {
-    pub fn send(&self, order: KeeperCommand) {
-        let _ = self.0.send(order);
+    pub fn send(&self, command: KeeperCommand) {
+        let _ = self.0.send(command);
     }
 }
 
@@ -98,46 +98,47 @@ fn wait_for(worker: &OwnedHandle) -> Exit {
     Exit::Code(code as i32)
 }
 
-fn members(processes: &[Held]) -> Vec<Member> {
+fn members(processes: &[ProcessHandle]) -> Vec<ProcessInfo> {
     processes.iter().map(|process| process.member).collect()
 }
 
 struct Keeper {
     job: Job,
-    nudges: PipeWriter,
-    notify: Sender<KeeperEvent>,
+    signal_pipe: PipeWriter,
+    events: Sender<KeeperEvent>,
     memory_limit: Option<u64>,
     listed: Vec<Process>,
 }
 
 impl Keeper {
-    fn serve(mut self, orders: &Receiver<KeeperCommand>) {
+    fn serve(mut self, commands: &Receiver<KeeperCommand>) {
         loop {
-            let patience = self.memory_limit.map_or(Duration::MAX, |_| MEMORY_INTERVAL);
-            match orders.recv_timeout(patience) {
-                Ok(KeeperCommand::Dump) => self.nudge(DUMP),
-                Ok(KeeperCommand::Interrupt(sweep)) => {
-                    self.list(&sweep);
-                    self.nudge(INTERRUPT);
+            let timeout = self.memory_limit.map_or(Duration::MAX, |_| MEMORY_INTERVAL);
+            match commands.recv_timeout(timeout) {
+                Ok(KeeperCommand::Dump) => self.signal_worker(DUMP),
+                Ok(KeeperCommand::Interrupt(filter)) => {
+                    self.list(&filter);
+                    self.signal_worker(INTERRUPT);
                 }
                 // A console has no Ctrl-Z.
                 Ok(KeeperCommand::Pause | KeeperCommand::Resume) => {}
                 Ok(KeeperCommand::LimitMemory(bytes)) => self.memory_limit = Some(bytes),
-                Ok(KeeperCommand::Kill(sweep)) => {
-                    self.list(&sweep);
-                    self.kill(&sweep);
-                    let used = usage::used_by(self.job.0.as_raw_handle());
-                    let _ = self.notify.send(KeeperEvent::Used(used));
+                Ok(KeeperCommand::Kill(filter)) => {
+                    self.list(&filter);
+                    self.kill(&filter);
+                    let used = usage::usage_of(self.job.0.as_raw_handle());
+                    let _ = self.events.send(KeeperEvent::Used(used));
                     self.notify_cleared();
                 }
-                Ok(KeeperCommand::Survey(sweep)) => self.survey(&sweep),
+                Ok(KeeperCommand::Survey(filter)) => self.survey(&filter),
                 Ok(KeeperCommand::Measure) => {
-                    let gauge =
-                        |p: &Held| Some(p.member.gauge(p.command()?, (p.cpu_seconds, p.memory())));
+                    let measure = |p: &ProcessHandle| {
+                        Some(p.member.with_usage(p.command()?, (p.cpu_seconds, p.memory())))
+                    };
                     let mut processes = self.job.processes();
-                    processes.sort_by_key(|process| process.member.birth);
-                    let gauges = processes.iter().filter_map(gauge).collect();
-                    let _ = self.notify.send(KeeperEvent::Measured(gauges));
+                    processes.sort_by_key(|process| process.member.start_time);
+                    let usages = processes.iter().filter_map(measure).collect();
+                    let _ = self.events.send(KeeperEvent::Measured(usages));
                 }
                 Ok(KeeperCommand::Release) => {
                     let _ = self.job.kill_on_close(false);
@@ -149,56 +150,56 @@ impl Keeper {
         }
     }
 
-    fn nudge(&mut self, nudge: u8) {
-        let _ = self.nudges.write_all(&[nudge]);
+    fn signal_worker(&mut self, signal: u8) {
+        let _ = self.signal_pipe.write_all(&[signal]);
     }
 
-    fn list(&mut self, sweep: &ProcessFilter) {
+    fn list(&mut self, filter: &ProcessFilter) {
         // Before the worker has said when it began, it cannot be told from what it started.
-        if sweep.since == StartTime::default() {
+        if filter.since == StartTime::default() {
             return;
         }
         let processes = self.job.processes();
         let command = |pid| processes.iter().find(|p| p.member.pid == pid)?.command();
-        sweep.list(&members(&processes), command, &mut self.listed);
+        filter.list(&members(&processes), command, &mut self.listed);
     }
 
-    fn survey(&mut self, sweep: &ProcessFilter) {
-        let until = Instant::now() + LINGER;
+    fn survey(&mut self, filter: &ProcessFilter) {
+        let until = Instant::now() + SELF_EXIT_TIMEOUT;
         loop {
             self.listed.clear();
-            self.list(sweep);
+            self.list(filter);
             if self.listed.is_empty() || Instant::now() > until {
                 return self.notify_cleared();
             }
-            thread::sleep(Duration::from_millis(ROUND_MILLIS.into()));
+            thread::sleep(Duration::from_millis(POLL_MILLIS.into()));
         }
     }
 
-    fn kill(&self, sweep: &ProcessFilter) {
-        let until = Instant::now() + KILL_LIMIT;
+    fn kill(&self, filter: &ProcessFilter) {
+        let until = Instant::now() + KILL_TIMEOUT;
         let mut spared = Vec::new();
         while Instant::now() < until {
             let mut processes = self.job.processes();
-            spared.extend(sweep.spared(&members(&processes)));
+            spared.extend(filter.spared(&members(&processes)));
             processes.retain(|process| !spared.contains(&process.member.pid));
             if spared.is_empty() {
                 self.job.terminate();
             }
-            processes.iter().for_each(Held::terminate);
+            processes.iter().for_each(ProcessHandle::terminate);
             let Some(last) = processes.last() else { return };
-            last.ends_within(ROUND_MILLIS);
+            last.ends_within(POLL_MILLIS);
         }
     }
 
     fn check_memory(&mut self) {
-        let bytes = self.job.processes().iter().map(Held::memory).sum();
+        let bytes = self.job.processes().iter().map(ProcessHandle::memory).sum();
         if self.memory_limit.take_if(|limit| bytes > *limit).is_some() {
-            let _ = self.notify.send(KeeperEvent::OverMemory(bytes));
+            let _ = self.events.send(KeeperEvent::OverMemory(bytes));
         }
     }
 
     fn notify_cleared(&mut self) {
-        let _ = self.notify.send(KeeperEvent::Cleared(std::mem::take(&mut self.listed)));
+        let _ = self.events.send(KeeperEvent::Cleared(std::mem::take(&mut self.listed)));
     }
 }

@@ -26,7 +26,7 @@ pub fn monotonic() -> Duration {
 }
 
 /// A null handle means the job that this process is in.
-pub(super) fn used_by(job: HANDLE) -> TreeUsage {
+pub(super) fn usage_of(job: HANDLE) -> TreeUsage {
     let mut used = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
     let (to, size) = ((&raw mut used).cast(), size_of_val(&used) as u32);
     // SAFETY: the structure belongs to the class.
@@ -55,6 +55,6 @@ impl UsageMeter {
     pub fn read(&mut self) -> TreeUsage {
         // SAFETY: the call only returns a constant.
         let peak_bytes = memory(unsafe { GetCurrentProcess() }).PeakWorkingSetSize as u64;
-        TreeUsage { peak_bytes, ..used_by(null_mut()) }
+        TreeUsage { peak_bytes, ..usage_of(null_mut()) }
     }
 }

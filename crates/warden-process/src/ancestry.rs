@@ -5,14 +5,18 @@ use std::collections::HashMap;
 use crate::{Process, ProcessFilter, ProcessUsage, StartTime};
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Member {
+pub(crate) struct ProcessInfo {
     pub pid: u32,
     pub parent: u32,
-    pub birth: StartTime,
+    pub start_time: StartTime,
 }
 
-impl Member {
-    pub fn gauge(self, command: String, (cpu_seconds, resident_bytes): (f64, u64)) -> ProcessUsage {
+impl ProcessInfo {
+    pub fn with_usage(
+        self,
+        command: String,
+        (cpu_seconds, resident_bytes): (f64, u64),
+    ) -> ProcessUsage {
         ProcessUsage { pid: self.pid, parent: self.parent, command, cpu_seconds, resident_bytes }
     }
 }
@@ -23,12 +27,12 @@ impl ProcessFilter {
     }
 
     /// Each member that the worker started, oldest first, with its origin.
-    pub(crate) fn origins(&self, members: &[Member]) -> Vec<(u32, StartTime)> {
-        let mut members: Vec<_> = members.iter().filter(|m| m.birth > self.since).collect();
-        members.sort_by_key(|member| member.birth);
+    pub(crate) fn origins(&self, members: &[ProcessInfo]) -> Vec<(u32, StartTime)> {
+        let mut members: Vec<_> = members.iter().filter(|m| m.start_time > self.since).collect();
+        members.sort_by_key(|member| member.start_time);
         let mut origins = HashMap::new();
-        let trace = |member: &Member| {
-            let origin = *origins.get(&member.parent).unwrap_or(&member.birth);
+        let trace = |member: &ProcessInfo| {
+            let origin = *origins.get(&member.parent).unwrap_or(&member.start_time);
             origins.insert(member.pid, origin);
             (member.pid, origin)
         };
@@ -38,7 +42,7 @@ impl ProcessFilter {
     /// Adds the members that are not spared to `listed`, unless they are there already.
     pub(crate) fn list(
         &self,
-        members: &[Member],
+        members: &[ProcessInfo],
         command: impl Fn(u32) -> Option<String>,
         listed: &mut Vec<Process>,
     ) {
@@ -50,7 +54,7 @@ impl ProcessFilter {
         }
     }
 
-    pub(crate) fn spared(&self, members: &[Member]) -> Vec<u32> {
+    pub(crate) fn spared(&self, members: &[ProcessInfo]) -> Vec<u32> {
         let origins = self.origins(members).into_iter();
         origins.filter(|&(_, origin)| self.spares(origin)).map(|(pid, _)| pid).collect()
     }
