@@ -3,22 +3,20 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
-use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::resource::UsageWho;
-use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
+use nix::sys::signal::{Signal, kill};
 use nix::unistd::{self, ForkResult, Pid, fork};
 
-use super::channel::high_copy;
 use super::control::{self, ACKNOWLEDGE_START, Request};
+use super::signal_state::SignalState;
 use super::system::{self, TreeMonitor};
+use super::worker::{self, Started, WorkerFds};
 use super::{Channel, usage, worker_signals};
 use crate::ancestry::ProcessInfo;
 use crate::types::{KILL_TIMEOUT, MEMORY_INTERVAL, SELF_EXIT_TIMEOUT};
@@ -48,34 +46,6 @@ pub(super) fn run_keeper(control: UnixStream) -> Channel {
 fn exit_now(code: i32) -> ! {
     // SAFETY: it only ends the process, without running the exit handlers of the one forked from.
     unsafe { libc::_exit(code) }
-}
-
-/// The signal state that a keeper replaces, and gives back to the workers it forks.
-#[derive(Clone, Copy)]
-struct SignalState {
-    mask: SigSet,
-    on_child: libc::sigaction,
-}
-
-impl SignalState {
-    fn take() -> io::Result<Self> {
-        // Only SIGKILL may end a keeper before its tree is gone.
-        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-        // SAFETY: reading an action and setting the default one install no handler. With SIGCHLD
-        // ignored, children would be reaped unseen and their pids reused.
-        unsafe {
-            let mut on_child = std::mem::zeroed();
-            libc::sigaction(libc::SIGCHLD, std::ptr::null(), &raw mut on_child);
-            signal(Signal::SIGCHLD, SigHandler::SigDfl)?;
-            Ok(Self { mask, on_child })
-        }
-    }
-
-    fn restore(&self) -> io::Result<()> {
-        // SAFETY: this very action was installed in this process before.
-        unsafe { libc::sigaction(libc::SIGCHLD, &raw const self.on_child, std::ptr::null_mut()) };
-        Ok(self.mask.thread_set_mask()?)
-    }
 }
 
 struct Keeper {
@@ -159,31 +129,14 @@ impl Keeper {
         let mut keeper = Self::new(control.into(), &signal_state)?;
         // The worker inherits it, whether it is forked or executed.
         stdin.map(unistd::dup2_stdin).transpose()?;
-        let this = Pid::this();
-        let (death_reader, death_writer) = io::pipe()?;
-        let death_reader = high_copy(OwnedFd::from(death_reader).as_fd())?;
-        let started = match program {
-            Some(program) => spawn(program, this, [&channel, &death_reader], stdout, stderr),
-            // SAFETY: a keeper has one thread.
-            None => match unsafe { fork() } {
-                Ok(ForkResult::Child) => {
-                    drop(keeper);
-                    enter_tree(this, death_reader.as_fd())?;
-                    std::mem::forget(death_reader);
-                    unistd::dup2_stdout(stdout)?;
-                    unistd::dup2_stderr(stderr)?;
-                    signal_state.restore()?;
-                    return Channel::new(&channel);
-                }
-                Ok(ForkResult::Parent { child }) => {
-                    drop((stdout, stderr));
-                    Ok(child)
-                }
-                Err(error) => Err(error.into()),
-            },
+        let started = match worker::start(program, WorkerFds { channel, stdout, stderr }) {
+            Ok(Started::InKeeper(worker)) => Ok(worker),
+            Ok(Started::InWorker(fork)) => {
+                drop(keeper);
+                return fork.enter(&signal_state);
+            }
+            Err(error) => Err(error),
         };
-        drop((channel, death_reader));
-        std::mem::forget(death_writer);
         keeper.notify(&KeeperEvent::Started);
         match started {
             Ok(worker) => keeper.worker = Some(worker),
@@ -333,36 +286,4 @@ impl Keeper {
         self.folder.as_ref().map(std::fs::remove_dir_all);
         exit_now(0)
     }
-}
-
-/// Its own group keeps a test's `killpg(0)` from reaching the keeper.
-fn enter_tree(keeper: Pid, death_pipe: BorrowedFd) -> io::Result<()> {
-    unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
-    system::arm_death_pipe(death_pipe, keeper)
-}
-
-fn spawn(
-    program: &Program,
-    keeper: Pid,
-    [channel, death_pipe]: [&OwnedFd; 2],
-    stdout: OwnedFd,
-    stderr: OwnedFd,
-) -> io::Result<Pid> {
-    for fd in [channel, death_pipe] {
-        fcntl(fd, FcntlArg::F_SETFD(FdFlag::empty()))?;
-    }
-    let address = format!("{},{}", channel.as_raw_fd(), death_pipe.as_raw_fd());
-    let death_pipe = death_pipe.try_clone()?;
-    let mut command = Command::new(&program.args[0]);
-    command.args(&program.args[1..]).arg(address);
-    command.env_clear().envs(program.env.iter().cloned()).current_dir(&program.folder);
-    command.stdout(stdout).stderr(stderr);
-    // SAFETY: a keeper has one thread, so the child may do anything before it executes.
-    unsafe {
-        command.pre_exec(move || {
-            enter_tree(keeper, death_pipe.as_fd())?;
-            Ok(SigSet::empty().thread_set_mask()?)
-        });
-    }
-    Ok(Pid::from_raw(command.spawn()?.id() as i32))
 }

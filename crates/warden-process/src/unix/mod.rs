@@ -8,8 +8,10 @@ mod keeper;
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+mod signal_state;
 mod spawner;
 mod usage;
+mod worker;
 
 pub use channel::{Channel, ChannelReader, ChannelWriter, move_to_high_fd};
 pub use console::Console;
