@@ -1,6 +1,6 @@
 //! Tracing each process of a tree back to the one that the worker started.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::{Process, ProcessFilter, ProcessUsage, StartTime};
 
@@ -19,6 +19,23 @@ impl ProcessInfo {
     ) -> ProcessUsage {
         ProcessUsage { pid: self.pid, parent: self.parent, command, cpu_seconds, resident_bytes }
     }
+}
+
+/// The `roots` and all their descendants, each once.
+#[cfg(unix)]
+pub(crate) fn with_descendants(
+    roots: impl IntoIterator<Item = u32>,
+    children: impl Fn(u32) -> Vec<u32>,
+) -> Vec<u32> {
+    let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    let mut pending: Vec<_> = roots.into_iter().collect();
+    while let Some(pid) = pending.pop() {
+        if seen.insert(pid) {
+            found.push(pid);
+            pending.extend(children(pid));
+        }
+    }
+    found
 }
 
 impl ProcessFilter {
@@ -46,7 +63,7 @@ impl ProcessFilter {
         command: impl Fn(u32) -> Option<String>,
         listed: &mut Vec<Process>,
     ) {
-        let known: std::collections::HashSet<_> = listed.iter().map(|p| p.pid).collect();
+        let known: HashSet<_> = listed.iter().map(|p| p.pid).collect();
         for (pid, origin) in self.origins(members) {
             if !self.spares(origin) && !known.contains(&pid) {
                 listed.extend(command(pid).map(|command| Process { pid, command, origin }));

@@ -9,17 +9,19 @@ mod types;
 #[cfg(unix)]
 mod unix;
 mod waker;
+mod watchdog;
 #[cfg(windows)]
 mod windows;
 
 pub use cpus::{logical_cpus, physical_cpus};
 pub use shared_memory::SharedWords;
 pub use types::{
-    Exit, KeeperCommand, KeeperEvent, Process, ProcessFilter, ProcessUsage, Program, Spawned,
-    StartTime, TreeUsage,
+    Exit, KeeperCommand, KeeperEvent, Process, ProcessFilter, ProcessUsage, Program, ScopeOptions,
+    Spawned, StartTime, TreeUsage,
 };
 #[cfg(unix)]
 pub use unix::*;
 pub use waker::Waker;
+pub use watchdog::Watchdog;
 #[cfg(windows)]
 pub use windows::*;

@@ -131,3 +131,12 @@ pub struct Spawned {
     pub stdout: PipeReader,
     pub stderr: PipeReader,
 }
+
+/// How a [`crate::ProcessScope`] treats this process and the processes that it starts.
+#[derive(Clone, Copy, Debug)]
+pub struct ScopeOptions {
+    /// False if a calling program shares this process, and goes on after the scope.
+    pub owns_process: bool,
+    /// Whether the scope's processes are killed if this process dies before it drops the scope.
+    pub kill_on_death: bool,
+}

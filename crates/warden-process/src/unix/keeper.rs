@@ -43,7 +43,7 @@ pub(super) fn run_keeper(control: UnixStream) -> Channel {
     std::panic::catch_unwind(serve).ok().and_then(Result::ok).unwrap_or_else(|| exit_now(1))
 }
 
-fn exit_now(code: i32) -> ! {
+pub(super) fn exit_now(code: i32) -> ! {
     // SAFETY: it only ends the process, without running the exit handlers of the one forked from.
     unsafe { libc::_exit(code) }
 }
@@ -96,7 +96,7 @@ impl Keeper {
             }
             match control::receive(&self.control) {
                 Ok((Request::KeeperCommand(command), _)) => self.handle_command(command),
-                Ok((Request::SetMarker(marker), _)) => system::set_marker(marker),
+                Ok((Request::SetMarker(marker), _)) => _ = system::marker::set(marker),
                 Ok((Request::RemoveAtEnd(folder), _)) => {
                     self.folder = Some(folder);
                     self.parent = Some(self.monitor.follow_parent());

@@ -13,13 +13,18 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, getsid};
 
 use crate::ancestry::ProcessInfo;
-use crate::{StartTime, TreeUsage};
+use crate::{ScopeOptions, StartTime, TreeUsage};
 
 const NO_WAIT: Option<libc::timespec> = Some(libc::timespec { tv_sec: 0, tv_nsec: 0 });
 
 /// The signals that ask a worker to dump its stacks and to stop its test. Tests rarely use these.
 pub fn worker_signals() -> (i32, i32) {
     (libc::SIGINFO, libc::SIGEMT)
+}
+
+/// The signals with which the controller's watchdog asks for stacks, and interrupts a hang.
+pub fn watchdog_signals() -> (i32, i32) {
+    (libc::SIGIO, libc::SIGURG)
 }
 
 #[derive(Default)]
@@ -151,7 +156,7 @@ unsafe fn info<T>(pid: u32, flavor: i32) -> Option<T> {
     }
 }
 
-fn process_info(pid: u32) -> Option<ProcessInfo> {
+pub(super) fn process_info(pid: u32) -> Option<ProcessInfo> {
     // SAFETY: the structure belongs to the flavor.
     let info = unsafe { info::<libc::proc_bsdinfo>(pid, libc::PROC_PIDTBSDINFO) }?;
     let start_time = StartTime(info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec, pid);
@@ -219,9 +224,47 @@ pub(super) fn unblock(_worker: Pid, _signal: i32) -> Option<i32> {
     None
 }
 
-/// macOS has no place for a brand, so it cannot find what all its keepers have lost.
-pub(super) fn set_marker(_marker: u64) {}
+/// macOS has no place for a marker, so processes that all their keepers have lost are not found.
+pub(super) mod marker {
+    pub fn random() -> u64 {
+        0
+    }
 
-pub(super) fn kill_marked(_brand: u64) -> bool {
-    false
+    pub fn set(_marker: u64) -> Option<u64> {
+        None
+    }
+
+    pub fn kill_carriers(_marker: u64) {}
+}
+
+/// macOS's part of a [`crate::ProcessScope`]. Without a marker, it finds only descendants.
+pub(super) struct Tracker {
+    /// A child cannot be traced to a thread here, so a calling program's could pass for ours.
+    owns_process: bool,
+}
+
+#[expect(clippy::unused_self, reason = "the interface is shared with Linux")]
+impl Tracker {
+    pub fn start(options: ScopeOptions) -> Self {
+        Self { owns_process: options.owns_process }
+    }
+
+    pub fn stop_marking(&mut self) {}
+
+    pub fn marked(&self) -> Vec<u32> {
+        Vec::new()
+    }
+
+    pub fn started_children(&self) -> Vec<u32> {
+        if self.owns_process { children(std::process::id()) } else { Vec::new() }
+    }
+
+    pub fn unrelated_children(&self) -> Vec<u32> {
+        Vec::new()
+    }
+}
+
+pub(super) fn children(pid: u32) -> Vec<u32> {
+    let all = all_pids().into_iter().filter_map(process_info);
+    all.filter(|process| process.parent == pid).map(|process| process.pid).collect()
 }

@@ -8,6 +8,7 @@ mod keeper;
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+mod scope;
 mod signal_state;
 mod spawner;
 mod usage;
@@ -20,6 +21,15 @@ pub use keeper::{keep_root, serve_as_template};
 use linux as system;
 #[cfg(target_os = "macos")]
 use macos as system;
+pub use scope::ProcessScope;
 pub use spawner::{Fork, KeeperEvents, Spawner, Tree};
-pub use system::{StartTimeClock, worker_signals};
+pub use system::{StartTimeClock, watchdog_signals, worker_signals};
 pub use usage::{UsageMeter, monotonic};
+
+/// Makes Python's faulthandler write every thread's stack, even if another thread holds the GIL.
+///
+/// faulthandler must be registered for the first of the [`watchdog_signals`].
+pub fn dump_stacks() {
+    // SAFETY: a plain call, which runs the signal's handler in this thread.
+    unsafe { libc::raise(watchdog_signals().0) };
+}

@@ -1,13 +1,12 @@
 //! The controller's side of the keepers.
 
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
@@ -16,7 +15,6 @@ use nix::unistd::{ForkResult, Pid, fork};
 
 use super::control::{self, ACKNOWLEDGE_START, Request};
 use super::{Channel, ChannelWriter, Console, console, keeper, system};
-use crate::types::KILL_TIMEOUT;
 use crate::{KeeperCommand, KeeperEvent, Program, Spawned};
 
 /// A keeper that has stopped reading must not stop the engine.
@@ -69,8 +67,7 @@ impl Spawner {
 
     fn new(control: UnixStream, root: Option<Pid>) -> io::Result<Self> {
         control.set_write_timeout(WRITE_TIMEOUT)?;
-        // Too large to be a limit that anyone has set, or would run into.
-        let marker = RandomState::new().hash_one(root) >> 2 | 1 << 62;
+        let marker = system::marker::random();
         if root.is_some() {
             control::send(&control, &Request::SetMarker(marker), &[])?;
         }
@@ -129,8 +126,7 @@ impl Drop for Spawner {
             let status =
                 std::iter::repeat_with(|| waitpid(root, None)).find(|s| *s != Err(Errno::EINTR));
             if let Some(Ok(WaitStatus::Signaled(..))) = status {
-                let until = Instant::now() + KILL_TIMEOUT;
-                while system::kill_marked(self.marker) && Instant::now() < until {}
+                system::marker::kill_carriers(self.marker);
             }
         }
     }

@@ -47,7 +47,7 @@ impl Channel {
         std::thread::Builder::new().spawn(move || {
             let mut signal = [0];
             while signal_pipe.read_exact(&mut signal).is_ok() {
-                if signal == [DUMP] { dump() } else { interrupt() }
+                if signal == [DUMP] { dump_stacks() } else { interrupt() }
             }
         })?;
         Ok(channel)
@@ -76,7 +76,7 @@ fn pass_ctrl_c_to_children() {
 
 /// faulthandler writes every thread's stack on any exception, without the GIL, and passes the
 /// exception on. A handler placed after it then dismisses ours.
-fn dump() {
+pub fn dump_stacks() {
     unsafe extern "system" fn dismiss(exception: *mut EXCEPTION_POINTERS) -> i32 {
         // SAFETY: the system passes valid pointers.
         let code = unsafe { (*(*exception).ExceptionRecord).ExceptionCode } as u32;

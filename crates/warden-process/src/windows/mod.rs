@@ -3,13 +3,15 @@
 mod channel;
 mod console;
 mod job;
+mod scope;
 mod spawn;
 mod spawner;
 mod usage;
 
-pub use channel::{Channel, ChannelReader, ChannelWriter};
+pub use channel::{Channel, ChannelReader, ChannelWriter, dump_stacks};
 pub use console::Console;
 pub use job::StartTimeClock;
+pub use scope::ProcessScope;
 pub use spawner::{KeeperEvents, Spawner, Tree};
 pub use usage::{UsageMeter, monotonic};
 

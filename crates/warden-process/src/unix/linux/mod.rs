@@ -1,26 +1,34 @@
 //! On Linux a keeper is a child subreaper: an orphan anywhere below becomes its own child.
 
+pub(super) mod marker;
+mod tracker;
+
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 
 use nix::errno::Errno;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigSet, Signal, kill, killpg};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::sys::{prctl, ptrace};
 use nix::unistd::{Pid, getpgid, getpgrp};
-use procfs::process::{LimitValue, Process, all_processes};
+use procfs::process::{Process, all_processes};
 
+pub(super) use self::tracker::Tracker;
 use super::channel::high_copy;
-use crate::ancestry::ProcessInfo;
+use crate::ancestry::{ProcessInfo, with_descendants};
 use crate::{StartTime, TreeUsage};
 
 /// The signals that ask a worker to dump its stacks and to stop its test. Tests rarely use these.
 pub fn worker_signals() -> (i32, i32) {
     (libc::SIGRTMIN() + 17, libc::SIGRTMIN() + 18)
+}
+
+/// The signals with which the controller's watchdog asks for stacks, and interrupts a hang.
+pub fn watchdog_signals() -> (i32, i32) {
+    (libc::SIGRTMIN() + 19, libc::SIGRTMIN() + 20)
 }
 
 /// Start times have a grain of 10 ms, in which many tests run. The latest pid tells them apart.
@@ -149,15 +157,16 @@ fn own_children() -> Vec<u32> {
 }
 
 fn descendants() -> Vec<u32> {
-    let (mut found, mut unseen) = (Vec::new(), own_children());
-    while let Some(pid) = unseen.pop() {
-        found.push(pid);
-        unseen.extend(children(pid));
-    }
-    found
+    with_descendants(own_children(), children)
 }
 
-fn children(pid: u32) -> Vec<u32> {
+/// The names in a folder of `/proc` that are numbers, such as pids or descriptors.
+fn numbered_entries(folder: &str) -> Vec<u32> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+pub(super) fn children(pid: u32) -> Vec<u32> {
     // Not every kernel is built with these lists.
     if std::path::Path::new("/proc/thread-self/children").exists() {
         let tasks = Process::new(pid as i32).and_then(|process| process.tasks());
@@ -173,7 +182,7 @@ fn children(pid: u32) -> Vec<u32> {
     stats.filter(|stat| stat.ppid as u32 == pid).map(|stat| stat.pid as u32).collect()
 }
 
-fn process_info(pid: u32) -> Option<ProcessInfo> {
+pub(super) fn process_info(pid: u32) -> Option<ProcessInfo> {
     let stat = Process::new(pid as i32).ok()?.stat().ok()?;
     let alive = stat.state != 'Z' || stat.num_threads > 1;
     alive.then_some(ProcessInfo {
@@ -193,15 +202,22 @@ pub(super) fn command_line(pid: u32) -> Option<String> {
     }
 }
 
-/// Signals a descendant that may have been replaced by a stranger since it was listed.
-pub(super) fn signal(listed: ProcessInfo, signal: Signal) {
-    // SAFETY: plain system calls, and the descriptor is new.
+fn open_pidfd(pid: u32) -> Option<OwnedFd> {
+    // SAFETY: a plain system call, which returns a new descriptor.
     unsafe {
-        let fd @ 0.. = libc::syscall(libc::SYS_pidfd_open, listed.pid, 0) else { return };
-        let fd = OwnedFd::from_raw_fd(fd as i32);
-        if process_info(listed.pid).is_some_and(|now| now.start_time == listed.start_time) {
-            libc::syscall(libc::SYS_pidfd_send_signal, fd.as_raw_fd(), signal as i32, 0_usize, 0);
-        }
+        let fd @ 0.. = libc::syscall(libc::SYS_pidfd_open, pid, 0) else { return None };
+        Some(OwnedFd::from_raw_fd(fd as i32))
+    }
+}
+
+/// Signals a process, unless its pid has passed to another process since it was listed.
+pub(super) fn signal(listed: ProcessInfo, signal: Signal) {
+    let Some(fd) = open_pidfd(listed.pid) else { return };
+    if process_info(listed.pid).is_some_and(|now| now.start_time == listed.start_time) {
+        // SAFETY: a plain system call.
+        unsafe {
+            libc::syscall(libc::SYS_pidfd_send_signal, fd.as_raw_fd(), signal as i32, 0_usize, 0)
+        };
     }
 }
 
@@ -272,25 +288,4 @@ pub(super) fn unblock(worker: Pid, signal: i32) -> Option<i32> {
         std::thread::sleep(std::time::Duration::from_millis(1));
     }
     None
-}
-
-/// Puts a number on this process that its descendants keep through `exec` and `setsid`, whatever
-/// their environment. It is the limit on file locks, which Linux has long ceased to enforce.
-pub(super) fn set_marker(marker: u64) {
-    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_LOCKS) {
-        let _ = setrlimit(Resource::RLIMIT_LOCKS, marker, most);
-    }
-}
-
-/// Returns whether it found any process with that brand.
-pub(super) fn kill_marked(marker: u64) -> bool {
-    let is_marked = |member: &ProcessInfo| {
-        let limits = Process::new(member.pid as i32).and_then(|process| process.limits());
-        limits.is_ok_and(
-            |l| matches!(l.max_file_locks.soft_limit, LimitValue::Value(v) if v == marker),
-        )
-    };
-    let all = all_processes().into_iter().flatten().flatten();
-    let marked = all.filter_map(|process| process_info(process.pid as u32)).filter(is_marked);
-    marked.map(|member| signal(member, Signal::SIGKILL)).count() > 0
 }
