@@ -1,9 +1,13 @@
-//! Tracing each process of a tree back to the one that the worker started.
+//! Parent and child relations between processes, without system calls.
+//!
+//! A process's origin is the start time of its oldest living ancestor below the worker. The origin
+//! tells which test started the process.
 
 use std::collections::{HashMap, HashSet};
 
 use crate::{Process, ProcessFilter, ProcessUsage, StartTime};
 
+/// A living process. The start time tells it from a later process with the same pid.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ProcessInfo {
     pub pid: u32,
@@ -39,11 +43,12 @@ pub(crate) fn with_descendants(
 }
 
 impl ProcessFilter {
+    /// Whether a process with this origin is to be left running.
     pub(crate) fn spares(&self, origin: StartTime) -> bool {
         self.spare.iter().any(|span| span.start < origin && origin <= span.end)
     }
 
-    /// Each member that the worker started, oldest first, with its origin.
+    /// The pid and origin of each process that the worker started, oldest first.
     pub(crate) fn origins(&self, members: &[ProcessInfo]) -> Vec<(u32, StartTime)> {
         let mut members: Vec<_> = members.iter().filter(|m| m.start_time > self.since).collect();
         members.sort_by_key(|member| member.start_time);
@@ -56,7 +61,7 @@ impl ProcessFilter {
         members.into_iter().map(trace).collect()
     }
 
-    /// Adds the members that are not spared to `listed`, unless they are there already.
+    /// Adds the processes that are not spared to `listed`, unless they are already there.
     pub(crate) fn list(
         &self,
         members: &[ProcessInfo],
@@ -71,6 +76,7 @@ impl ProcessFilter {
         }
     }
 
+    /// The pids of the processes that are to be left running.
     pub(crate) fn spared(&self, members: &[ProcessInfo]) -> Vec<u32> {
         let origins = self.origins(members).into_iter();
         origins.filter(|&(_, origin)| self.spares(origin)).map(|(pid, _)| pid).collect()

@@ -1,11 +1,11 @@
 //! How many CPUs this process may use.
 
-/// Respects affinity and cgroup quotas.
+/// The logical CPUs that affinity and cgroup quotas allow this process to use.
 pub fn logical_cpus() -> usize {
     std::thread::available_parallelism().map_or(1, std::num::NonZero::get)
 }
 
-/// The cores behind [`logical_cpus`].
+/// The number of physical cores that the [`logical_cpus`] belong to.
 pub fn physical_cpus() -> usize {
     allowed_cores().unwrap_or_else(num_cpus::get_physical).clamp(1, logical_cpus())
 }

@@ -1,5 +1,8 @@
-//! Process trees. A [`Spawner`] starts a worker inside a [`Tree`], which can end it with all its
-//! descendants, and does so by itself if the controller dies.
+//! Process trees on Linux, macOS and Windows, behind one interface.
+//!
+//! A [`Spawner`] starts a worker inside a [`Tree`]. The tree's keeper kills the worker and all its
+//! descendants on request, or when the controller dies. The controller has no keeper, so it
+//! supervises itself with a [`Watchdog`] and a [`ProcessScope`].
 #![allow(unsafe_code, reason = "this crate is where the system calls live")]
 
 mod ancestry;

@@ -8,11 +8,12 @@ use std::sync::atomic::AtomicU64;
 
 use memmap2::MmapRaw;
 
+/// An array of atomic words in a memory-mapped file.
 pub struct SharedWords(MmapRaw);
 
 impl SharedWords {
     pub fn create(path: &Path, words: usize) -> io::Result<Self> {
-        // Real zeroes, not a sparse file: a full disk must fail here, not with SIGBUS later.
+        // Write the zeroes out. With a sparse file, a full disk would cause a SIGBUS later.
         File::create_new(path)?.write_all(&vec![0; words * size_of::<u64>()])?;
         Self::open(path)
     }

@@ -1,4 +1,4 @@
-//! The interface that every platform implements.
+//! The types and time limits that all platforms share.
 
 use std::ffi::OsString;
 use std::fmt;
@@ -13,18 +13,21 @@ use crate::{ChannelReader, ChannelWriter, KeeperEvents, Tree};
 
 /// How often a tree with a memory limit is measured.
 pub(crate) const MEMORY_INTERVAL: Duration = Duration::from_millis(50);
-/// Helpers such as multiprocessing's resource tracker leave by themselves soon after the worker.
+/// How long a process gets to exit by itself before it counts as leaked. Helpers such as
+/// multiprocessing's resource tracker exit soon after the worker.
 pub(crate) const SELF_EXIT_TIMEOUT: Duration = Duration::from_millis(300);
-/// A process stuck in the kernel, or owned by another user, cannot be killed. The run goes on.
+/// How long to keep trying to kill. A process that is stuck in the kernel, or owned by another
+/// user, cannot be killed, and must not block the run.
 pub(crate) const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A moment that can be compared with the start of a process: a time, then a pid to break ties.
+/// A point in time that can be compared with a process's start: a time, and a pid to break ties.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StartTime(pub(crate) u64, pub(crate) u32);
 
+/// A command to execute, with its whole environment and its working folder.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Program {
-    /// The address of the worker's channel is appended to these.
+    /// The executable and its arguments. The address of the worker's channel is appended.
     pub args: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
     pub folder: PathBuf,
@@ -35,15 +38,16 @@ pub struct Program {
 pub struct Process {
     pub pid: u32,
     pub command: String,
-    /// The start of its oldest living ancestor below the worker.
+    /// The start time of the process's oldest living ancestor below the worker.
     pub origin: StartTime,
 }
 
+/// How a worker ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
     Code(i32),
     Signal(String),
-    /// The keeper died, and took the worker with it.
+    /// The keeper died, which kills its worker.
     KeeperLost,
     NotStarted(String),
 }
@@ -51,7 +55,7 @@ pub enum Exit {
 impl fmt::Display for Exit {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            // Windows reports an exception as an exit code, which is known by its hexadecimal form.
+            // Windows reports an exception as an exit code, which users know in hexadecimal.
             Self::Code(code) if *code < 0 => write!(f, "exited with exit code {code:#X}"),
             Self::Code(code) => write!(f, "exited with exit code {code}"),
             Self::Signal(signal) => write!(f, "was killed by {signal}"),
@@ -67,11 +71,11 @@ pub struct TreeUsage {
     pub cpu_seconds: f64,
     /// Time in which the worker was ready to run but had no core. Only Linux counts it.
     pub starved_seconds: f64,
-    /// On Linux since the reading before, elsewhere since the worker's start.
+    /// The peak memory: on Linux since the previous reading, elsewhere since the worker's start.
     pub peak_bytes: u64,
 }
 
-/// One living process of a tree, the worker included.
+/// The resource use of one living process in a tree, which may be the worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ProcessUsage {
     pub pid: u32,
@@ -81,50 +85,60 @@ pub struct ProcessUsage {
     pub resident_bytes: u64,
 }
 
-/// Which of a tree's processes an order is about.
+/// Selects the processes of a tree that a [`KeeperCommand`] applies to.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ProcessFilter {
-    /// What is older than this is the worker itself, or its launcher.
+    /// A process that started before this time is the worker itself, or the worker's launcher.
     pub since: StartTime,
     /// Processes started within these spans, and their descendants, are left alone.
     pub spare: Vec<Range<StartTime>>,
 }
 
+/// A request from the engine to a tree's keeper.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum KeeperCommand {
     /// Makes the worker write the stacks of its threads, without needing the GIL.
     Dump,
-    /// Runs the worker's interrupt handler. What lives now is counted among the killed later.
+    /// Runs the worker's interrupt handler. The processes that are alive now are included in the
+    /// list of a later `Kill`, even if teardown has ended them.
     Interrupt(ProcessFilter),
+    /// Stops every process of the tree, as Ctrl-Z does.
     Pause,
+    /// Continues the processes after a `Pause`.
     Resume,
+    /// Asks for a [`KeeperEvent::OverMemory`] once the tree uses more than this many bytes.
     LimitMemory(u64),
     /// Ends the worker and its processes. Answered by [`KeeperEvent::Cleared`].
     Kill(ProcessFilter),
-    /// Lists what outlives the worker, spared ones aside. Answered by [`KeeperEvent::Cleared`].
+    /// Lists the processes that outlive the worker and are not spared. Answered by
+    /// [`KeeperEvent::Cleared`].
     Survey(ProcessFilter),
-    /// Answered by [`KeeperEvent::Measured`].
+    /// Measures each process. Answered by [`KeeperEvent::Measured`].
     Measure,
     /// Ends the worker alone, and lets its processes outlive the run.
     Release,
 }
 
+/// A message from a tree's keeper to the engine.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum KeeperEvent {
+    /// The keeper is running, and has tried to start the worker.
     Started,
     Exited(Exit),
+    /// The tree uses this many bytes, which is over its limit.
     OverMemory(u64),
-    /// By the whole tree, once it has been killed.
+    /// What the whole tree has used. Sent once the tree has been killed.
     Used(TreeUsage),
+    /// The processes that a `Kill` has killed, or that a `Survey` has found.
     Cleared(Vec<Process>),
-    /// Oldest first.
+    /// The tree's processes, oldest first.
     Measured(Vec<ProcessUsage>),
 }
 
 /// The controller's side of a new worker.
 pub struct Spawned {
     pub tree: Tree,
-    /// Blocks for each notice. It ends when the tree is gone.
+    /// The keeper's events. The iterator blocks for each, and ends when the tree is gone.
     pub notices: KeeperEvents,
     pub reader: ChannelReader,
     pub writer: ChannelWriter,

@@ -1,8 +1,9 @@
-//! Wakes a thread that waits on a socket, as the controller does so that signals wake it too.
+//! Wakes the controller's main thread, which waits on a socket so that signals can wake it too.
 
 use std::io::Write;
 use std::net::TcpStream;
 
+/// The writing end of the socket that a thread waits on.
 pub struct Waker(TcpStream);
 
 impl Waker {
@@ -18,7 +19,7 @@ impl Waker {
         })
     }
 
-    /// A full socket has already rung, and a closed one has no listener.
+    /// Ignores errors: a full socket already holds a wake-up, and a closed one has no reader.
     pub fn wake(&self) {
         let _ = (&self.0).write(&[0]);
     }

@@ -6,12 +6,16 @@ use std::os::unix::net::UnixStream;
 
 use nix::fcntl::{FcntlArg, fcntl};
 
+/// The reading half of the connection between the engine and a worker.
 pub type ChannelReader = UnixStream;
+/// The writing half of the connection between the engine and a worker.
 pub type ChannelWriter = UnixStream;
 
-/// Above what tests open, close and overwrite, and below macOS's default limit of 256.
+/// The lowest number for our own descriptors in a worker. It is above the numbers that tests open,
+/// close and overwrite, and below macOS's default limit of 256.
 const MIN_HIGH_FD: RawFd = if cfg!(target_os = "macos") { 200 } else { 900 };
 
+/// A worker's connection to the engine.
 pub struct Channel(pub(super) UnixStream);
 
 impl Channel {
@@ -22,7 +26,7 @@ impl Channel {
             // SAFETY: the keeper left these descriptors open for this call alone.
             number.parse().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }).map_err(io::Error::other)
         });
-        // It stays open for as long as this process lives, but is not passed to its children.
+        // The death pipe stays open for the life of this process, but children do not inherit it.
         std::mem::forget(high_copy(death_pipe?.as_fd())?);
         Self::new(&channel?)
     }
@@ -40,6 +44,7 @@ impl Channel {
     }
 }
 
+/// Duplicates a descriptor to a high number if the limit allows, and otherwise to any number.
 pub(super) fn high_copy(fd: BorrowedFd) -> io::Result<OwnedFd> {
     let copy = fcntl(fd, FcntlArg::F_DUPFD_CLOEXEC(MIN_HIGH_FD))
         .or_else(|_| fcntl(fd, FcntlArg::F_DUPFD_CLOEXEC(0)))?;

@@ -16,7 +16,7 @@ pub struct Console {
 }
 
 impl Console {
-    /// The streams of this process, as they are now.
+    /// Records this process's standard streams in their present state.
     pub fn current() -> Self {
         Self {
             stdin: io::stdin().as_fd().try_clone_to_owned().ok(),
@@ -32,13 +32,14 @@ fn terminal_size(stream: BorrowedFd) -> Option<Winsize> {
         .then_some(size)
 }
 
-/// The two ends of a worker's output: a pseudo-terminal of this size, or else a pipe.
+/// The reading and writing ends for a worker's output: a pseudo-terminal of the given size, or a
+/// pipe if there is no size.
 pub(super) fn output(terminal: Option<Winsize>) -> io::Result<(PipeReader, OwnedFd)> {
     let Some(size) = terminal else {
         return io::pipe().map(|(reader, writer)| (reader, writer.into()));
     };
     let pair = openpty(&size, None)?;
-    // The controller's own terminal translates line ends, so this one must not.
+    // The controller's own terminal translates line ends, so the worker's must not.
     let mut modes = tcgetattr(&pair.slave)?;
     cfmakeraw(&mut modes);
     tcsetattr(&pair.slave, SetArg::TCSANOW, &modes)?;

@@ -13,20 +13,25 @@ use serde::{Deserialize, Serialize};
 
 use crate::{KeeperCommand, Program};
 
-/// Darwin can discard a socket in flight once its sender closes it, so the sender waits for this.
+/// Whether a keeper acknowledges [`Request::Start`]. macOS can discard a socket in flight once the
+/// sender closes it, so the sender must wait until the socket has arrived.
 pub const ACKNOWLEDGE_START: bool = cfg!(target_os = "macos");
 
+/// A message on a keeper's control socket.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     KeeperCommand(KeeperCommand),
-    /// Comes with the new keeper's control socket, then its worker's channel, stdout, stderr and
-    /// perhaps stdin. Without a program the worker is a fork.
+    /// Starts a keeper and its worker. The attached descriptors are the new keeper's control
+    /// socket, then the worker's channel, stdout, stderr and optionally stdin. Without a program
+    /// the worker is a fork.
     Start(Option<Program>),
+    /// Has the root keeper remove this folder when it exits, and exit when the controller dies.
     RemoveAtEnd(PathBuf),
-    /// For the root, whose every descendant then carries this number.
+    /// Has the root keeper take a marker, which all its descendants inherit.
     SetMarker(u64),
 }
 
+/// Sends a length-prefixed message. The descriptors are attached to its first byte.
 pub fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[RawFd]) -> io::Result<()> {
     let body = postcard::to_stdvec(message).map_err(io::Error::other)?;
     let bytes = [&(body.len() as u32).to_le_bytes()[..], &body].concat();
@@ -40,7 +45,7 @@ pub fn send(mut socket: &UnixStream, message: &impl Serialize, fds: &[RawFd]) ->
     socket.write_all(&bytes[sent..])
 }
 
-/// An error once the other side is gone.
+/// Receives a message and its descriptors. Fails once the other side has closed the socket.
 pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
     let mut length = [0; 4];
     let mut fds = Vec::new();

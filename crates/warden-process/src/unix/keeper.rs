@@ -1,5 +1,7 @@
-//! The keeper's own process: it watches one tree, obeys the engine, and ends the tree when the
-//! engine is gone. It has one thread and never returns to Python, except as a newly forked worker.
+//! The main loop of a keeper process, which supervises one tree.
+//!
+//! A keeper carries out the engine's commands, and kills the tree when the engine is gone. It has
+//! one thread, and returns to Python only in a newly forked worker.
 
 use std::fs::File;
 use std::io;
@@ -22,7 +24,7 @@ use crate::ancestry::ProcessInfo;
 use crate::types::{KILL_TIMEOUT, MEMORY_INTERVAL, SELF_EXIT_TIMEOUT};
 use crate::{Exit, KeeperCommand, KeeperEvent, Process, ProcessFilter, Program};
 
-/// Between rounds of killing. A child's exit ends the wait sooner.
+/// The pause between rounds of killing. A child's exit ends the pause sooner.
 const KILL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Becomes the root keeper, with standard input as its control socket.
@@ -31,39 +33,45 @@ pub fn keep_root() -> io::Result<()> {
     Err(io::Error::other("a spawned root keeper was asked to fork a worker"))
 }
 
-/// Turns a worker into the template. It returns in each worker forked from it.
+/// Turns a worker into the template. Returns only in the workers that are forked from it.
 pub fn serve_as_template(channel: Channel) -> Channel {
     run_keeper(channel.0)
 }
 
+/// Runs a keeper. Returns only in a forked worker, with that worker's channel.
 pub(super) fn run_keeper(control: UnixStream) -> Channel {
-    // The stack below belongs to Python code that must go on in workers only.
+    // The callers are Python code that must continue only in workers, so a failure exits here.
     let serve =
         std::panic::AssertUnwindSafe(|| Keeper::new(control, &SignalState::take()?)?.serve());
     std::panic::catch_unwind(serve).ok().and_then(Result::ok).unwrap_or_else(|| exit_now(1))
 }
 
 pub(super) fn exit_now(code: i32) -> ! {
-    // SAFETY: it only ends the process, without running the exit handlers of the one forked from.
+    // SAFETY: the call only ends the process. It skips the exit handlers inherited by the fork.
     unsafe { libc::_exit(code) }
 }
 
+/// The state of a keeper process.
 struct Keeper {
     control: UnixStream,
     signal_state: SignalState,
     monitor: TreeMonitor,
     /// Set only while the worker is unreaped, and its pid therefore safe to signal.
     worker: Option<Pid>,
-    /// The controller, for the root: a fork of the controller may keep the control socket open.
+    /// In the root keeper, the controller. Its pid is watched because a fork of the controller may
+    /// keep the control socket open after the controller has died.
     parent: Option<Pid>,
     memory_limit: Option<u64>,
+    /// The processes for the next [`KeeperEvent::Cleared`].
     listed: Vec<Process>,
+    /// The folder to remove at exit.
     folder: Option<PathBuf>,
 }
 
 impl Keeper {
     fn new(control: UnixStream, signal_state: &SignalState) -> io::Result<Self> {
-        // Only the template leads a group. It is already inside its own keeper's session.
+        // A group leader cannot call setsid. Only the template is one, and the template is
+        // already inside its own keeper's session.
         if unistd::getpgrp() != Pid::this() {
             unistd::setsid()?;
         }
@@ -105,8 +113,8 @@ impl Keeper {
                     if ACKNOWLEDGE_START {
                         let _ = control::send(&self.control, &(), &[]);
                     }
-                    // SAFETY: a keeper has one thread. If this fails, the descriptors close
-                    // and the engine sees that.
+                    // SAFETY: a keeper has one thread. If the fork fails, the descriptors close,
+                    // which the engine notices.
                     if let Ok(ForkResult::Child) = unsafe { fork() } {
                         return self.become_keeper(program.as_ref(), fds);
                     }
@@ -116,6 +124,7 @@ impl Keeper {
         }
     }
 
+    /// Turns a new fork of this keeper into the keeper of a new tree, and starts its worker.
     fn become_keeper(
         self,
         program: Option<&Program>,
@@ -127,7 +136,7 @@ impl Keeper {
         let [control, channel, stdout, stderr] =
             fds.try_into().map_err(|_| io::Error::other("descriptors were lost"))?;
         let mut keeper = Self::new(control.into(), &signal_state)?;
-        // The worker inherits it, whether it is forked or executed.
+        // Both a forked and an executed worker inherit the keeper's standard input.
         stdin.map(unistd::dup2_stdin).transpose()?;
         let started = match worker::start(program, WorkerFds { channel, stdout, stderr }) {
             Ok(Started::InKeeper(worker)) => Ok(worker),
@@ -190,6 +199,7 @@ impl Keeper {
         }
     }
 
+    /// Sends a signal to the worker, even if the worker is stopped or has blocked the signal.
     fn signal_worker(&mut self, signal: i32) {
         let Some(worker) = self.worker else { return };
         let _ = kill(worker, Signal::SIGCONT);
@@ -218,7 +228,7 @@ impl Keeper {
         let until = Instant::now() + KILL_TIMEOUT;
         let mut rounds = 0;
         while self.monitor.kill_round(&spared) && Instant::now() < until {
-            // Processes that fork to stay ahead are caught by going round without a pause.
+            // Most rounds have no pause, to catch a process that keeps forking to escape.
             rounds += 1;
             self.wait(Some(if rounds % 8 == 1 { KILL_INTERVAL } else { Duration::ZERO }), false);
             self.reap();
@@ -233,7 +243,8 @@ impl Keeper {
         }
     }
 
-    /// Waits for a change in the tree, or for a request too. Returns whether one has come.
+    /// Waits for a change in the tree and, if `for_request`, for a request. Returns whether a
+    /// request has come.
     fn wait(&mut self, limit: Option<Duration>, for_request: bool) -> bool {
         let mut fds = [self.monitor.as_fd(), self.control.as_fd()]
             .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
@@ -272,7 +283,7 @@ impl Keeper {
         self.notify(&KeeperEvent::Cleared(listed));
     }
 
-    /// If the engine is gone, the next read says so.
+    /// Ignores errors: if the engine is gone, the next read from the control socket fails.
     fn notify(&self, event: &KeeperEvent) {
         let _ = control::send(&self.control, event, &[]);
     }

@@ -27,6 +27,7 @@ pub fn watchdog_signals() -> (i32, i32) {
     (libc::SIGIO, libc::SIGURG)
 }
 
+/// Reads the present as a [`StartTime`].
 #[derive(Default)]
 pub struct StartTimeClock {}
 
@@ -37,7 +38,7 @@ impl StartTimeClock {
     }
 }
 
-/// macOS offers no cheap way to learn more than `getrusage` tells.
+/// Adds nothing, because macOS has no cheap way to learn more than `getrusage` reports.
 #[derive(Default)]
 pub(super) struct ExtraUsage {}
 
@@ -46,8 +47,10 @@ impl ExtraUsage {
     pub fn complete(&mut self, _reading: &mut TreeUsage) {}
 }
 
+/// Tracks a keeper's tree. Its descriptor becomes readable when a member forks or exits.
 pub(super) struct TreeMonitor {
-    /// A fork does not inherit a kqueue, so closing it there would hit another descriptor.
+    /// Never closed: a fork does not inherit a kqueue, so closing it there would close another
+    /// descriptor.
     queue: ManuallyDrop<Kqueue>,
     members: HashMap<u32, ProcessInfo>,
 }
@@ -59,7 +62,7 @@ impl TreeMonitor {
         Ok(monitor)
     }
 
-    /// Makes the parent's death wake this watch too.
+    /// Makes the parent's death wake this monitor too. Returns the parent's pid.
     pub fn follow_parent(&mut self) -> Pid {
         self.follow(Pid::parent().as_raw() as u32);
         Pid::parent()
@@ -69,7 +72,7 @@ impl TreeMonitor {
         let flags = EvFlags::EV_ADD | EvFlags::EV_CLEAR;
         let notes = FilterFlag::NOTE_FORK | FilterFlag::NOTE_EXIT;
         let change = KEvent::new(pid as usize, EventFilter::EVFILT_PROC, flags, notes, 0, 0);
-        // A child's exit is seen even if it came before the child could be followed.
+        // SIGCHLD reports the exit of a child that ended before it could be followed.
         let signal = libc::SIGCHLD as usize;
         let exit =
             KEvent::new(signal, EventFilter::EVFILT_SIGNAL, flags, FilterFlag::empty(), 0, 0);
@@ -117,7 +120,7 @@ impl TreeMonitor {
         }
     }
 
-    /// Kills every member that is not spared. Returns whether it found any.
+    /// Kills every member that is not spared. Returns whether there were any.
     pub fn kill_round(&mut self, spared: &[u32]) -> bool {
         let mut members = self.members();
         members.retain(|member| !spared.contains(&member.pid));
@@ -145,7 +148,7 @@ fn all_pids() -> Vec<u32> {
     }
 }
 
-/// `T` must be the plain C structure that belongs to `flavor`.
+/// Calls `proc_pidinfo`. `T` must be the plain C structure that belongs to `flavor`.
 unsafe fn info<T>(pid: u32, flavor: i32) -> Option<T> {
     let size = size_of::<T>() as i32;
     // SAFETY: zeroes are a valid `T`, and the call writes at most `size` bytes.
@@ -183,14 +186,15 @@ pub(super) fn command_line(pid: u32) -> Option<String> {
     Some(args.collect::<Vec<_>>().join(" "))
 }
 
-/// There is no handle to signal through, so the start time is checked just before.
+/// Signals a process. macOS has no pidfd, so the start time is checked just before, in case the pid
+/// has been reused.
 pub(super) fn signal(listed: ProcessInfo, signal: Signal) {
     if process_info(listed.pid).is_some_and(|now| now.start_time == listed.start_time) {
         let _ = kill(Pid::from_raw(listed.pid as i32), signal);
     }
 }
 
-/// CPU seconds, and resident bytes.
+/// A process's CPU seconds and resident bytes.
 pub(super) fn cpu_and_memory(pid: u32) -> Option<(f64, u64)> {
     unsafe extern "C" {
         /// Nanoseconds to a tick, as a numerator and a denominator.
@@ -213,13 +217,14 @@ pub(super) fn memory_over(members: &[ProcessInfo], limit: u64) -> Option<u64> {
     (bytes > limit).then_some(bytes)
 }
 
-/// macOS cannot tie a process to its parent. The root keeper follows the worker too.
+/// Does nothing, because macOS cannot tie a process to its parent. If a keeper dies, the root
+/// keeper kills the worker, which it also follows.
 #[expect(clippy::unnecessary_wraps, reason = "the interface is shared with Linux")]
 pub(super) fn arm_death_pipe(_reader: BorrowedFd, _keeper: Pid) -> io::Result<()> {
     Ok(())
 }
 
-/// macOS cannot change another process's signal mask.
+/// Does nothing, because macOS cannot change another process's signal mask.
 pub(super) fn unblock(_worker: Pid, _signal: i32) -> Option<i32> {
     None
 }

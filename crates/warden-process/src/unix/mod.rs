@@ -1,4 +1,5 @@
-//! Each tree is owned by a keeper process. The root keeper and the template also start keepers.
+//! Process trees on Linux and macOS. A keeper process owns each tree. Keepers are forked from the
+//! root keeper or from the template.
 
 mod channel;
 mod console;

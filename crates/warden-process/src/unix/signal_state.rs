@@ -4,7 +4,7 @@ use std::io;
 
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, signal};
 
-/// The signal state that a keeper replaces, and gives back to the workers it forks.
+/// The signal mask and SIGCHLD action that the process had before it became a keeper.
 #[derive(Clone, Copy)]
 pub(super) struct SignalState {
     mask: SigSet,
@@ -12,6 +12,7 @@ pub(super) struct SignalState {
 }
 
 impl SignalState {
+    /// Saves the state, blocks every signal, and resets SIGCHLD.
     pub fn take() -> io::Result<Self> {
         // Only SIGKILL may end a keeper before its tree is gone.
         let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
@@ -25,8 +26,9 @@ impl SignalState {
         }
     }
 
+    /// Puts the saved state back.
     pub fn restore(&self) -> io::Result<()> {
-        // SAFETY: this very action was installed in this process before.
+        // SAFETY: the same action was installed in this process before.
         unsafe { libc::sigaction(libc::SIGCHLD, &raw const self.on_child, std::ptr::null_mut()) };
         Ok(self.mask.thread_set_mask()?)
     }

@@ -17,17 +17,20 @@ use super::control::{self, ACKNOWLEDGE_START, Request};
 use super::{Channel, ChannelWriter, Console, console, keeper, system};
 use crate::{KeeperCommand, KeeperEvent, Program, Spawned};
 
-/// A keeper that has stopped reading must not stop the engine.
+/// Bounds each write, so that a keeper that has stopped reading cannot block the engine.
 const WRITE_TIMEOUT: Option<Duration> = Some(Duration::from_secs(10));
 
-/// A process that starts keepers. Dropping the root ends every process of the run, and waits.
+/// A handle on the root keeper or the template, which start keepers.
+///
+/// Dropping the root keeper's handle kills every process of the run, and waits for that.
 pub struct Spawner {
     control: UnixStream,
     root: Option<Pid>,
-    /// By which the root's descendants are found, should it be killed before it has ended them.
+    /// Identifies the root keeper's descendants, in case it is killed before it has killed them.
     marker: u64,
 }
 
+/// Says in which process [`Spawner::fork`] has returned.
 pub enum Fork {
     Controller(Spawner),
     Worker(Channel),
@@ -45,7 +48,8 @@ impl Spawner {
         Self::new(control, Some(Pid::from_raw(child.id() as i32)))
     }
 
-    /// Forks the root keeper off this process. It returns again in each worker forked from that.
+    /// Forks the root keeper from this process. The call returns here, and again in each worker
+    /// that is forked from the root keeper.
     ///
     /// The caller's other threads must not be in Rust code, whose locks they might hold.
     pub fn fork() -> io::Result<Fork> {
@@ -60,7 +64,7 @@ impl Spawner {
         }
     }
 
-    /// For a worker that is about to call [`keeper::serve_as_template`].
+    /// Wraps the channel of a worker that is about to call [`keeper::serve_as_template`].
     pub fn from_template(channel: ChannelWriter) -> io::Result<Self> {
         Self::new(channel, None)
     }
@@ -74,7 +78,7 @@ impl Spawner {
         Ok(Self { control, root, marker })
     }
 
-    /// The root removes this folder when it ends, which it does even if the controller is killed.
+    /// Has the root keeper remove the folder when it exits, even if the controller is killed.
     pub fn remove_at_end(&self, folder: &Path) -> io::Result<()> {
         control::send(&self.control, &Request::RemoveAtEnd(folder.to_owned()), &[])
     }
@@ -84,6 +88,7 @@ impl Spawner {
         self.start_on(&Console::default(), program)
     }
 
+    /// Like [`Self::start`], with standard streams that behave as those of `console`.
     pub fn start_on(&self, console: &Console, program: Option<&Program>) -> io::Result<Spawned> {
         let (control, their_control) = UnixStream::pair()?;
         let (channel, their_channel) = UnixStream::pair()?;
@@ -111,7 +116,7 @@ impl Spawner {
         })
     }
 
-    /// Lets whatever is left outlive the run.
+    /// Lets the remaining processes outlive the run.
     pub fn release(&self) {
         let _ = control::send(&self.control, &Request::KeeperCommand(KeeperCommand::Release), &[]);
     }
@@ -121,7 +126,7 @@ impl Drop for Spawner {
     fn drop(&mut self) {
         if let Some(root) = self.root {
             let _ = self.control.shutdown(Shutdown::Write);
-            // The root is an unreaped child, so its pid is still its own.
+            // The root keeper is an unreaped child, so its pid cannot have been reused.
             let _ = kill(root, Signal::SIGCONT);
             let status =
                 std::iter::repeat_with(|| waitpid(root, None)).find(|s| *s != Err(Errno::EINTR));
@@ -132,11 +137,11 @@ impl Drop for Spawner {
     }
 }
 
-/// Dropping it ends the tree.
+/// A handle on a worker and its descendants. Dropping the handle kills them.
 pub struct Tree(UnixStream);
 
 impl Tree {
-    /// If the keeper is gone, the end of its notices says so.
+    /// Ignores errors: if the keeper is gone, the end of its [`KeeperEvents`] reports that.
     pub fn send(&self, command: KeeperCommand) {
         let _ = control::send(&self.0, &Request::KeeperCommand(command), &[]);
     }
@@ -148,6 +153,7 @@ impl Drop for Tree {
     }
 }
 
+/// A blocking iterator over a keeper's events, which ends when the keeper exits.
 pub struct KeeperEvents(UnixStream);
 
 impl Iterator for KeeperEvents {

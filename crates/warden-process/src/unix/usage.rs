@@ -1,4 +1,4 @@
-//! The clock that all processes share, and what they have used.
+//! A clock that all processes share, and the measurement of CPU time and memory.
 
 use std::time::Duration;
 
@@ -9,10 +9,10 @@ use nix::time::{ClockId, clock_gettime};
 use super::system::ExtraUsage;
 use crate::TreeUsage;
 
-/// macOS counts memory in bytes here, and Linux in kibibytes.
+/// The unit of `ru_maxrss`: bytes on macOS, and kibibytes on Linux.
 const MEMORY_UNIT: u64 = if cfg!(target_os = "macos") { 1 } else { 1024 };
 
-/// The same in every process of this machine.
+/// A monotonic clock that reads the same in every process of this machine.
 pub fn monotonic() -> Duration {
     clock_gettime(ClockId::CLOCK_MONOTONIC).expect("every system has this clock").into()
 }

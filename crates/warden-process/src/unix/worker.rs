@@ -68,12 +68,14 @@ pub(super) fn start(program: Option<&Program>, fds: WorkerFds) -> io::Result<Sta
     Ok(Started::InKeeper(worker))
 }
 
-/// Its own group keeps a test's `killpg(0)` from reaching the keeper.
+/// Gives the worker a process group of its own, so that a test's `killpg(0)` cannot reach the
+/// keeper, and makes the worker die with the keeper.
 fn enter_tree(keeper: Pid, death_pipe: BorrowedFd) -> io::Result<()> {
     unistd::setpgid(Pid::from_raw(0), Pid::from_raw(0))?;
     system::arm_death_pipe(death_pipe, keeper)
 }
 
+/// Executes the worker's program, with the numbers of its two descriptors as the last argument.
 fn spawn(
     program: &Program,
     keeper: Pid,

@@ -14,16 +14,21 @@ use windows_sys::{s, w};
 
 use super::check;
 
+/// The reading half of the connection between the engine and a worker.
 pub type ChannelReader = PipeReader;
+/// The writing half of the connection between the engine and a worker.
 pub type ChannelWriter = PipeWriter;
 
+/// The byte on the signal pipe that asks a worker for its stacks.
 pub(super) const DUMP: u8 = b'd';
+/// The byte on the signal pipe that asks a worker to stop its test.
 pub(super) const INTERRUPT: u8 = b'i';
 
 /// An exception code of the range set aside for applications: "WRD".
 const DUMP_EXCEPTION: u32 = 0xE057_5244;
 const SIGINT: i32 = 2;
 
+/// A worker's connection to the engine.
 pub struct Channel {
     reader: PipeReader,
     writer: PipeWriter,
@@ -62,7 +67,8 @@ impl Channel {
     }
 }
 
-/// A new process group ignores Ctrl-C, and its children inherit that. A handler is not inherited.
+/// Ignores Ctrl-C in the worker alone. A new process group ignores Ctrl-C through a flag that
+/// children inherit, so the flag is replaced by a handler, which they do not inherit.
 fn pass_ctrl_c_to_children() {
     unsafe extern "system" fn ignore_ctrl_c(event: u32) -> i32 {
         (event == CTRL_C_EVENT).into()
@@ -74,8 +80,10 @@ fn pass_ctrl_c_to_children() {
     }
 }
 
-/// faulthandler writes every thread's stack on any exception, without the GIL, and passes the
-/// exception on. A handler placed after it then dismisses ours.
+/// Makes Python's faulthandler, if enabled, write every thread's stack without needing the GIL.
+///
+/// faulthandler does that on any exception, and passes the exception on. This function raises an
+/// exception, and dismisses it in a handler that comes after faulthandler's.
 pub fn dump_stacks() {
     unsafe extern "system" fn dismiss(exception: *mut EXCEPTION_POINTERS) -> i32 {
         // SAFETY: the system passes valid pointers.
@@ -96,7 +104,8 @@ pub fn dump_stacks() {
     }
 }
 
-/// Only SIGINT wakes a sleeping main thread. It must be raised in the C runtime that Python uses.
+/// Raises SIGINT, the only signal that wakes a sleeping main thread. The signal must be raised in
+/// the C runtime that Python uses.
 fn interrupt() {
     // SAFETY: `raise` has this signature, and Python keeps the library loaded.
     unsafe {

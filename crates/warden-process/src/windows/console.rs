@@ -10,7 +10,7 @@ pub struct Console {
 }
 
 impl Console {
-    /// The streams of this process, as they are now.
+    /// Records this process's standard streams in their present state.
     pub fn current() -> Self {
         Self { stdin: io::stdin().as_handle().try_clone_to_owned().ok() }
     }

@@ -26,10 +26,11 @@ use super::{check, usage};
 use crate::StartTime;
 use crate::ancestry::ProcessInfo;
 
-/// More processes than this in one tree are still killed, but not listed.
+/// The most processes of one tree that are listed. Any further ones are still killed.
 const MAX_LISTED: usize = 4096;
 const KILLED_EXIT_CODE: u32 = 1;
 
+/// Reads the present as a [`StartTime`].
 #[derive(Default)]
 pub struct StartTimeClock {}
 
@@ -46,6 +47,7 @@ fn ticks(time: FILETIME) -> u64 {
     u64::from(time.dwHighDateTime) << 32 | u64::from(time.dwLowDateTime)
 }
 
+/// An owned Job Object.
 pub(super) struct Job(pub OwnedHandle);
 
 impl Job {
@@ -83,8 +85,8 @@ impl Job {
             listed: u32,
             pids: [usize; MAX_LISTED],
         }
-        // SAFETY: zeroes are a valid list, which is laid out as the class demands. If it is too
-        // short, the call fails but still fills it.
+        // SAFETY: zeroes are a valid list, which is laid out as the class demands. If the list is
+        // too short, the call fails but still fills it.
         let list = unsafe {
             let mut list: List = std::mem::zeroed();
             let (to, size) = ((&raw mut list).cast(), size_of::<List>() as u32);
@@ -106,7 +108,7 @@ impl Job {
             let handle = HandleOrNull::from_raw_handle(OpenProcess(access, 0, pid));
             let handle = OwnedHandle::try_from(handle).ok()?;
             let raw = handle.as_raw_handle();
-            // The pid may have passed to a stranger before the handle pinned it.
+            // The pid may have been reused by another process before the handle was opened.
             let mut inside = 0;
             IsProcessInJob(raw, self.0.as_raw_handle(), &raw mut inside);
             check(inside).ok()?;
@@ -125,7 +127,7 @@ impl Job {
     }
 }
 
-/// A process of the job, pinned by a handle.
+/// A process of the job. The open handle keeps its pid from being reused.
 pub(super) struct ProcessHandle {
     pub member: ProcessInfo,
     pub cpu_seconds: f64,

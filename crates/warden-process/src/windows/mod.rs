@@ -1,4 +1,5 @@
-//! Each tree is a kill-on-close Job Object that only the controller holds. No keeper is needed.
+//! Process trees on Windows. Each tree is a kill-on-close Job Object that only the controller
+//! holds, so no keeper process is needed.
 
 mod channel;
 mod console;
@@ -15,6 +16,7 @@ pub use scope::ProcessScope;
 pub use spawner::{KeeperEvents, Spawner, Tree};
 pub use usage::{UsageMeter, monotonic};
 
+/// Turns a Win32 `BOOL` into a result.
 fn check(succeeded: windows_sys::core::BOOL) -> std::io::Result<()> {
     if succeeded == 0 { Err(std::io::Error::last_os_error()) } else { Ok(()) }
 }

@@ -1,7 +1,7 @@
 //! Starting a process that is inside its job from the first instruction.
 //!
-//! A venv's python.exe is a launcher. Assigned to the job any later, it could already have started
-//! the real interpreter outside it. The standard library cannot pass a job to `CreateProcess`.
+//! A venv's python.exe is a launcher. If it joined the job later, it could already have started
+//! the real interpreter outside the job. Rust's `Command` cannot pass a job to `CreateProcess`.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -21,7 +21,8 @@ use super::check;
 use super::job::Job;
 use crate::Program;
 
-/// `handles` starts with stdin, stdout and stderr. The numbers of the rest are the last argument.
+/// Starts `program` in `job`. `handles` begins with stdin, stdout and stderr. The numbers of the
+/// other handles are passed as the last argument.
 pub(super) fn spawn(
     program: &Program,
     job: &Job,

@@ -1,4 +1,4 @@
-//! A thread in the controller plays the keeper of each job.
+//! Starts workers in jobs. A thread in the controller acts as the keeper of each job.
 
 use std::fs::File;
 use std::io::{self, PipeWriter, Write};
@@ -21,10 +21,13 @@ use crate::{
     StartTime,
 };
 
+/// The pause between two looks at a job whose processes are expected to exit.
 const POLL_MILLIS: u32 = 20;
 
+/// A blocking iterator over a keeper's events, which ends when the tree is gone.
 pub type KeeperEvents = mpsc::IntoIter<KeeperEvent>;
 
+/// Starts workers. It has no state, because Windows needs no root keeper.
 pub struct Spawner {}
 
 impl Spawner {
@@ -37,7 +40,7 @@ impl Spawner {
         Err(io::ErrorKind::Unsupported.into())
     }
 
-    /// Nothing is left to remove the folder if the controller is killed.
+    /// Does nothing: if the controller is killed, no process remains that could remove the folder.
     pub fn remove_at_end(&self, _folder: &Path) -> io::Result<()> {
         Ok(())
     }
@@ -79,7 +82,7 @@ impl Spawner {
     pub fn release(&self) {}
 }
 
-/// Dropping it ends the tree.
+/// A handle on a worker and its descendants. Dropping the handle kills them.
 pub struct Tree(Sender<KeeperCommand>);
 
 impl Tree {
@@ -102,6 +105,7 @@ fn members(processes: &[ProcessHandle]) -> Vec<ProcessInfo> {
     processes.iter().map(|process| process.member).collect()
 }
 
+/// The state of the thread that supervises one job.
 struct Keeper {
     job: Job,
     signal_pipe: PipeWriter,
@@ -155,7 +159,7 @@ impl Keeper {
     }
 
     fn list(&mut self, filter: &ProcessFilter) {
-        // Before the worker has said when it began, it cannot be told from what it started.
+        // Until the worker has reported its start time, it cannot be told from its descendants.
         if filter.since == StartTime::default() {
             return;
         }

@@ -1,4 +1,4 @@
-//! The clock that all processes share, and what they have used.
+//! A clock that all processes share, and the measurement of CPU time and memory.
 
 use std::ptr::null_mut;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
 use crate::TreeUsage;
 
-/// The same in every process of this machine.
+/// A monotonic clock that reads the same in every process of this machine.
 pub fn monotonic() -> Duration {
     let (mut ticks, mut per_second) = (0, 1);
     // SAFETY: each call fills in its argument.
@@ -25,7 +25,7 @@ pub fn monotonic() -> Duration {
     Duration::from_secs_f64(ticks as f64 / per_second as f64)
 }
 
-/// A null handle means the job that this process is in.
+/// The CPU time of a job. A null handle means the job that this process is in.
 pub(super) fn usage_of(job: HANDLE) -> TreeUsage {
     let mut used = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
     let (to, size) = ((&raw mut used).cast(), size_of_val(&used) as u32);

@@ -1,4 +1,5 @@
-//! On Linux a keeper is a child subreaper: an orphan anywhere below becomes its own child.
+//! Linux's part of a keeper. The keeper is a child subreaper, so every orphan in its tree becomes
+//! its child.
 
 pub(super) mod marker;
 mod tracker;
@@ -31,13 +32,16 @@ pub fn watchdog_signals() -> (i32, i32) {
     (libc::SIGRTMIN() + 19, libc::SIGRTMIN() + 20)
 }
 
-/// Start times have a grain of 10 ms, in which many tests run. The latest pid tells them apart.
+/// Reads the present as a [`StartTime`].
+///
+/// The kernel's start times have a resolution of 10 ms, in which many tests can run. The most
+/// recent pid, from `/proc/loadavg`, orders the processes within one tick.
 pub struct StartTimeClock {
     loadavg: Option<File>,
     tick_nanos: u64,
 }
 
-/// A file that is read for each test, and so stays open, where tests rarely close descriptors.
+/// Opens a file that is read for each test and so stays open. Tests rarely close a high descriptor.
 fn open_at_high_fd(path: &str) -> Option<File> {
     File::open(path).and_then(|file| high_copy(file.as_fd())).ok().map(File::from)
 }
@@ -65,7 +69,7 @@ impl StartTimeClock {
     }
 }
 
-/// What `getrusage` does not tell.
+/// Adds what `getrusage` leaves out: time spent waiting for a CPU, and living descendants.
 pub(super) struct ExtraUsage {
     schedstat: Option<File>,
     peak_bytes: u64,
@@ -80,7 +84,7 @@ impl Default for ExtraUsage {
 impl ExtraUsage {
     pub fn complete(&mut self, reading: &mut TreeUsage) {
         if std::mem::replace(&mut self.peak_bytes, reading.peak_bytes) != reading.peak_bytes {
-            // This starts the peak afresh.
+            // Writing 5 resets the kernel's record of the peak.
             let _ = std::fs::write("/proc/self/clear_refs", "5");
         }
         reading.starved_seconds = read_word(self.schedstat.as_ref(), 1).unwrap_or(0.0) / 1e9;
@@ -93,6 +97,7 @@ impl ExtraUsage {
     }
 }
 
+/// Tracks a keeper's tree. Its descriptor becomes readable when a child exits.
 pub(super) struct TreeMonitor(SignalFd);
 
 impl TreeMonitor {
@@ -102,7 +107,7 @@ impl TreeMonitor {
         Ok(Self(SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), flags)?))
     }
 
-    /// Makes the parent's death wake this watch too.
+    /// Makes the parent's death wake this monitor too. Returns the parent's pid.
     #[expect(clippy::unused_self, reason = "the interface is shared with macOS")]
     pub fn follow_parent(&mut self) -> Pid {
         let _ = prctl::set_pdeathsig(Signal::SIGCHLD);
@@ -119,10 +124,11 @@ impl TreeMonitor {
         descendants().into_iter().filter_map(process_info).collect()
     }
 
-    /// Kills the keeper's children, whose own then take their place. Returns whether it found any.
+    /// Kills the keeper's children, whose own children the keeper then adopts for the next round.
+    /// Returns whether there were any.
     ///
-    /// An unreaped child's pid cannot be reused, and neither can its group's id. That group holds
-    /// only descendants, because groups do not span sessions and the keeper leads its own.
+    /// Neither an unreaped child's pid nor its group's id can be reused. The group holds only
+    /// descendants, because groups do not span sessions and the keeper leads its own session.
     #[expect(clippy::unused_self, reason = "the interface is shared with macOS")]
     pub fn kill_round(&mut self, spared: &[u32]) -> bool {
         let mut children = own_children();
@@ -136,7 +142,7 @@ impl TreeMonitor {
             }
             let _ = kill(child, Signal::SIGKILL);
         }
-        // The list can miss a child that is being handed over, so only the kernel's word counts.
+        // The list in /proc can miss a child that is being reparented, so waitid has the last say.
         !children.is_empty() || (spared.is_empty() && has_children())
     }
 }
@@ -167,7 +173,7 @@ fn numbered_entries(folder: &str) -> Vec<u32> {
 }
 
 pub(super) fn children(pid: u32) -> Vec<u32> {
-    // Not every kernel is built with these lists.
+    // Not every kernel is built with the `children` files.
     if std::path::Path::new("/proc/thread-self/children").exists() {
         let tasks = Process::new(pid as i32).and_then(|process| process.tasks());
         return tasks
@@ -221,7 +227,7 @@ pub(super) fn signal(listed: ProcessInfo, signal: Signal) {
     }
 }
 
-/// CPU seconds, and resident bytes.
+/// A process's CPU seconds and resident bytes.
 pub(super) fn cpu_and_memory(pid: u32) -> Option<(f64, u64)> {
     let stat = Process::new(pid as i32).ok()?.stat().ok()?;
     let seconds = (stat.utime + stat.stime) as f64 / procfs::ticks_per_second() as f64;
@@ -236,13 +242,13 @@ pub(super) fn memory_over(members: &[ProcessInfo], limit: u64) -> Option<u64> {
         let rollup = process.smaps_rollup().ok()?.memory_map_rollup;
         rollup.iter().next()?.extension.map.get("Pss").copied()
     };
-    // The exact figure walks every page, so it is read only when the quick one is over.
+    // Reading the proportional size walks every page, so the cheap resident size comes first.
     let over = |bytes: u64| (bytes > limit).then_some(bytes);
     over(processes().filter_map(resident).sum())?;
     over(processes().filter_map(proportional).sum())
 }
 
-/// Has the kernel kill this worker as soon as the other end, which its keeper holds, is closed.
+/// Has the kernel kill this worker as soon as the pipe's write end, held by the keeper, is closed.
 ///
 /// The parent-death signal would do the same, but a test can read that setting.
 pub(super) fn arm_death_pipe(reader: BorrowedFd, keeper: Pid) -> io::Result<()> {
@@ -270,7 +276,7 @@ pub(super) fn unblock(worker: Pid, signal: i32) -> Option<i32> {
     ptrace::seize(worker, ptrace::Options::empty()).ok()?;
     let _ = ptrace::interrupt(worker);
     let (pid, mut status) = (worker.as_raw(), 0);
-    // A thread asleep in the kernel may never stop, and the kill that follows must not wait for it.
+    // The wait is bounded: a thread asleep in the kernel may never stop, and would delay the kill.
     for _ in 0..100 {
         // SAFETY: plain system calls. The mask is the 8 bytes that the kernel expects.
         unsafe {
