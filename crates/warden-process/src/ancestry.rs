@@ -82,3 +82,62 @@ impl ProcessFilter {
         origins.filter(|&(_, origin)| self.spares(origin)).map(|(pid, _)| pid).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::ops::Range;
+
+    use super::*;
+
+    fn at(time: u64) -> StartTime {
+        StartTime(time, 0)
+    }
+
+    /// The worker 1 started 2 and 4, and 2 later started 3. Process 5 is an orphan.
+    fn tree() -> Vec<ProcessInfo> {
+        [(3, 2, 40), (5, 0, 50), (1, 0, 10), (4, 1, 30), (2, 1, 20)]
+            .map(|(pid, parent, time)| ProcessInfo { pid, parent, start_time: at(time) })
+            .into()
+    }
+
+    fn filter(spare: Option<Range<u64>>) -> ProcessFilter {
+        let spare = spare.into_iter().map(|span| at(span.start)..at(span.end)).collect();
+        ProcessFilter { since: at(10), spare }
+    }
+
+    #[test]
+    fn an_origin_is_the_start_of_the_oldest_ancestor_below_the_worker() {
+        let origins = filter(None).origins(&tree());
+        assert_eq!(origins, [(2, at(20)), (4, at(30)), (3, at(20)), (5, at(50))]);
+    }
+
+    #[test]
+    fn the_later_children_of_a_spared_process_are_spared() {
+        assert_eq!(filter(Some(15..25)).spared(&tree()), [2, 3]);
+        assert!(filter(Some(35..45)).spared(&tree()).is_empty());
+    }
+
+    #[test]
+    fn a_spared_span_excludes_its_start_and_includes_its_end() {
+        assert_eq!(filter(Some(20..30)).spared(&tree()), [4]);
+    }
+
+    #[test]
+    fn a_list_leaves_out_spared_vanished_and_known_processes() {
+        let (filter, mut listed) = (filter(Some(25..35)), Vec::new());
+        for _ in 0..2 {
+            filter.list(&tree(), |pid| (pid != 5).then(|| format!("program {pid}")), &mut listed);
+        }
+        let commands: Vec<_> = listed.iter().map(|process| process.command.as_str()).collect();
+        assert_eq!(commands, ["program 2", "program 3"]);
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn descendants_are_found_once_though_roots_overlap() {
+        let children = |pid| tree().iter().filter(|p| p.parent == pid).map(|p| p.pid).collect();
+        let mut found = with_descendants([2, 1], children);
+        found.sort_unstable();
+        assert_eq!(found, [1, 2, 3, 4]);
+    }
+}

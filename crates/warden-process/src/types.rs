@@ -154,3 +154,21 @@ pub struct ScopeOptions {
     /// Whether the scope's processes are killed if this process dies before it drops the scope.
     pub kill_on_death: bool,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn start_times_are_ordered_by_time_and_then_by_pid() {
+        assert!(StartTime(1, 9) < StartTime(2, 1));
+        assert!(StartTime(2, 1) < StartTime(2, 2));
+    }
+
+    #[test]
+    fn only_a_windows_exception_code_is_shown_in_hexadecimal() {
+        assert_eq!(Exit::Code(17).to_string(), "exited with exit code 17");
+        let access_violation = Exit::Code(0xC000_0005_u32 as i32);
+        assert_eq!(access_violation.to_string(), "exited with exit code 0xC0000005");
+    }
+}

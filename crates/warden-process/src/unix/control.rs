@@ -79,3 +79,35 @@ fn retry_on_eintr<T>(mut call: impl FnMut() -> nix::Result<T>) -> nix::Result<T>
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn descriptors_arrive_with_their_own_message() {
+        let (sender, receiver) = UnixStream::pair().unwrap();
+        let (mut reader, writer) = io::pipe().unwrap();
+        send(&sender, &"first", &[]).unwrap();
+        send(&sender, &"second", &[writer.as_raw_fd()]).unwrap();
+
+        let (text, fds) = receive::<String>(&receiver).unwrap();
+        assert_eq!((text.as_str(), fds.len()), ("first", 0));
+        let (text, mut fds) = receive::<String>(&receiver).unwrap();
+        assert_eq!((text.as_str(), fds.len()), ("second", 1));
+        io::PipeWriter::from(fds.remove(0)).write_all(b"x").unwrap();
+        let mut byte = [0];
+        reader.read_exact(&mut byte).unwrap();
+        assert_eq!(&byte, b"x");
+    }
+
+    #[test]
+    fn a_message_that_is_cut_short_is_an_error() {
+        for sent in [&[][..], &[9, 0], &[9, 0, 0, 0, 1]] {
+            let (mut sender, receiver) = UnixStream::pair().unwrap();
+            sender.write_all(sent).unwrap();
+            drop(sender);
+            assert!(receive::<String>(&receiver).is_err());
+        }
+    }
+}
