@@ -38,6 +38,10 @@ impl StartTimeClock {
     }
 }
 
+pub(super) fn start_time_now() -> StartTime {
+    StartTimeClock::default().now()
+}
+
 /// Adds nothing, because macOS has no cheap way to learn more than `getrusage` reports.
 #[derive(Default)]
 pub(super) struct ExtraUsage {}

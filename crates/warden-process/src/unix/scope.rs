@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use super::system::{self, Tracker};
 use crate::ancestry::{ProcessInfo, with_descendants};
 use crate::types::KILL_TIMEOUT;
-use crate::{Process, ScopeOptions, StartTime, StartTimeClock};
+use crate::{Process, ScopeOptions, StartTime};
 
 /// The pause between rounds of killing, in which the killed processes exit.
 const KILL_INTERVAL: Duration = Duration::from_millis(1);
@@ -25,12 +25,12 @@ impl ProcessScope {
     pub fn open(options: ScopeOptions) -> Self {
         // The tracker may start a process of its own, which must be older than the scope.
         let tracker = Tracker::start(options);
-        Self { tracker, opened: StartTimeClock::default().now(), closed: None }
+        Self { tracker, opened: system::start_time_now(), closed: None }
     }
 
     /// Leaves out whatever this process starts from now on, and undoes its process-wide changes.
     pub fn close(&mut self) {
-        self.closed.get_or_insert_with(|| StartTimeClock::default().now());
+        self.closed.get_or_insert_with(system::start_time_now);
         self.tracker.stop_marking();
     }
 

@@ -54,12 +54,15 @@ fn read_word<T: std::str::FromStr>(file: Option<&File>, position: usize) -> Opti
 
 impl Default for StartTimeClock {
     fn default() -> Self {
-        let tick_nanos = 1_000_000_000 / procfs::ticks_per_second();
-        Self { loadavg: open_at_high_fd("/proc/loadavg"), tick_nanos }
+        Self::reading(open_at_high_fd("/proc/loadavg"))
     }
 }
 
 impl StartTimeClock {
+    fn reading(loadavg: Option<File>) -> Self {
+        Self { loadavg, tick_nanos: 1_000_000_000 / procfs::ticks_per_second() }
+    }
+
     pub fn now(&self) -> StartTime {
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: the call fills in `time`.
@@ -67,6 +70,12 @@ impl StartTimeClock {
         let ticks = (time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64) / self.tick_nanos;
         StartTime(ticks, read_word(self.loadavg.as_ref(), 4).unwrap_or(0))
     }
+}
+
+/// Reads the clock once. It avoids a high descriptor, because growing the descriptor table takes
+/// milliseconds in a process that has threads.
+pub(super) fn start_time_now() -> StartTime {
+    StartTimeClock::reading(File::open("/proc/loadavg").ok()).now()
 }
 
 /// Adds what `getrusage` leaves out: time spent waiting for a CPU, and living descendants.

@@ -2,6 +2,7 @@
 //! guard process that kills them if this process dies first.
 
 use std::os::fd::AsFd;
+use std::sync::OnceLock;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -27,6 +28,7 @@ pub(in crate::unix) struct Tracker {
     other_threads: Vec<i32>,
     /// A fork of this process must leave the guard alone.
     owner: Pid,
+    owns_process: bool,
 }
 
 impl Tracker {
@@ -46,6 +48,7 @@ impl Tracker {
             guard,
             other_threads,
             owner: Pid::this(),
+            owns_process: options.owns_process,
         }
     }
 
@@ -82,12 +85,30 @@ impl Drop for Tracker {
     fn drop(&mut self) {
         self.stop_marking();
         if let Some(guard) = self.guard.filter(|_| self.owner == Pid::this()) {
-            // The user's code may have reaped the guard, and its pid may be another process's now.
-            if process_info(guard.pid).is_none_or(|now| now.start_time == guard.start_time) {
-                signal(guard, Signal::SIGKILL);
-                while waitpid(Pid::from_raw(guard.pid as i32), None) == Err(Errno::EINTR) {}
+            signal(guard, Signal::SIGKILL);
+            // The guard takes milliseconds to free its memory, which can overlap with our own exit.
+            // SAFETY: Python never unloads an extension, so the function outlives the process.
+            let is_deferred = self.owns_process
+                && KILLED_GUARD.set(guard).is_ok()
+                && unsafe { libc::atexit(reap_killed_guard) } == 0;
+            if !is_deferred {
+                reap(guard);
             }
         }
+    }
+}
+
+/// The guard that is to be reaped when this process exits.
+static KILLED_GUARD: OnceLock<ProcessInfo> = OnceLock::new();
+
+extern "C" fn reap_killed_guard() {
+    KILLED_GUARD.get().copied().map(reap);
+}
+
+fn reap(guard: ProcessInfo) {
+    // The user's code may have reaped the guard, and its pid may be another process's now.
+    if process_info(guard.pid).is_none_or(|now| now.start_time == guard.start_time) {
+        while waitpid(Pid::from_raw(guard.pid as i32), None) == Err(Errno::EINTR) {}
     }
 }
 
