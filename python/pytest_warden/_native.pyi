@@ -246,3 +246,35 @@ class Link:
         """Asks to go on, because a debugger is attached. Blocks for the answer."""
     def condemned(self) -> bool: ...
     def interrupted(self) -> bool: ...
+
+def watchdog_signals() -> tuple[int, int]:
+    """Unix only: the signals that ask the controller for its stacks, and interrupt a hang in it."""
+
+@final
+class ProcessScope:
+    """The processes that this process starts from now on, and their descendants."""
+
+    def __new__(cls, owns_process: bool, kill_on_death: bool) -> ProcessScope: ...
+    def close(self) -> None:
+        """Leaves out processes that are started later, and undoes process-wide changes."""
+    def survivors(self, spared: list[int]) -> list[tuple[int, str]]:
+        """The pid and command line of each living process, oldest first."""
+    def kill(self, spared: list[int]) -> None: ...
+    def release(self) -> None:
+        """Lets the remaining processes outlive this one."""
+
+@final
+class Watchdog:
+    """Calls ``check`` ten times a second from a native thread.
+
+    If the deadline passes, another thread prints all stacks, kills ``scope`` and exits with 1.
+    """
+
+    def __new__(cls, check: Callable[[], None], scope: ProcessScope | None) -> Watchdog: ...
+    def now(self) -> float:
+        """Seconds since the start, without the time for which the process was stopped."""
+    def renew(self, seconds: float | None) -> None:
+        """Replaces the deadline."""
+    def stop_checking(self) -> None:
+        """Stops the calls of ``check``. The deadline stays."""
+    def stop(self) -> None: ...

@@ -14,6 +14,7 @@ mod link;
 mod lock;
 mod report;
 mod shard;
+mod supervision;
 mod ui;
 mod unpatched;
 
@@ -46,6 +47,11 @@ mod _native {
     use super::report::{Diary, Recording};
     #[pymodule_export]
     use super::shard::{shard_faults, shards};
+    #[cfg(unix)]
+    #[pymodule_export]
+    use super::supervision::watchdog_signals;
+    #[pymodule_export]
+    use super::supervision::{ProcessScope, Watchdog};
     #[pymodule_export]
     use super::ui::{Feed, Host};
     #[pymodule_export]
