@@ -41,10 +41,10 @@ def test_nor_when_a_fork_of_the_controller_holds_its_descriptors(project):
     """)
     run = project.tests(BUSY).start("-n2", "-Wignore", stdout=subprocess.DEVNULL)
     project.wait_for("pids")
-    fork = project.wait_for("fork")
+    project.wait_for("fork")
     run.process.kill()
     run.wait(survivors=True)
-    wait_until(lambda: project.survivors() == fork)
+    wait_until(lambda: not project.survivors())
 
 
 @pytest.mark.start_methods("fork", "spawn")
@@ -162,7 +162,7 @@ def test_losing_a_keeper_or_the_template_does_not_lose_the_run(project, start, l
     """)
     run = project.start(f"--warden-start={start}", "-Wignore")
     chain = list(ancestors(project.wait_for("worker")[0], run.process.pid))
-    assert children(run.process.pid) == chain[-1:]
+    assert children(run.process.pid)[0] == chain[-1]
     os.kill(chain[level], signal.SIGKILL)
     project.note("killed")
     run.wait().expect("2 failed, 6 passed")

@@ -18,7 +18,8 @@ import pytest
 
 from pytest_warden import _native, hosted, run_folder, single, wire
 from pytest_warden.compat import coverage_run
-from pytest_warden.controller import discovery, early_fork, program, watchdog
+from pytest_warden.controller import discovery, early_fork, program
+from pytest_warden.controller.supervision import Supervision
 from pytest_warden.settings import Settings
 from pytest_warden.shards import wishes as shard_wishes
 from pytest_warden.single.controller import SingleController, await_configuration
@@ -47,6 +48,8 @@ class Launch:
     bell_push: socket.socket
 
     def __init__(self, config: pytest.Config, early: Settings) -> None:
+        self.supervision = Supervision(config)
+        self.set_deadlines(early)
         self.is_started = self.is_single = False
         self.single: SingleController | None = None
         # What the engine has said before the session began.
@@ -117,9 +120,15 @@ class Launch:
         else:
             self.engine = _native.Engine(launch, origin, bell)
         _allow_more_descriptors(config)
+        self.supervision.start(self._early.leaks)
         self.is_started = True
         config.add_cleanup(self.close)
         return None
+
+    def set_deadlines(self, settings: Settings) -> None:
+        self.supervision.set_deadlines(
+            settings.session_timeout, settings.collect_timeout, settings.exit_limit, settings.grace
+        )
 
     def follow_single_worker(self, args: list[str]) -> None:
         """Waits until the only worker is configured, and takes its configuration over."""
@@ -144,8 +153,7 @@ class Launch:
 
     @contextlib.contextmanager
     def loading_conftests(self) -> Iterator[None]:
-        with watchdog.backstop(self._early.collect_timeout if self.is_started else None):
-            yield
+        yield
         self._loaded_environ = dict(os.environ)
 
     def environ_changes(self) -> dict[str, str | None]:

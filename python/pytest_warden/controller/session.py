@@ -14,7 +14,7 @@ import pytest
 
 from pytest_warden import _native
 from pytest_warden.compat import xdist
-from pytest_warden.controller import footer, precompile, program, watchdog
+from pytest_warden.controller import footer, precompile, program
 from pytest_warden.controller.events import Events
 from pytest_warden.controller.launch import Launch
 from pytest_warden.controller.signals import Signals
@@ -67,6 +67,9 @@ class Controller:
         # First, because a plugin may set variables for the workers in this hook.
         xdist.announce_workers(self._config)
         self._events = events = Events(session, self._launch, self._settings)
+        self._launch.set_deadlines(self._settings)
+        supervision = self._launch.supervision
+        supervision.report_fault = supervision.report_exit_fault = events.summary.error
         self._handlers = {n[3:]: getattr(events, n) for n in dir(events) if n.startswith("on_")}
         carrying = self._undo.enter_context(contextlib.ExitStack())
         self._undo.callback(self._launch.close)
@@ -207,13 +210,4 @@ class Controller:
         if program.is_pytest_itself(self._config):
             # pytest and Python would each walk every report in search of garbage on the way out.
             gc.freeze()
-        if self._settings.exit_limit and hasattr(self, "_events"):
-            watchdog.bound_conftests(
-                self._config, self._settings.exit_limit, self._events.summary.error
-            )
         return (yield)
-
-    @pytest.hookimpl(trylast=True)
-    def pytest_unconfigure(self, config: pytest.Config) -> None:
-        if self._settings.exit_limit and program.is_pytest_itself(config):
-            watchdog.bound_exit(self._settings.exit_limit)
