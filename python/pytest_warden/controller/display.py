@@ -152,6 +152,8 @@ class Display:
             return
         self._stream.really_flush()
         stream = sys.stderr if to_stderr else sys.stdout
+        if stream is None:
+            return
         with contextlib.suppress(OSError):
             if buffer := getattr(stream, "buffer", None):
                 buffer.write(text)

@@ -70,8 +70,8 @@ def is_chosen(config: pytest.Config, is_allowed: bool) -> bool:
 
 def fork(config: pytest.Config, invocation: dict[str, Any]) -> _native.Origin | boot.Arrival:
     """Returns in the controller, and again in each worker."""
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        stream.flush()
     state, loaded = random.getstate(), set(sys.modules)
     forked = _native.fork_origin()
     if not isinstance(forked, _native.Link):
@@ -81,6 +81,9 @@ def fork(config: pytest.Config, invocation: dict[str, Any]) -> _native.Origin | 
         _disown_clean_up()
         # Output goes to the controller, which writes it to whatever the launcher has put there.
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
+    if sys.stderr is None:
+        # The controller's standard error is closed, but a worker's is a pipe.
+        sys.stderr = sys.__stderr__ = os.fdopen(2, "w", 1, closefd=False)  # type: ignore[misc]
     if "gevent" in loaded:
         sys.modules["gevent"].reinit()
     if invocation["is_single"]:

@@ -47,8 +47,9 @@ def await_configuration(launch: Launch) -> tuple[str, Any]:
 
 def _write(to_stderr: bool, text: bytes) -> None:
     stream = sys.stderr if to_stderr else sys.stdout
-    stream.write(text.decode(stream.encoding or "utf-8", "replace"))
-    stream.flush()
+    if stream is not None:
+        stream.write(text.decode(stream.encoding or "utf-8", "replace"))
+        stream.flush()
 
 
 class SingleController:
