@@ -102,7 +102,9 @@ impl Drop for Tracker {
 static KILLED_GUARD: OnceLock<ProcessInfo> = OnceLock::new();
 
 extern "C" fn reap_killed_guard() {
-    KILLED_GUARD.get().copied().map(reap);
+    if let Some(&guard) = KILLED_GUARD.get() {
+        reap(guard);
+    }
 }
 
 fn reap(guard: ProcessInfo) {
