@@ -10,6 +10,7 @@ pub mod matching;
 pub mod plan;
 pub mod record;
 mod resources;
+pub mod run;
 pub mod schedule;
 pub mod shard;
 

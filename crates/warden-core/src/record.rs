@@ -1,6 +1,7 @@
 //! A test's recent results, and what they say about it.
 
 use serde::{Deserialize, Serialize};
+use warden_protocol::outcome::TestOutcome;
 
 /// How many results are kept for each test and fixture.
 pub const KEPT: usize = 20;
@@ -21,6 +22,16 @@ impl Outcome {
             Self::Passed => b'P',
             Self::Failed => b'F',
             Self::Skipped => b'S',
+        }
+    }
+
+    /// What the history keeps of a test's outcome, oldest first. A flaky pass is both its attempts.
+    pub fn of(outcome: TestOutcome) -> &'static [Self] {
+        match outcome {
+            TestOutcome::Passed => &[Self::Passed],
+            TestOutcome::Flaky => &[Self::Failed, Self::Passed],
+            TestOutcome::Failed => &[Self::Failed],
+            TestOutcome::Skipped => &[Self::Skipped],
         }
     }
 
