@@ -19,10 +19,10 @@ from pathlib import Path
 
 from corpus import catalog, modes
 from corpus.environments import Environment
-from pytest_warden.check import listing, record, runs
-from pytest_warden.check.comparison import compare
-from pytest_warden.check.record import Record
-from pytest_warden.check.request import Request
+from pytest_warden.features.check import listing, record, runs
+from pytest_warden.features.check.comparison import compare
+from pytest_warden.features.check.record import Record
+from pytest_warden.features.check.request import Request
 
 # Fixed, so that a stored plain run stays comparable.
 SEED = 1

@@ -3,6 +3,6 @@
 PYTEST_DONT_REWRITE
 """
 
-from pytest_warden.private import exempt_from_rewriting
+from pytest_warden.pytest_api import exempt_from_rewriting
 
 exempt_from_rewriting()

@@ -1,251 +1,382 @@
-from collections.abc import Callable
+"""The extension module. ``tools/dev.py lint`` checks this stub against the built module."""
+
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal, NoReturn, final
+from typing import Any, ClassVar, Final, Literal, NoReturn, TypeAlias, final
 
-# Position in this worker's collection, earlier attempts, whether the test is quarantined.
-_Ticket = tuple[int | None, int, bool]
+from pytest_warden.protocol.engine import CollectedSuite, EngineLaunch, EngineSettings, Program
 
-# What to do after collecting. A list means: be the template, and reseed these generators in forks.
-Reply = Literal["work", "fingerprint"] | list[int]
-
-# Arguments, environment and working folder.
-_Program = tuple[list[str], list[tuple[str, str]], Path]
-
-def serve_mcp(root_keeper: _Program, pytest: Callable[[str, list[str], Path], _Program]) -> None:
-    """``pytest`` gets the test, its arguments and the folder for snapshots."""
-
-def run_hosted(root_keeper: _Program, program: _Program) -> tuple[int, str]:
-    """Its exit code and output. It ends with this process, however that ends."""
-
-def heed_host(address: str) -> None:
-    """In a process that a host started: on Windows, lets that host raise SIGINT here."""
-
-def shards(suite: object, timings: dict[bytes, float], count: int) -> list[list[int]]: ...
-def shard_faults(accounts: list[Any]) -> list[str]:
-    """Why these shards' results are not those of one whole run."""
-
-def start_hub(launch: dict[str, Any], patience: float, bell: int) -> tuple[Engine, Mailbox]: ...
-def serve_as_node(
-    launch: dict[str, Any], workers: int, patience: float, paths: list[tuple[str, str]]
-) -> None:
-    """Speaks with the hub through standard input and output, until it ends or is cut off."""
-
-def project_files(root: Path, most_bytes: int) -> tuple[list[Path], bool]:
-    """With them comes whether they fit. If not, the last is the one that passed the limit."""
-
-def monotonic() -> float:
-    """Like the rest of these four, it is out of the reach of what fakes Python's own."""
-
-def wall_time() -> float: ...
-def environment() -> dict[str, str]: ...
-def exit_now(code: int) -> NoReturn: ...
-def logical_cpus() -> int: ...
-def physical_cpus() -> int: ...
-def exit_interpreter() -> NoReturn:
-    """Shuts Python down in full, and exits with 0, without unwinding the stack."""
-
-def exit_process() -> NoReturn:
-    """Exits with 0 through the C library, so that its files are flushed too."""
-
-# These five exist on Unix only.
-def fork_origin() -> Origin | Link:
-    """Forks the root keeper. Returns in the controller, and again in each worker forked from it."""
-
-def serve_as_zygote(address: str) -> None:
-    """Returns in each run that the host forks from this process."""
-
-def keep_root() -> NoReturn: ...
-def worker_signals() -> tuple[int, int]:
-    """The signals that ask a worker for its stacks, and to stop its test."""
-
-def move_to_high_fd(fd: int) -> int: ...
+# The events and their parts. crates/warden-protocol defines and documents them.
 
 @final
-class AuditHook:
-    """For ``sys.addaudithook``. It runs no Python for an event that has no handler."""
-
-    def __new__(cls, handlers: dict[str, Callable[[str, tuple[Any, ...]], None]]) -> AuditHook: ...
-    def __call__(self, event: str, args: tuple[Any, ...]) -> None: ...
-
-@final
-class RawFile:
-    """Reaches a file that Python has opened, by its descriptor or Windows handle."""
-
-    def __new__(cls, handle: int) -> RawFile: ...
-    def size(self) -> int: ...
-    def read(self, start: int, most: int) -> bytes: ...
-    def append(self, bytes: bytes) -> None: ...
-    def clear(self) -> None: ...
-    def identity(self) -> int: ...
+class Phase:
+    COLLECT: ClassVar[Phase]
+    BETWEEN_TESTS: ClassVar[Phase]
+    SETUP: ClassVar[Phase]
+    CALL: ClassVar[Phase]
+    TEARDOWN: ClassVar[Phase]
+    SESSION_TEARDOWN: ClassVar[Phase]
+    SESSION_FINISH: ClassVar[Phase]
+    EXIT: ClassVar[Phase]
+    def __eq__(self, other: object, /) -> bool: ...
+    def __hash__(self) -> int: ...
+    def __int__(self) -> int: ...
 
 @final
-class HeapWalk:
-    """A digest of the values that are reached through each name of each namespace."""
+class ReportOutcome:
+    PASSED: ClassVar[ReportOutcome]
+    FAILED: ClassVar[ReportOutcome]
+    SKIPPED: ClassVar[ReportOutcome]
+    RERUN: ClassVar[ReportOutcome]
+    QUARANTINED: ClassVar[ReportOutcome]
+    OTHER: ClassVar[ReportOutcome]
+    def __eq__(self, other: object, /) -> bool: ...
+    def __hash__(self) -> int: ...
+    def __int__(self) -> int: ...
 
+@final
+class TestOutcome:
+    PASSED: ClassVar[TestOutcome]
+    FLAKY: ClassVar[TestOutcome]
+    FAILED: ClassVar[TestOutcome]
+    SKIPPED: ClassVar[TestOutcome]
+    def __eq__(self, other: object, /) -> bool: ...
+    def __hash__(self) -> int: ...
+    def __int__(self) -> int: ...
+
+@final
+class StopReason:
+    REQUESTED: ClassVar[StopReason]
+    INTERRUPTED: ClassVar[StopReason]
+    ABORTED: ClassVar[StopReason]
+    MAX_FAILURES: ClassVar[StopReason]
+    TOO_MANY_CRASHES: ClassVar[StopReason]
+    SESSION_TIMEOUT: ClassVar[StopReason]
+    NO_WORKERS: ClassVar[StopReason]
+    def __eq__(self, other: object, /) -> bool: ...
+    def __hash__(self) -> int: ...
+    def __int__(self) -> int: ...
+
+@final
+class PhaseReport:
+    phase: Final[Phase | None]
+    outcome: Final[ReportOutcome]
+    counts_as_failure: Final[bool]
+    seconds: Final[float]
     def __new__(
-        cls, namespaces: list[tuple[str, dict[Any, Any], bool]], skipped: list[Any], rules: object
-    ) -> HeapWalk: ...
+        cls, phase: Phase | None, outcome: ReportOutcome, counts_as_failure: bool, seconds: float
+    ) -> PhaseReport: ...
 
 @final
-class Origin: ...
+class RunSummary:
+    passed: Final[int]
+    flaky: Final[int]
+    failed: Final[int]
+    skipped: Final[int]
+    unrun: Final[int]
+    failures: Final[int]
+    faults: Final[int]
 
 @final
-class Moment: ...
+class LossKind:
+    TIMEOUT: ClassVar[LossKind]
+    SESSION_TIMEOUT: ClassVar[LossKind]
+    MEMORY: ClassVar[LossKind]
+    CRASH: ClassVar[LossKind]
+    KILLED: ClassVar[LossKind]
+    INTERRUPTED: ClassVar[LossKind]
+    def __eq__(self, other: object, /) -> bool: ...
+    def __hash__(self) -> int: ...
+    def __int__(self) -> int: ...
 
 @final
-class FileLock:
-    def __new__(cls, path: Path) -> FileLock: ...
-    def __enter__(self) -> None: ...
-    def __exit__(self, *exception: object) -> None: ...
+class LossCause:
+    kind: Final[LossKind]
+    detail: Final[str]
+    limit: Final[float | None]
 
 @final
-class Recording:
-    @staticmethod
-    def from_diary(path: str, at: float, outcome: str, reason: str) -> Recording:
-        """The last three close the attempts that were still open."""
-    @property
-    def slots(self) -> int: ...
-    def report(self, given: object) -> tuple[list[str], list[str]]:
-        """Writes the files. Returns the terminal's lines, and a text for each failed write."""
+class Evidence:
+    stacks: Final[bytes]
+    stdout: Final[bytes]
+    stderr: Final[bytes]
+    log: Final[bytes]
 
 @final
-class Diary:
-    def __new__(cls, path: str) -> Diary: ...
-    def selected(self, ids: list[bytes], ignored: bool) -> None: ...
-    def start(self, id: bytes, at: float) -> None: ...
-    def report(
-        self, id: bytes, worker: str, phase: int, outcome: str, span: tuple[float, float]
-    ) -> None: ...
-    def finish(self, id: bytes, at: float) -> None: ...
-    def crash(self, id: bytes, worker: str, at: float) -> None: ...
-    def close(self) -> None: ...
+class ChildProcess:
+    pid: Final[int]
+    command: Final[str]
+
+@final
+class Leak:
+    process: Final[ChildProcess]
+    test: Final[int | None]
+
+@final
+class ProcessSample:
+    pid: Final[int]
+    parent: Final[int]
+    command: Final[str]
+    cpu_seconds: Final[float]
+    resident_bytes: Final[int]
+
+@final
+class WorkerStarted:
+    worker: Final[int]
+    name: Final[int]
+
+@final
+class Collecting:
+    items: Final[int]
+
+@final
+class Collected:
+    payload: Final[bytes]
+
+@final
+class Planned:
+    workers: Final[int]
+    quarantined: Final[list[tuple[int, str]]]
+
+@final
+class ForkDeclined:
+    reason: Final[str]
+    in_project: Final[bool]
+    cost: Final[float | None]
+
+@final
+class WorkerReady:
+    worker: Final[int]
+
+@final
+class TestStarted:
+    worker: Final[int]
+    test: Final[int]
+    attempt: Final[int]
+    payload: Final[bytes]
+
+@final
+class Reported:
+    worker: Final[int]
+    report: Final[PhaseReport]
+    is_provisional: Final[bool]
+    payload: Final[bytes]
+
+@final
+class TestRestarted:
+    worker: Final[int]
+    after_failure: Final[bool]
+
+@final
+class TestFinished:
+    worker: Final[int]
+    test: Final[int]
+    outcome: Final[TestOutcome]
+    seconds: Final[float]
+
+@final
+class TestRequeued:
+    worker: Final[int]
+    test: Final[int]
+
+@final
+class TestInterrupted:
+    worker: Final[int]
+    test: Final[int]
+
+@final
+class TestsAbandoned:
+    worker: Final[int]
+    tests: Final[list[int]]
+
+@final
+class SlowTest:
+    worker: Final[int]
+    seconds: Final[float]
+
+@final
+class WorkerMessage:
+    worker: Final[int]
+    payload: Final[bytes]
+
+@final
+class Output:
+    is_stderr: Final[bool]
+    text: Final[bytes]
+
+@final
+class WorkerTerminating:
+    worker: Final[int]
+
+@final
+class TerminationCancelled:
+    worker: Final[int]
+
+@final
+class WorkerLost:
+    worker: Final[int]
+    phase: Final[Phase]
+    cause: Final[LossCause]
+    killed: Final[list[ChildProcess]]
+    evidence: Final[Evidence]
+    seconds: Final[float]
+    torn_down: Final[bool]
+    given_up_set_up: Final[str | None]
+    blame: Final[Blame]
+
+@final
+class WorkerReplaced:
+    worker: Final[int]
+    tests_left: Final[int]
+
+@final
+class WorkerExited:
+    worker: Final[int]
+
+@final
+class WorkerWithdrawn:
+    worker: Final[int]
+
+@final
+class NodeChanged:
+    text: Final[str]
+    is_warning: Final[bool]
+
+@final
+class Estimate:
+    seconds_left: Final[float]
+
+@final
+class StacksDumped:
+    stacks: Final[list[tuple[int, bytes]]]
+
+@final
+class WorkerInspected:
+    worker: Final[int]
+    processes: Final[list[ProcessSample]]
+    evidence: Final[Evidence]
+
+@final
+class TerminalLent:
+    worker: Final[int]
+
+@final
+class TerminalReturned: ...
+
+@final
+class Stopping:
+    reason: Final[StopReason]
+    text: Final[str]
+
+@final
+class Fault:
+    text: Final[str]
+
+@final
+class EngineWarning:
+    text: Final[str]
+
+@final
+class Ended:
+    summary: Final[RunSummary]
+    leaks: Final[list[Leak]]
+
+@final
+class ControllerExited:
+    exit_code: Final[int]
+
+@final
+class EngineFailed:
+    text: Final[str]
+    hint: Final[str | None]
+
+@final
+class Blame:
+    test: Final[int | None]
+    phase: Final[Phase | None]
+    may_retry: Final[bool]
+    is_fault: Final[bool]
+
+Event: TypeAlias = (
+    WorkerStarted
+    | Collecting
+    | Collected
+    | Planned
+    | ForkDeclined
+    | WorkerReady
+    | TestStarted
+    | Reported
+    | TestRestarted
+    | TestFinished
+    | TestRequeued
+    | TestInterrupted
+    | TestsAbandoned
+    | SlowTest
+    | WorkerMessage
+    | Output
+    | WorkerTerminating
+    | TerminationCancelled
+    | WorkerLost
+    | WorkerReplaced
+    | WorkerExited
+    | WorkerWithdrawn
+    | NodeChanged
+    | Estimate
+    | StacksDumped
+    | WorkerInspected
+    | TerminalLent
+    | TerminalReturned
+    | Stopping
+    | Fault
+    | EngineWarning
+    | Ended
+    | ControllerExited
+    | EngineFailed
+)
+
+# The controller.
+
+class EngineError(Exception):
+    """The engine could not start. The arguments are what went wrong, and a hint or ``None``."""
+
+def hint_for(errno: int) -> str:
+    """What the user can do about an ``OSError``."""
+
+def worker_file(run_folder: Path, worker: int, kind: str) -> Path:
+    """``kind`` is input, stacks, log, stdout, stderr, terminal or coverage."""
+
+@final
+class Origin:
+    """A root keeper that was forked from the controller, until an engine takes it over."""
 
 @final
 class Engine:
-    """The controller's handle. Commands return at once, except ``pause`` and ``close``."""
+    """The controller's handle. Commands return at once, except ``suspend`` and ``close``."""
 
-    def __new__(cls, launch: dict[str, Any], origin: Origin | None, bell: int) -> Engine: ...
-    def recording(self) -> Recording: ...
-    def events(self) -> list[tuple[Any, ...]]:
-        """What has happened since the last call. ``bell`` gets a byte when there is more."""
-    def begin(self, settings: object) -> None: ...
-    def configured(self, worker: int) -> None: ...
-    def settle(self, worker: int, outcome: str | None, counts: bool) -> None: ...
-    def run_again(self, worker: int, attempts: int) -> None: ...
+    def __new__(cls, launch: EngineLaunch, origin: Origin | None, waker: int) -> Engine: ...
+    def events(self) -> list[Event]:
+        """What has happened since the last call. ``waker`` gets a byte when there is more."""
+
+    def begin(self, settings: EngineSettings) -> None: ...
+    def resume(self, worker: int) -> None:
+        """What the worker waits for, its input or the terminal, is in the run's folder."""
+
+    def close_lost_attempt(
+        self, worker: int, reports: list[PhaseReport], wants_retry: bool
+    ) -> None: ...
     def stop(self) -> None: ...
     def interrupt(self) -> None: ...
-    def interrupt_borrower(self) -> None:
+    def interrupt_prompt(self) -> None:
         """Ctrl-C, for the worker that has the terminal."""
+
     def forbid_holds(self) -> None: ...
     def kill(self) -> None: ...
-    def pause(self) -> None: ...
-    def resume(self) -> None: ...
-    def dump(self) -> None: ...
+    def suspend(self) -> None: ...
+    def unsuspend(self) -> None: ...
+    def dump_stacks(self) -> None: ...
     def estimate(self) -> None: ...
     def close(self) -> None:
         """Ends every process of the run, and waits for that."""
-
-@final
-class Relay:
-    """Serves editors on ``port``. Held workers queue at the door that ``key`` opens."""
-
-    port: int
-    key: str
-    def __new__(cls, engine: Engine, port: int, hold: float, from_start: bool) -> Relay: ...
-    def close(self) -> None: ...
-
-@final
-class Host:
-    def __new__(cls, given: dict[str, Any]) -> Host: ...
-    def interrupt(self, for_good: bool) -> None: ...
-    def wait(self, seconds: float) -> int | None:
-        """The last run's exit code, once the host has ended."""
-
-@final
-class Feed:
-    """Passes the engine's events to the host, and the host's wishes to the engine."""
-
-    def __new__(cls, engine: Engine, key: str, run: int) -> Feed: ...
-    def send(self, json: bytes) -> None: ...
-    def close(self) -> None:
-        """Waits until the host has read everything."""
-
-@final
-class Mailbox:
-    """Between the hub and whatever carries its frames. Nodes are numbered as they are found."""
-
-    def found(self, node: int, name: str) -> None: ...
-    def refused(self, node: int, reason: str) -> None: ...
-    def frame(self, node: int, frame: bytes) -> None: ...
-    def gone(self, node: int, reason: str) -> None: ...
-    def abort(self, reason: str) -> None: ...
-    def next_letter(self) -> tuple[int, bytes | bool] | None:
-        """A frame, or the node's dismissal and whether it may return. ``None`` after the run."""
-
-@final
-class Link:
-    """A worker's handle. Any call ends the process if the engine is gone.
-
-    In a test's fork, a call that needs an answer does so too, and the others do nothing.
-    """
-
-    def __new__(cls, address: str) -> Link: ...
-    @property
-    def number(self) -> int: ...
-    @property
-    def name(self) -> str: ...
-    @property
-    def may_be_fingerprinted(self) -> bool: ...
-    @property
-    def folder(self) -> Path: ...
-    def is_owner(self) -> bool: ...
-    def await_reply(self) -> Reply:
-        """Blocks until the engine lets the worker go on."""
-    def collecting(self, items: int, units: int) -> None: ...
-    def collected(self, suite: object | None, payload: bytes) -> None: ...
-    def fingerprint(
-        self, obstacle: tuple[str, bool] | None, walk: HeapWalk, generators: list[int]
-    ) -> None: ...
-    def serve_as_template(self) -> Link:
-        """Returns only in the forks, each with a link of its own."""
-    def claim(
-        self, need: Literal["ahead", "soon", "now"]
-    ) -> _Ticket | Literal["later", "finish"]: ...
-    def start(self, limit: float | None, payload: bytes) -> bool: ...
-    def set_clock(self, limit: float | None, spent: float = 0.0) -> None: ...
-    def stop_clock(self, limit: float | None, for_debugger: bool) -> None:
-        """The worker times out unless it starts the clock, or stops it anew, within ``limit``."""
-    def start_clock(self) -> None: ...
-    def borrow_terminal(self) -> bool:
-        """Blocks until it is this worker's turn. False if that will never come."""
-    def return_terminal(self, quit: bool) -> None: ...
-    def enter(self, phase: str) -> None: ...
-    def note(self, payload: bytes) -> None:
-        """Queued until the next flush, which comes before any more test code runs."""
-    def flush(self) -> None: ...
-    def fixture_start(self, set_up: str) -> None: ...
-    def fixture_cost(self, definition: str, seconds: float) -> None: ...
-    def finished(self, outcome: str, seconds: float) -> None: ...
-    def record(self) -> None:
-        """From here on each attempt is measured."""
-    def reported(self, phase: int, outcome: str, seconds: float) -> None: ...
-    def again(self) -> None:
-        """Ends an attempt, and begins another at the same test."""
-    def now(self) -> Moment: ...
-    def donate(self, since: Moment) -> None:
-        """Processes started since then belong to the run, and survive a kill of this worker."""
-    def answered(self) -> None: ...
-    def drained(self, wait: bool) -> None: ...
-    def done(self) -> None: ...
-    def count_failure(self) -> None: ...
-    def stop_run(self) -> None: ...
-    def is_run_stopped(self) -> bool: ...
-    def has_reporters(self) -> None:
-        """If this worker is lost in a test, another ends its session, even with no test left."""
-    def excuse_timeout(self) -> bool:
-        """Asks to go on, because a debugger is attached. Blocks for the answer."""
-    def condemned(self) -> bool: ...
-    def interrupted(self) -> bool: ...
 
 def watchdog_signals() -> tuple[int, int]:
     """Unix only: the signals that ask the controller for its stacks, and interrupt a hang in it."""
@@ -278,3 +409,285 @@ class Watchdog:
     def stop_checking(self) -> None:
         """Stops the calls of ``check``. The deadline stays."""
     def stop(self) -> None: ...
+
+# A worker.
+
+# What to do after collecting. A list means: be the template, and reseed these generators in forks.
+Reply: TypeAlias = Literal["work", "fingerprint"] | list[int]
+
+@final
+class Assignment:
+    """One test that a worker is to run."""
+
+    # In this worker's collection. None if it did not collect the test.
+    position: Final[int | None]
+    # Those that were made in workers which have been lost.
+    attempts: Final[int]
+    quarantined: Final[bool]
+
+@final
+class Moment:
+    """A point in time that can be compared with the start of a process."""
+
+@final
+class Link:
+    """A worker's handle. Any call ends the process if the engine is gone.
+
+    In a test's fork, a call that needs an answer does so too, and the others do nothing. Most
+    methods send the ``warden_engine::wire::Message`` of the same name.
+    """
+
+    def __new__(cls, address: str) -> Link: ...
+    @property
+    def number(self) -> int: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def may_be_fingerprinted(self) -> bool: ...
+    @property
+    def folder(self) -> Path: ...
+    def is_owner(self) -> bool:
+        """False in a process that a test has forked."""
+
+    def await_reply(self) -> Reply:
+        """Blocks until the engine lets the worker go on."""
+
+    def collecting(self, items: int, units: int) -> None: ...
+    def collected(self, suite: CollectedSuite | None, payload: bytes) -> None: ...
+    def fingerprint(
+        self, obstacle: tuple[str, bool] | None, walk: HeapWalk, generators: list[int]
+    ) -> None: ...
+    def serve_as_template(self) -> Link:
+        """Returns only in the forks, each with a link of its own. Unix only."""
+
+    def claim(
+        self, need: Literal["ahead", "soon", "now"]
+    ) -> Assignment | Literal["later", "finish"]: ...
+    def start(self, limit: float | None, payload: bytes) -> bool:
+        """False if the run or this worker has been stopped since the claim."""
+
+    def enter(self, phase: Phase) -> None: ...
+    def report(self, report: PhaseReport, payload: bytes) -> None: ...
+    def restart(self, after_failure: bool) -> None: ...
+    def finish(self, seconds: float) -> None: ...
+    def forward(self, payload: bytes) -> None:
+        """Queued until the next flush, which comes before any more test code runs."""
+
+    def flush(self) -> None: ...
+    def fault(self, text: str) -> None: ...
+    def fixture_start(self, set_up: str) -> None: ...
+    def fixture_cost(self, definition: str, seconds: float) -> None: ...
+    def measure_usage(self) -> None:
+        """From here on, the CPU time and memory of each attempt are measured."""
+
+    def set_clock(self, limit: float | None, spent: float = 0.0) -> None: ...
+    def stop_clock(self, limit: float | None, for_debugger: bool) -> None:
+        """The worker times out unless it starts the clock, or stops it anew, within ``limit``."""
+
+    def start_clock(self) -> None: ...
+    def cancel_timeout(self) -> bool:
+        """Asks to go on, because a debugger is attached. Blocks for the answer."""
+
+    def borrow_terminal(self) -> bool:
+        """Blocks until it is this worker's turn. False if that will never come."""
+
+    def return_terminal(self, quit: bool) -> None: ...
+    def now(self) -> Moment: ...
+    def share_processes(self, since: Moment) -> None:
+        """Processes started since then belong to the run, and survive a kill of this worker."""
+
+    def answered(self) -> None: ...
+    def has_reporters(self) -> None:
+        """If this worker is lost in a test, another ends its session, even with no test left."""
+
+    def drained(self, wait: bool) -> None: ...
+    def session_finished(self, exit_code: int) -> None: ...
+    def done(self) -> None: ...
+    def stop_run(self) -> None: ...
+    def is_run_stopped(self) -> bool: ...
+    def is_terminating(self) -> bool: ...
+    def is_interrupted(self) -> bool: ...
+
+@final
+class HeapWalk:
+    """A digest of the values that are reached through each name of each namespace."""
+
+    def __new__(
+        cls, namespaces: list[tuple[str, dict[Any, Any], bool]], skipped: list[Any], rules: object
+    ) -> HeapWalk: ...
+
+# Any process.
+
+def start_log(path: str) -> None: ...
+def log(text: str) -> None: ...
+def logical_cpus() -> int: ...
+def physical_cpus() -> int: ...
+
+# These four are out of the reach of whatever a test does to Python's own.
+def monotonic() -> float: ...
+def wall_time() -> float: ...
+def environment() -> dict[str, str]: ...
+def exit_now(code: int) -> NoReturn: ...
+def exit_interpreter() -> NoReturn:
+    """Shuts Python down in full, and exits with 0, without unwinding the stack."""
+
+def exit_process() -> NoReturn:
+    """Exits with 0 through the C library, so that its files are flushed too."""
+
+# These five exist on Unix only.
+def fork_origin() -> Origin | Link:
+    """Forks the root keeper. Returns in the controller, and again in each worker forked from it."""
+
+def serve_as_zygote(address: str) -> None:
+    """Returns in each run that the host forks from this process."""
+
+def keep_root() -> NoReturn: ...
+def worker_signals() -> tuple[int, int]:
+    """The signals that ask a worker for its stacks, and to stop its test."""
+
+def move_to_high_fd(fd: int) -> int: ...
+
+@final
+class AuditHook:
+    """For ``sys.addaudithook``. It runs no Python for an event that has no handler."""
+
+    def __new__(cls, handlers: dict[str, Callable[[str, tuple[Any, ...]], None]]) -> AuditHook: ...
+    def __call__(self, event: str, args: tuple[Any, ...]) -> None: ...
+
+@final
+class RawFile:
+    """Reaches a file that Python has opened, by its descriptor or Windows handle."""
+
+    def __new__(cls, handle: int) -> RawFile: ...
+    def read(self) -> bytes:
+        """The whole file, except the middle of one that is over 4 MiB."""
+
+    def append(self, bytes: bytes) -> None: ...
+    def clear(self) -> None: ...
+    def identity(self) -> int: ...
+
+@final
+class FileLock:
+    """A lock that the system releases when its holder dies."""
+
+    def __new__(cls, path: Path) -> FileLock: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, *_exception: object) -> None: ...
+
+def run_hosted(root_keeper: Program, program: Program) -> tuple[int, str]:
+    """Returns the program's exit code and output. It ends with this process, however that ends."""
+
+def connect_to_host(address: str) -> None:
+    """In a process that a host has started: on Windows, lets that host raise SIGINT here."""
+
+# Feature: cluster.
+
+def start_hub(
+    launch: EngineLaunch, node_timeout: float, waker: int
+) -> tuple[Engine, HubConnection]: ...
+def serve_as_node(
+    launch: EngineLaunch, workers: int, hub_timeout: float, paths: list[tuple[str, str]]
+) -> None:
+    """Talks to the hub through standard input and output, until the run ends or is cut off."""
+
+def project_files(root: Path, most_bytes: int) -> tuple[list[Path], bool]:
+    """With the files comes whether they fit. If not, the last is the one that passed the limit."""
+
+@final
+class HubConnection:
+    """Between the hub and the transport. Nodes are numbered as they are found."""
+
+    def found(self, node: int, name: str) -> None: ...
+    def refused(self, node: int, reason: str) -> None: ...
+    def frame(self, node: int, frame: bytes) -> None: ...
+    def gone(self, node: int, reason: str) -> None: ...
+    def abort(self, reason: str) -> None: ...
+    def next_outgoing(self) -> tuple[int, bytes | bool] | None:
+        """A frame, or the node's dismissal and whether it may return. ``None`` after the run."""
+
+# Feature: debug.
+
+def serve_mcp(root_keeper: Program, pytest: Callable[[str, list[str], Path], Program]) -> None:
+    """``pytest`` gets the test, its arguments and the folder for snapshots."""
+
+@final
+class Relay:
+    """Serves editors on ``port``. Held workers connect with ``key``, and wait for their turn."""
+
+    port: Final[int]
+    key: Final[str]
+    def __new__(cls, engine: Engine, port: int, hold: float, from_start: bool) -> Relay: ...
+    def close(self) -> None: ...
+
+# Feature: event_log.
+
+@final
+class EventLogWriter:
+    """Subscribes a file to the engine's events."""
+
+    def __new__(cls, engine: Engine, path: Path) -> EventLogWriter: ...
+    def finish(self, exit_code: int) -> str | None:
+        """Writes the last line. Returns the error, if any write has failed."""
+
+@final
+class EventLogReader:
+    """Raises ``ValueError`` for a file that it cannot read."""
+
+    def __new__(cls, path: Path) -> EventLogReader: ...
+    def next_event(self) -> Event | None: ...
+
+# Feature: poolwatch.
+
+@final
+class Recording:
+    """A run's timeline, from the engine's events or from an ``ObservationLog``."""
+
+    def __new__(cls, engine: Engine) -> Recording: ...
+    @staticmethod
+    def from_observation_log(path: str, at: float, outcome: str, reason: str) -> Recording:
+        """The last three arguments close the attempts that were still open."""
+
+    @property
+    def slots(self) -> int: ...
+    def report(self, given: object) -> tuple[list[str], list[str]]:
+        """Writes the files. Returns the terminal's lines, and a text for each failed write."""
+
+@final
+class ObservationLog:
+    """What pytest's hooks show of a run without an engine, in a file that outlives a crash."""
+
+    def __new__(cls, path: str) -> ObservationLog: ...
+    def selected(self, ids: list[bytes], ignored: bool) -> None: ...
+    def start(self, id: bytes, at: float) -> None: ...
+    def report(
+        self, id: bytes, worker: str, phase: int, outcome: str, span: tuple[float, float]
+    ) -> None: ...
+    def finish(self, id: bytes, at: float) -> None: ...
+    def crash(self, id: bytes, worker: str, at: float) -> None: ...
+    def close(self) -> None: ...
+
+# Feature: shards.
+
+def shards(suite: CollectedSuite, timings: dict[bytes, float], count: int) -> list[list[int]]: ...
+def shard_faults(accounts: Sequence[object]) -> list[str]:
+    """Why these shards' results are not those of one whole run."""
+
+# Feature: watch.
+
+@final
+class Host:
+    """Starts a controller for each run, watches files and serves the dashboard."""
+
+    def __new__(cls, given: object) -> Host: ...
+    def interrupt(self, for_good: bool) -> None: ...
+    def wait(self, seconds: float) -> int | None:
+        """The last run's exit code, once the host has ended."""
+
+@final
+class Feed:
+    """Passes the engine's events to the host, and the host's commands to the engine."""
+
+    def __new__(cls, engine: Engine, key: str, run: int) -> Feed: ...
+    def send(self, json: bytes) -> None: ...
+    def close(self) -> None:
+        """Waits until the host has read everything."""

@@ -1,77 +1,147 @@
-"""Hooks between the core and ``compat``. They are not public."""
+"""The hooks through which features and ``compat`` take part in a run. They are not public.
+
+Features use pytest's and xdist's hooks as well, like any plugin.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
 if TYPE_CHECKING:
     from types import FrameType
 
+    from pytest_warden import _native
+    from pytest_warden.config.settings import Needs, Settings
+    from pytest_warden.config.values import Sources
+    from pytest_warden.controller.context import ControllerContext
     from pytest_warden.controller.losses import Loss
     from pytest_warden.controller.nodes import Node
-    from pytest_warden.worker.session import Worker
+    from pytest_warden.protocol.codec import Message
+    from pytest_warden.protocol.engine import EngineLaunch
+    from pytest_warden.worker.context import WorkerContext
+
+
+# Before the run.
 
 
 @pytest.hookspec
-def pytest_warden_worker_configure(config: pytest.Config, worker: Worker) -> None:
-    """In a worker, with its options parsed, just before ``pytest_configure``."""
+def pytest_warden_adjust_options(given: Sources) -> None:
+    """In every process, before anything reads ``given.options``."""
+
+
+@pytest.hookspec
+def pytest_warden_needs(given: Sources) -> Needs | None:
+    """In the controller: check the feature's settings, and say what it needs of the run.
+
+    This is called before the conftests load, and again once all options are parsed.
+    """
+
+
+@pytest.hookspec
+def pytest_warden_before_launch(given: Sources, settings: Settings) -> None:
+    """Before the first worker starts. A feature that takes the process over does not return."""
 
 
 @pytest.hookspec(firstresult=True)
-def pytest_warden_fork_obstacle(config: pytest.Config) -> str | None:
-    """In a worker that gives its fingerprint: a reason not to fork."""
+def pytest_warden_start_engine(
+    given: Sources, launch: EngineLaunch, waker: int
+) -> _native.Engine | None:
+    """Starts an engine in the place of the local pool. It takes over the socket ``waker``."""
+
+
+# In the controller.
 
 
 @pytest.hookspec
-def pytest_warden_condemned(item: pytest.Item) -> None:
-    """In a worker, as its test is interrupted for outrunning a deadline."""
+def pytest_warden_controller_start(controller: ControllerContext) -> None:
+    """The session has begun, and no worker has its input yet. Subscribe to events here."""
 
 
 @pytest.hookspec
-def pytest_warden_hung(item: pytest.Item, frame: FrameType | None) -> None:
-    """In a worker, just before that, while the test still stands at ``frame``."""
-
-
-@pytest.hookspec
-def pytest_warden_snapshot(report: pytest.TestReport, snapshot: dict[str, Any]) -> None:
-    """In the controller, for each failure, if snapshots are taken."""
-
-
-@pytest.hookspec
-def pytest_warden_held(text: str) -> None:
-    """In the controller, with the line that says where to attach a debugger."""
-
-
-@pytest.hookspec
-def pytest_warden_inspected(node: Node, processes: list[Any], stacks: bool) -> None:
-    """In the controller, when the dashboard looks at a running test."""
+def pytest_warden_run_begun() -> None:
+    """The engine has its settings."""
 
 
 @pytest.hookspec
 def pytest_warden_on_cluster() -> None:
-    """In the controller, before any worker starts, if the workers' files will not be here."""
+    """Before any worker starts, if the workers' files will not be on this machine."""
+
+
+@pytest.hookspec
+def pytest_warden_planned(session: pytest.Session, quarantined: dict[int, str]) -> None:
+    """``session.testscollected`` is known. ``quarantined`` has past outcomes by test index."""
+
+
+@pytest.hookspec
+def pytest_warden_message(node: Node, message: Message) -> None:
+    """A worker has sent a message that the core has no use for."""
+
+
+@pytest.hookspec
+def pytest_warden_lost(node: Node, loss: Loss, reports: list[pytest.TestReport]) -> None:
+    """A test has gone down with its worker. Its missing reports are about to be logged."""
+
+
+@pytest.hookspec
+def pytest_warden_fault(text: str) -> None:
+    """There has been an error outside the tests."""
+
+
+@pytest.hookspec
+def pytest_warden_inspected(node: Node, event: _native.WorkerInspected) -> None:
+    """The dashboard has looked at a running test."""
+
+
+@pytest.hookspec
+def pytest_warden_snapshot(report: pytest.TestReport, snapshot: dict[str, object]) -> None:
+    """For each failure. Snapshots are taken whenever a plugin has this hook."""
+
+
+@pytest.hookspec
+def pytest_warden_held(text: str) -> None:
+    """A worker waits for an editor. ``text`` says where to attach."""
+
+
+# In a worker.
+
+
+@pytest.hookspec
+def pytest_warden_worker_start(worker: WorkerContext) -> None:
+    """Before the conftests load. The controller's messages have not arrived."""
+
+
+@pytest.hookspec
+def pytest_warden_worker_configure(config: pytest.Config) -> None:
+    """The options are parsed, and ``pytest_configure`` comes next."""
+
+
+@pytest.hookspec
+def pytest_warden_worker_ready(worker: WorkerContext) -> None:
+    """The session is starting, and the controller's messages have arrived."""
+
+
+@pytest.hookspec(firstresult=True)
+def pytest_warden_fork_obstacle(config: pytest.Config) -> str | None:
+    """A reason not to fork this worker."""
 
 
 @pytest.hookspec
 def pytest_warden_between_tests() -> None:
-    """In a worker, before each test: what is not on disk after this is lost if that is killed."""
+    """Before each test. What is not on disk after this is lost if that test is killed."""
 
 
 @pytest.hookspec
-def pytest_warden_note(node: Node, name: str, data: Any) -> None:
-    """In the controller, for each ``Worker.tell`` of a name that the core does not know."""
+def pytest_warden_hung(item: pytest.Item, frame: FrameType | None) -> None:
+    """The test has missed its deadline, and still stands at ``frame``."""
 
 
 @pytest.hookspec
-def pytest_warden_planned(session: pytest.Session) -> None:
-    """In the controller, once ``session.testscollected`` is known."""
+def pytest_warden_terminating(item: pytest.Item) -> None:
+    """The test is about to be interrupted, after which this worker ends."""
 
 
 @pytest.hookspec
-def pytest_warden_lost(node: Node, report: pytest.TestReport, reported: bool, loss: Loss) -> None:
-    """In the controller, for a test that went down with its worker.
-
-    ``reported`` says whether the worker lived to run its own hooks for the test.
-    """
+def pytest_warden_tests_over(worker: WorkerContext) -> None:
+    """No worker has a test left, so what they have shared can be torn down."""

@@ -7,14 +7,16 @@ from typing import Any
 
 import pytest
 
-from pytest_warden import options
-from pytest_warden.private import parser as private
+from pytest_warden import features
+from pytest_warden.config import options
+from pytest_warden.pytest_api import parser as parser_api
 
 _NUMPROCESSES = "warden-numprocesses"
 
 
 def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
     options.add_own(parser)
+    options.add(parser, (option for option in features.OPTIONS if not option.is_shared))
     pluginmanager.register(options.Numprocesses(parser), _NUMPROCESSES)
 
 
@@ -24,20 +26,22 @@ def pytest_load_initial_conftests(
 ) -> Generator[None]:
     __tracebackhide__ = True
     numprocesses = early_config.pluginmanager.unregister(name=_NUMPROCESSES)
-    options.add_poolwatch(parser)
-    if "--poolwatch" in " ".join(args):
+    # Only now is it known whether another plugin has these.
+    shared = [option for option in features.OPTIONS if option.is_shared]
+    options.add(parser, shared)
+    if any(arg.startswith(f"--{option.name}") for arg in map(str, args) for option in shared):
         # Or a flag's value would be taken for a path in which to look for conftests.
-        private.parse_again(early_config, args)
+        parser_api.parse_again(early_config, args)
     known = early_config.known_args_namespace
-    asked = known.warden or any(getattr(known, name) for name in options.IMPLYING)
+    asked = known.warden or any(getattr(known, o.key) for o in features.OPTIONS if o.implies_warden)
     if asked and not known.no_warden:
-        from pytest_warden import startup
+        from pytest_warden.startup import roles
 
         # The list may be a caller's own, which it passes to pytest.main() again.
         given = list(args)
         early_config.add_cleanup(lambda: args.__setitem__(slice(None), given))
         args.insert(0, "--warden")
-        with startup.loading_conftests(early_config, parser, args):
+        with roles.loading_conftests(early_config, parser, args):
             return (yield)
 
     if asked:
@@ -57,21 +61,17 @@ def pytest_configure(config: pytest.Config) -> None:
     options.add_markers(config)
     if config.option.no_warden:
         config.option.warden = False
-    if config.getoption("warden") and not hasattr(config.hook, "pytest_warden_note"):
+    if config.getoption("warden") and not hasattr(config.hook, "pytest_warden_message"):
         raise pytest.UsageError(
             "--warden needs pytest-warden to load before the conftests: let pytest load it by "
             "itself, or pass -p warden"
         )
-    given = [
-        (config.getoption(key, None), private.ini_text(config, key)) for key in options.REPORT_KEYS
-    ]
-    if any(flag not in (None, False) or ini for flag, ini in given):
-        from pytest_warden.poolwatch import reporter
-
-        reporter.install(config)
+    features.load(config, config.option, without_warden=True)
 
 
 class _Inert:
+    """Without --warden: says that a flag which only warden has added had no effect."""
+
     def __init__(self, flags: list[str]) -> None:
         self._flags = flags
 
@@ -91,9 +91,9 @@ class _Inert:
 @pytest.fixture(scope="session")
 def warden_run_once(request: pytest.FixtureRequest) -> Iterator[Callable[..., Any]]:
     """``warden_run_once(key, fn)`` runs ``fn`` once in the whole run, and shares its JSON value."""
-    from pytest_warden import coordination
+    from pytest_warden.features.run_once import sharing
 
-    with coordination.for_session(request) as run_once:
+    with sharing.for_session(request) as run_once:
         yield run_once
 
 

@@ -5,7 +5,6 @@ pub mod costs;
 pub mod fingerprint;
 pub mod fixture_losses;
 pub mod leasing;
-pub mod ledger;
 pub mod matching;
 pub mod plan;
 pub mod record;
@@ -14,4 +13,4 @@ pub mod run;
 pub mod schedule;
 pub mod shard;
 
-pub use warden_protocol::{Slot, TestIndex};
+pub use warden_protocol::{Slot, TestIndex, WorkerId};

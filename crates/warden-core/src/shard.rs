@@ -18,9 +18,6 @@ const PIECES_PER_SHARD: f64 = 25.0;
 /// Even a test that was timed at zero costs this much to run.
 const MIN_TEST_SECONDS: f64 = 0.0005;
 
-/// The name under which the Python bindings know [`ShardSummary`].
-pub type Account = ShardSummary;
-
 /// The seconds of each test, by node id.
 pub type Timings = HashMap<Vec<u8>, f64>;
 

@@ -1,168 +1,107 @@
-//! The controller's handle on the pool's thread.
+//! The controller's handle on the engine's thread.
 
-use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use warden_core::concurrency::Recording;
-use warden_core::record::Outcome;
 use warden_process::{Spawner, Waker};
+use warden_protocol::event::EngineFailed;
 
-use crate::cluster::Hub;
-use crate::outbox::Outbox;
-use crate::pool::{Input, Pool};
-use crate::{Event, Launch, Letter, NodeCommand, NodeNews, Settings, ViewCommand};
+use crate::pool::Pool;
+use crate::{Command, Error, EventBus, Launch};
 
-#[derive(Debug)]
-pub enum Command {
-    Begin(Settings),
-    /// The worker's input is in the run's folder.
-    Configured {
-        worker: usize,
-    },
-    /// Decides the test of a [`crate::Loss`].
-    Settle {
-        worker: usize,
-        verdict: Verdict,
-    },
-    /// Starts no more tests, and lets the running ones finish.
-    Stop,
-    /// Starts no more tests, and interrupts the running ones.
-    Interrupt,
-    /// An interrupt that the controller learns of from [`Event::Aborted`].
-    Abort {
-        reason: String,
-    },
-    Hold(HoldCommand),
-    View(ViewCommand),
-    /// For a node's engine.
-    FromHub(NodeCommand),
-    /// For a hub's engine, about the node of this number.
-    FromNode(usize, NodeNews),
-    /// Ends every worker now.
-    Kill,
-    /// Stops the workers and their clocks, then answers.
-    Pause(Sender<()>),
-    Resume,
-    Dump,
-    Estimate,
+/// An executor looks at its deadlines after at most this many inputs.
+const BATCH: usize = 64;
+
+/// What runs on the engine's thread, and gets the tests run: the local pool, or a cluster's hub.
+pub trait Executor: Send + 'static {
+    /// Commands, and whatever else the executor waits for.
+    type Input: From<Command> + Send + 'static;
+
+    /// Returns after [`Command::Close`]. Dropping the executor ends its processes.
+    fn run(&mut self, inputs: &Receiver<Self::Input>) -> Result<(), Error>;
 }
 
-#[derive(Clone, Copy, Debug)]
-pub enum HoldCommand {
-    /// An editor has stopped the worker, or has let it go on.
-    Editor {
-        worker: usize,
-        stopped: bool,
-    },
-    /// The worker's debugger is gone, so it must start its clock again soon.
-    Expire {
-        worker: usize,
-    },
-    /// Ctrl-C, for the worker that has the terminal.
-    InterruptBorrower,
-    NoMore,
+/// Waits for an input until the timeout, and returns it with a batch of those that are queued.
+pub fn next_inputs<T>(inputs: &Receiver<T>, timeout: Duration) -> impl Iterator<Item = T> {
+    inputs.recv_timeout(timeout).into_iter().chain(inputs.try_iter().take(BATCH))
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Verdict {
-    /// `counts` says whether it is a new failure for `--maxfail`.
-    Result {
-        outcome: Outcome,
-        counts: bool,
-    },
-    Again {
-        attempts: u16,
-    },
-    /// It was interrupted, and so has no result.
-    Unrun,
-}
-
-/// Commands the engine from another thread.
+/// Sends commands to an engine from any thread.
 #[derive(Clone)]
-pub struct Remote(Sender<Input>);
+pub struct Remote(Arc<dyn Fn(Command) + Send + Sync>);
 
 impl Remote {
-    /// A command after the end of the run has nothing to act on.
+    /// A command that comes after the end of the run is dropped.
     pub fn command(&self, command: Command) {
-        let _ = self.0.send(Input::Command(command));
+        self.0(command);
     }
 }
 
-/// Dropping it ends every process of the run, and waits for that.
+/// A running engine. Dropping it ends every process of the run, and waits for that.
 pub struct Engine {
-    inputs: Sender<Input>,
-    outbox: Arc<Outbox>,
+    remote: Remote,
+    bus: Arc<EventBus>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Engine {
-    /// `origin` is a root keeper forked from the controller, from which workers can be forked
-    /// before their conftests load. Without one, workers are executed.
-    pub fn start(launch: Launch, origin: Option<Spawner>, waker: Waker) -> io::Result<Self> {
-        Self::spawn(Some(waker), |inputs, outbox| {
-            let mut pool = Pool::new(launch, origin, inputs, outbox)?;
-            Ok(move |inputs: &Receiver<Input>| pool.run(inputs).map_err(|error| error.to_string()))
-        })
-    }
-
-    /// An engine whose workers are on nodes. `letters` gets what is to be sent to those.
-    pub fn start_hub(
+    /// Starts a pool on this machine.
+    ///
+    /// `origin` is a root keeper that was forked from the controller, and from which workers can be
+    /// forked before their conftests load. Without one, each worker is a new Python.
+    pub fn start(
         launch: Launch,
-        patience: Duration,
-        letters: Sender<(usize, Letter)>,
-        waker: Waker,
-    ) -> io::Result<Self> {
-        Self::spawn(Some(waker), |_, outbox| {
-            let mut hub = Hub::new(launch, patience, letters, outbox)?;
-            Ok(move |inputs: &Receiver<Input>| hub.run(inputs))
-        })
+        origin: Option<Spawner>,
+        waker: Option<Waker>,
+    ) -> Result<Self, Error> {
+        Self::start_with(waker, |inputs, bus| Pool::new(launch, origin, inputs, bus))
     }
 
-    pub(crate) fn spawn<Run: FnOnce(&Receiver<Input>) -> Result<(), String> + Send + 'static>(
+    /// Starts the executor that `create` makes from a sender of its own inputs, and the bus.
+    pub fn start_with<E: Executor>(
         waker: Option<Waker>,
-        prepare: impl FnOnce(Sender<Input>, Arc<Outbox>) -> io::Result<Run>,
-    ) -> io::Result<Self> {
-        let (inputs, receiver) = mpsc::channel();
-        let outbox = Arc::new(Outbox::new(waker));
-        let (run, failures) = (prepare(inputs.clone(), Arc::clone(&outbox))?, Arc::clone(&outbox));
+        create: impl FnOnce(Sender<E::Input>, Arc<EventBus>) -> Result<E, Error>,
+    ) -> Result<Self, Error> {
+        let (sender, inputs) = mpsc::channel();
+        let bus = Arc::new(EventBus::new(waker));
+        let mut executor = create(sender.clone(), Arc::clone(&bus))?;
+        let thread_bus = Arc::clone(&bus);
         let run = move || {
-            let text = match catch_unwind(AssertUnwindSafe(|| run(&receiver))) {
-                Ok(Ok(())) => return,
-                Ok(Err(text)) => text,
-                Err(_) => "the engine panicked".to_owned(),
-            };
-            failures.post(&mut vec![Event::Failed { text }]);
+            let result = catch_unwind(AssertUnwindSafe(|| executor.run(&inputs)));
+            if let Err(error) = result.unwrap_or(Err(Error::Panic)) {
+                tracing::error!(%error);
+                let (text, hint) = (error.to_string(), error.hint().map(String::from));
+                thread_bus.publish(&mut vec![EngineFailed { text, hint }.into()]);
+            }
+            thread_bus.close();
         };
-        let thread = Some(thread::Builder::new().name("warden-engine".into()).spawn(run)?);
-        Ok(Self { inputs, outbox, thread })
+        let thread = thread::Builder::new().name("warden-engine".into()).spawn(run);
+        let remote = Remote(Arc::new(move |command| {
+            if !matches!(command, Command::Status(_)) {
+                tracing::debug!(?command);
+            }
+            let _ = sender.send(command.into());
+        }));
+        Ok(Self { remote, bus, thread: Some(thread.map_err(Error::StartWorker)?) })
     }
 
     pub fn remote(&self) -> Remote {
-        Remote(self.inputs.clone())
+        self.remote.clone()
     }
 
-    /// From here on `reader` sees each event as it happens. It must not block.
-    pub fn tap(&self, reader: impl Fn(&Event) + Send + Sync + 'static) {
-        self.outbox.tap.get_or_init(|| Box::new(reader));
-    }
-
-    pub fn take_events(&self) -> Vec<Event> {
-        self.outbox.take()
-    }
-
-    pub fn take_recording(&self) -> Recording {
-        self.outbox.take_recording()
+    pub fn bus(&self) -> &Arc<EventBus> {
+        &self.bus
     }
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        let _ = self.inputs.send(Input::Close);
-        self.thread.take().map(JoinHandle::join);
+        self.remote.command(Command::Close);
+        if let Some(thread) = self.thread.take() {
+            let _ = thread.join();
+        }
     }
 }

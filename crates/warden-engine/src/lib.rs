@@ -1,24 +1,26 @@
-//! The pool of workers on one machine. [`Engine`] is the controller's side of it, and [`Link`]
-//! is a worker's. On a cluster, an engine is a hub that leases tests to other machines' pools.
+//! The engine: a thread in the controller that starts workers, hands them tests and keeps their
+//! deadlines.
+//!
+//! [`Engine`] is the controller's handle, which takes [`Command`]s and gives events. [`Link`] is a
+//! worker's connection. What the events mean for the run is decided by `warden_core::run`.
 
-mod board;
-mod cluster;
+mod bus;
+mod command;
+mod control;
 mod engine;
-mod event;
-pub mod history;
+mod error;
+pub mod evidence;
 mod link;
-mod outbox;
 mod pool;
-mod protocol;
-mod readers;
 mod settings;
-mod view;
+mod shared_state;
+pub mod wire;
 
-pub use board::{Phase, Ticket};
-pub use cluster::{Letter, NodeCommand, NodeNews, is_environment, project_files, serve_as_node};
-pub use engine::{Command, Engine, HoldCommand, Remote, Verdict};
-pub use event::{Cause, Event, Leak, Loss, Stream};
+pub use bus::{EventBus, Subscriber};
+pub use command::{Command, HoldCommand, InspectCommand, NodeCommand, RunningTest, Status};
+pub use control::RunControl;
+pub use engine::{Engine, Executor, Remote, next_inputs};
+pub use error::{Error, hint_for};
 pub use link::{AfterCollection, Claim, Link};
-pub use protocol::{HoldMessage, Message, Need};
-pub use settings::{Launch, Leaks, Settings, Start};
-pub use view::{Active, Status, ViewCommand};
+pub use settings::{Launch, Leaks, Settings, Start, session_timeout_text};
+pub use shared_state::Assignment;

@@ -6,14 +6,16 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use warden_process::{Channel, StartTime, StartTimeClock, UsageMeter, monotonic};
-use warden_protocol::frame;
+use warden_protocol::outcome::{Phase, PhaseReport};
+use warden_protocol::{Payload, frame};
 
-use crate::board::{RunBoard, WorkerBoard};
-use crate::protocol::{self, Reply, Welcome};
-use crate::{HoldMessage, Message, Need, Phase, Ticket};
+use crate::Assignment;
+use crate::shared_state::{SharedRunState, SharedWorkerState};
+use crate::wire::{self, HoldMessage, Message, Need, Reply, Welcome};
 
+/// The answer to a worker that wants its next test.
 pub enum Claim {
-    Run(Ticket),
+    Run(Assignment),
     /// Nothing now, but perhaps once this test is over.
     Later,
     Finish,
@@ -26,35 +28,37 @@ pub enum AfterCollection {
     Serve { reseed: Vec<usize> },
 }
 
+/// Frames that wait for the next flush.
 #[derive(Default)]
 struct Unsent {
     bytes: Vec<u8>,
     messages: u64,
 }
 
+/// A worker's end of its channel, and its view of the shared memory.
 pub struct Link {
     channel: Channel,
     welcome: Welcome,
-    run: RunBoard,
-    board: WorkerBoard,
-    births: StartTimeClock,
+    run: SharedRunState,
+    shared: SharedWorkerState,
+    start_times: StartTimeClock,
     unsent: Mutex<Unsent>,
     meter: OnceLock<Mutex<UsageMeter>>,
 }
 
 impl Link {
     pub fn new(channel: Channel) -> io::Result<Self> {
-        let welcome: Welcome = protocol::read(channel.reader())?;
+        let welcome: Welcome = wire::read(channel.reader())?;
         let link = Self {
-            run: RunBoard::open(&welcome.folder)?,
-            board: WorkerBoard::open(&welcome.board)?,
-            births: StartTimeClock::default(),
+            run: SharedRunState::open(Path::new(&welcome.folder))?,
+            shared: SharedWorkerState::open(Path::new(&welcome.shared_state))?,
+            start_times: StartTimeClock::default(),
             unsent: Mutex::default(),
             meter: OnceLock::new(),
             channel,
             welcome,
         };
-        link.send(&Message::Hello(link.birth()))?;
+        link.send(&Message::Hello(link.start_time()))?;
         Ok(link)
     }
 
@@ -71,11 +75,11 @@ impl Link {
     }
 
     pub fn folder(&self) -> &Path {
-        &self.welcome.folder
+        Path::new(&self.welcome.folder)
     }
 
-    pub fn birth(&self) -> StartTime {
-        self.births.now()
+    pub fn start_time(&self) -> StartTime {
+        self.start_times.now()
     }
 
     pub fn into_channel(self) -> Channel {
@@ -94,7 +98,7 @@ impl Link {
     pub fn flush(&self) -> io::Result<()> {
         let mut unsent = self.unsent.lock().expect("no holder panics");
         self.channel.writer().write_all(&unsent.bytes)?;
-        self.board.count_sent(std::mem::take(&mut unsent.messages));
+        self.shared.count_sent(std::mem::take(&mut unsent.messages));
         unsent.bytes.clear();
         Ok(())
     }
@@ -106,7 +110,7 @@ impl Link {
 
     /// Blocks until the engine lets the worker go on.
     pub fn await_reply(&self) -> io::Result<AfterCollection> {
-        Ok(match protocol::read(self.channel.reader())? {
+        Ok(match wire::read(self.channel.reader())? {
             Reply::Fingerprint => AfterCollection::Fingerprint,
             Reply::Serve { reseed } => AfterCollection::Serve { reseed },
             _ => AfterCollection::Work,
@@ -114,36 +118,36 @@ impl Link {
     }
 
     /// Blocks for the answer. Returns whether the timeout is taken back.
-    pub fn excuse_timeout(&self) -> io::Result<bool> {
+    pub fn cancel_timeout(&self) -> io::Result<bool> {
         self.send(&Message::Debugged)?;
-        Ok(protocol::read::<Reply>(self.channel.reader())? == Reply::Proceed)
+        Ok(wire::read::<Reply>(self.channel.reader())? == Reply::Proceed)
     }
 
     /// Blocks until the terminal is this worker's. Returns `false` if it never will be.
     pub fn borrow_terminal(&self) -> io::Result<bool> {
         self.send(&Message::Hold(HoldMessage::WantTerminal))?;
-        Ok(protocol::read::<Reply>(self.channel.reader())? == Reply::Proceed)
+        Ok(wire::read::<Reply>(self.channel.reader())? == Reply::Proceed)
     }
 
-    /// Replaces the deadline. A condemned worker keeps the one it has.
+    /// Replaces the deadline. A worker that is being terminated keeps the one it has.
     pub fn set_clock(&self, limit: Option<Duration>, spent: Duration) -> io::Result<()> {
-        match self.board.next_epoch() {
+        match self.shared.next_epoch() {
             Some(epoch) => self.send(&Message::Clock { epoch, limit, spent }),
             None => self.flush(),
         }
     }
 
     pub fn enter(&self, phase: Phase) -> io::Result<()> {
-        self.board.enter(phase);
+        self.shared.enter(phase);
         self.flush()
     }
 
     /// The next test, if that needs no round trip.
     pub fn claim_leased(&self) -> Option<Claim> {
-        if self.run.stopped() || self.condemned() {
+        if self.run.is_stopped() || self.is_terminating() {
             Some(Claim::Finish)
         } else {
-            self.board.take().map(Claim::Run)
+            self.shared.take().map(Claim::Run)
         }
     }
 
@@ -152,42 +156,54 @@ impl Link {
             self.set_clock(None, Duration::ZERO)?;
         }
         self.send(&Message::Ask(need))?;
-        Ok(match protocol::read(self.channel.reader())? {
-            Reply::Run(ticket) => Claim::Run(ticket),
+        Ok(match wire::read(self.channel.reader())? {
+            Reply::Run(assignment) => Claim::Run(assignment),
             Reply::Later => Claim::Later,
             _ => Claim::Finish,
         })
     }
 
     /// Begins the claimed test, unless the run or this worker has been stopped since the claim.
-    pub fn start(&self, limit: Option<Duration>, payload: Vec<u8>) -> io::Result<bool> {
-        let epoch = if self.run.stopped() { None } else { self.board.next_epoch() };
+    pub fn start(&self, limit: Option<Duration>, payload: Payload) -> io::Result<bool> {
+        let epoch = if self.run.is_stopped() { None } else { self.shared.next_epoch() };
         let Some(epoch) = epoch else { return Ok(false) };
-        self.board.enter(Phase::Setup);
-        self.queue(&Message::Started { birth: self.birth(), at: monotonic(), payload })?;
+        self.shared.enter(Phase::Setup);
+        self.queue(&Message::Started { start_time: self.start_time(), at: monotonic(), payload })?;
         self.send(&Message::Clock { epoch, limit, spent: Duration::ZERO })?;
         Ok(true)
     }
 
-    /// From here on each attempt is measured.
-    pub fn record(&self) -> io::Result<()> {
+    /// Queues a report. A failure counts at once, so that no worker starts a test past `--maxfail`.
+    pub fn report(&self, report: PhaseReport, payload: Payload) -> io::Result<()> {
+        if report.counts_as_failure && !self.is_terminating() {
+            self.run.count_failures(1);
+        }
+        self.queue(&Message::Reported { report, payload })
+    }
+
+    /// Ends one attempt at the current test, and begins the next.
+    pub fn restart(&self, after_failure: bool) -> io::Result<()> {
+        self.queue_usage()?;
+        self.queue(&Message::Restarted { after_failure })
+    }
+
+    /// Ends the current test. What is queued leaves with the start of the next.
+    pub fn finish(&self, seconds: f64) -> io::Result<()> {
+        self.shared.enter(Phase::BetweenTests);
+        self.queue_usage()?;
+        self.queue(&Message::Finished { seconds })
+    }
+
+    /// From here on, the CPU time and memory of each attempt are measured.
+    pub fn measure_usage(&self) -> io::Result<()> {
         self.meter.get_or_init(Mutex::default);
-        self.lap()
+        self.queue_usage()
     }
 
-    pub fn lap(&self) -> io::Result<()> {
+    fn queue_usage(&self) -> io::Result<()> {
         let Some(meter) = self.meter.get() else { return Ok(()) };
-        let (at, reading) = (monotonic(), meter.lock().expect("no holder panics").read());
-        self.queue(&Message::Lap { at, reading })
-    }
-
-    /// Marks the end of a test's code. What is unsent leaves with the start of the next.
-    pub fn leave_test(&self) {
-        self.board.enter(Phase::Between);
-    }
-
-    pub fn count_failure(&self) {
-        self.run.count_failures(1);
+        let (at, usage) = (monotonic(), meter.lock().expect("no holder panics").read());
+        self.queue(&Message::Usage { at, usage })
     }
 
     pub fn stop_run(&self) {
@@ -195,14 +211,14 @@ impl Link {
     }
 
     pub fn is_run_stopped(&self) -> bool {
-        self.run.stopped()
+        self.run.is_stopped()
     }
 
-    pub fn condemned(&self) -> bool {
-        self.board.condemned()
+    pub fn is_terminating(&self) -> bool {
+        self.shared.is_terminating()
     }
 
-    pub fn interrupted(&self) -> bool {
-        self.board.interrupted()
+    pub fn is_interrupted(&self) -> bool {
+        self.shared.is_interrupted()
     }
 }

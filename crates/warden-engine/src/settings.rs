@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use warden_core::plan::Strategy;
 use warden_process::Program;
 
+/// How workers start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
     /// Workers load for themselves, and are forked where that pays and two loads agree.
@@ -38,10 +39,20 @@ pub struct Launch {
     pub origin: Duration,
 }
 
+impl Launch {
+    /// A reading of [`warden_process::monotonic`], as the timeline counts time.
+    pub fn timeline_seconds(&self, at: Duration) -> f64 {
+        at.saturating_sub(self.origin).as_secs_f64()
+    }
+}
+
+/// What becomes of the processes that tests leave running.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Leaks {
     #[default]
     Kill,
+    /// Kill them, and fail the run.
+    Fail,
     Keep,
 }
 
@@ -50,7 +61,8 @@ pub enum Leaks {
 pub struct Settings {
     pub workers: usize,
     pub strategy: Strategy,
-    pub max_failures: u64,
+    pub max_failures: usize,
+    pub max_crashes: Option<usize>,
     pub grace: Duration,
     /// Whether every test has a deadline.
     pub has_timeout: bool,
@@ -62,6 +74,11 @@ pub struct Settings {
     pub leaks: Leaks,
     pub history: Option<PathBuf>,
     pub quarantine: bool,
-    /// Whether anything reads [`crate::Event::Timeline`].
-    pub record: bool,
+    /// Whether any subscriber wants the timeline's events.
+    pub has_timeline: bool,
+}
+
+/// pytest-timeout's words for a run that has passed its deadline.
+pub fn session_timeout_text(limit: Duration) -> String {
+    format!("session-timeout: {} sec exceeded", limit.as_secs_f64())
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fmt;
 use std::io::PipeReader;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -30,7 +30,17 @@ pub struct Program {
     /// The executable and its arguments. The address of the worker's channel is appended.
     pub args: Vec<OsString>,
     pub env: Vec<(OsString, OsString)>,
+    #[serde(serialize_with = "serialize_path", deserialize_with = "deserialize_path")]
     pub folder: PathBuf,
+}
+
+/// serde refuses a path that is not UTF-8, but takes any `OsString`.
+fn serialize_path<S: serde::Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    path.as_os_str().serialize(serializer)
+}
+
+fn deserialize_path<'de, D: serde::Deserializer<'de>>(from: D) -> Result<PathBuf, D::Error> {
+    OsString::deserialize(from).map(PathBuf::from)
 }
 
 /// A process that a worker started, directly or not.

@@ -1,4 +1,4 @@
-//! Python values as the engine's types.
+//! The named tuples of `pytest_warden.protocol.engine`, as the engine's types.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -7,7 +7,6 @@ use std::time::Duration;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use warden_core::plan::Strategy;
-use warden_core::record::Outcome;
 use warden_engine::{Launch, Leaks, Settings, Start};
 use warden_process::Program;
 use warden_protocol::collection::{Collection, Fixture, Order, Test};
@@ -24,11 +23,6 @@ pub fn choose<T: Copy>(name: &str, choices: &[(&str, T)]) -> PyResult<T> {
     found.map(|(_, choice)| *choice).ok_or_else(|| PyValueError::new_err(name.to_owned()))
 }
 
-pub fn outcome(name: &str) -> PyResult<Outcome> {
-    use Outcome::{Failed, Passed, Skipped};
-    choose(name, &[("passed", Passed), ("failed", Failed), ("skipped", Skipped)])
-}
-
 #[derive(FromPyObject)]
 pub struct ProgramArgument(Vec<OsString>, Vec<(OsString, OsString)>, PathBuf);
 
@@ -39,7 +33,6 @@ impl From<ProgramArgument> for Program {
 }
 
 #[derive(FromPyObject)]
-#[pyo3(from_item_all)]
 pub struct LaunchArgument {
     start: String,
     expected_units: usize,
@@ -80,7 +73,8 @@ pub struct SettingsArgument {
     workers: usize,
     work_stealing: bool,
     chunk_size: Option<usize>,
-    max_failures: u64,
+    max_failures: usize,
+    max_crashes: Option<usize>,
     grace: f64,
     timeout: Option<f64>,
     collect_timeout: Option<f64>,
@@ -90,32 +84,46 @@ pub struct SettingsArgument {
     leaks: String,
     history: Option<PathBuf>,
     quarantine: bool,
-    record: bool,
+    has_timeline: bool,
 }
 
-impl From<SettingsArgument> for Settings {
-    fn from(given: SettingsArgument) -> Self {
+impl TryFrom<SettingsArgument> for Settings {
+    type Error = PyErr;
+
+    fn try_from(given: SettingsArgument) -> PyResult<Self> {
+        let leaks = [("kill", Leaks::Kill), ("fail", Leaks::Fail), ("keep", Leaks::Keep)];
         let chunks = given.work_stealing.then_some(Strategy::Chunks(given.chunk_size));
-        Self {
+        Ok(Self {
             workers: given.workers,
             strategy: chunks.unwrap_or_default(),
             max_failures: given.max_failures,
+            max_crashes: given.max_crashes,
             grace: duration(given.grace),
             has_timeout: given.timeout.is_some(),
             collect_timeout: given.collect_timeout.map(duration),
             session_timeout: given.session_timeout.map(duration),
             slow_after: duration(given.slow_after),
             max_memory: given.max_memory,
-            leaks: if given.leaks == "keep" { Leaks::Keep } else { Leaks::Kill },
+            leaks: choose(&given.leaks, &leaks)?,
             history: given.history,
             quarantine: given.quarantine,
-            record: given.record,
-        }
+            has_timeline: given.has_timeline,
+        })
     }
 }
 
 #[derive(FromPyObject)]
-struct TestArgument(Vec<u8>, u32, usize, usize, Option<usize>, Vec<usize>, bool, bool, bool);
+struct TestArgument {
+    id: Vec<u8>,
+    values: u32,
+    file: usize,
+    fixture_set: usize,
+    group: Option<usize>,
+    locks: Vec<usize>,
+    serial: bool,
+    placed: bool,
+    ignored: bool,
+}
 
 #[derive(FromPyObject)]
 pub struct SuiteArgument {
@@ -131,10 +139,20 @@ impl TryFrom<SuiteArgument> for Collection {
 
     fn try_from(suite: SuiteArgument) -> PyResult<Self> {
         use Order::{Free, Requested, WithinWorker};
-        let test =
-            |TestArgument(id, values, file, fixture_set, group, locks, serial, placed, ignored)| {
-                Test { id, values, file, fixture_set, group, locks, serial, placed, ignored }
-            };
+        let test = |given| {
+            let TestArgument {
+                id,
+                values,
+                file,
+                fixture_set,
+                group,
+                locks,
+                serial,
+                placed,
+                ignored,
+            } = given;
+            Test { id, values, file, fixture_set, group, locks, serial, placed, ignored }
+        };
         let fixture = |(definition, session_scoped)| Fixture { definition, session_scoped };
         let orders = [("free", Free), ("within worker", WithinWorker), ("requested", Requested)];
         Ok(Self {

@@ -1,77 +1,84 @@
-use std::path::PathBuf;
-use std::sync::Mutex;
-use std::sync::mpsc::{self, Receiver};
+//! A cluster's hub and nodes.
 
-use pyo3::IntoPyObjectExt;
+use std::path::PathBuf;
+
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use warden_engine::{Command, Launch, Letter, NodeNews, Remote};
+use warden_cluster::{NodeUpdate, Outgoing};
+use warden_engine::Launch;
 use warden_process::Waker;
 
 use crate::arguments::{LaunchArgument, duration};
 use crate::engine::Engine;
+use crate::errors;
 
 #[pyclass(frozen)]
-pub struct Mailbox {
-    hub: Remote,
-    letters: Mutex<Receiver<(usize, Letter)>>,
+pub struct HubConnection(warden_cluster::Transport);
+
+/// A frame, or whether the dismissed node may return.
+#[derive(IntoPyObject)]
+enum OutgoingValue<'py> {
+    Frame(Bound<'py, PyBytes>),
+    Dismiss(bool),
 }
 
 #[pymethods]
-impl Mailbox {
+impl HubConnection {
     fn found(&self, node: usize, name: String) {
-        self.hub.command(Command::FromNode(node, NodeNews::Found(name)));
+        self.0.deliver(node, NodeUpdate::Found(name));
     }
 
     fn refused(&self, node: usize, reason: String) {
-        self.hub.command(Command::FromNode(node, NodeNews::Refused(reason)));
+        self.0.deliver(node, NodeUpdate::Refused(reason));
     }
 
     fn frame(&self, node: usize, frame: Vec<u8>) {
-        self.hub.command(Command::FromNode(node, NodeNews::Frame(frame)));
+        self.0.deliver(node, NodeUpdate::Frame(frame));
     }
 
     fn gone(&self, node: usize, reason: String) {
-        self.hub.command(Command::FromNode(node, NodeNews::Gone(reason)));
+        self.0.deliver(node, NodeUpdate::Gone(reason));
     }
 
     fn abort(&self, reason: String) {
-        self.hub.command(Command::Abort { reason });
+        self.0.abort(reason);
     }
 
-    fn next_letter(&self, py: Python) -> PyResult<Option<(usize, Py<PyAny>)>> {
-        match py.detach(|| self.letters.lock().expect("no holder panics").recv()) {
-            Ok((node, Letter::Frame(frame))) => {
-                Ok(Some((node, PyBytes::new(py, &frame).into_py_any(py)?)))
-            }
-            Ok((node, Letter::Dismiss { again })) => Ok(Some((node, again.into_py_any(py)?))),
-            Err(_) => Ok(None),
-        }
+    fn next_outgoing<'py>(&self, py: Python<'py>) -> Option<(usize, OutgoingValue<'py>)> {
+        let (node, outgoing) = py.detach(|| self.0.next_outgoing())?;
+        let value = match outgoing {
+            Outgoing::Frame(frame) => OutgoingValue::Frame(PyBytes::new(py, &frame)),
+            Outgoing::Dismiss { may_return } => OutgoingValue::Dismiss(may_return),
+        };
+        Some((node, value))
     }
 }
 
 #[pyfunction]
-pub fn start_hub(launch: LaunchArgument, patience: f64, waker: u64) -> PyResult<(Engine, Mailbox)> {
-    let (launch, (post, letters)) = (Launch::try_from(launch)?, mpsc::channel());
+pub fn start_hub(
+    launch: LaunchArgument,
+    node_timeout: f64,
+    waker: u64,
+) -> PyResult<(Engine, HubConnection)> {
+    let launch = Launch::try_from(launch)?;
     let began = launch.origin;
-    let hub =
-        warden_engine::Engine::start_hub(launch, duration(patience), post, Waker::adopt(waker))?;
-    let mailbox = Mailbox { hub: hub.remote(), letters: Mutex::new(letters) };
-    Ok((Engine::over(hub, began), mailbox))
+    let started = warden_cluster::start_hub(launch, duration(node_timeout), Waker::adopt(waker));
+    let (hub, transport) = started.map_err(errors::to_python)?;
+    Ok((Engine::wrap(hub, began), HubConnection(transport)))
 }
 
 #[pyfunction]
 pub fn serve_as_node(
     launch: LaunchArgument,
     workers: usize,
-    patience: f64,
+    hub_timeout: f64,
     paths: Vec<(String, String)>,
 ) -> PyResult<()> {
-    let launch = Launch { is_node: true, ..launch.try_into()? };
-    Ok(warden_engine::serve_as_node(launch, workers, duration(patience), paths)?)
+    warden_cluster::serve_as_node(launch.try_into()?, workers, duration(hub_timeout), paths)
+        .map_err(errors::to_python)
 }
 
-/// It stops at the file with which they pass `most_bytes`.
+/// The list ends with the file that takes the total past `most_bytes`.
 #[pyfunction]
 pub fn project_files(root: PathBuf, most_bytes: u64) -> (Vec<PathBuf>, bool) {
     let mut bytes = 0;
@@ -80,6 +87,6 @@ pub fn project_files(root: PathBuf, most_bytes: u64) -> (Vec<PathBuf>, bool) {
         bytes += path.metadata().map_or(0, |file| file.len());
         before <= most_bytes
     };
-    let files = warden_engine::project_files(&root).take_while(fits).collect();
+    let files = warden_cluster::project_files(&root).take_while(fits).collect();
     (files, bytes <= most_bytes)
 }

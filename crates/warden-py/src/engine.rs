@@ -1,38 +1,52 @@
+//! The controller's handle on the engine.
+
+use std::path::PathBuf;
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
-use warden_engine::{Command, HoldCommand, Launch, Remote, Verdict};
+use warden_engine::{Command, HoldCommand, Launch, Remote, Subscriber};
 use warden_process::{Spawner, Waker};
+use warden_protocol::WorkerId;
+use warden_protocol::outcome::PhaseReport;
 
-use crate::arguments::{self, LaunchArgument, SettingsArgument};
-use crate::events;
-use crate::report::Recording;
+use crate::arguments::{LaunchArgument, SettingsArgument};
+use crate::errors;
 
+/// A root keeper that was forked from the controller, until an engine takes it over.
 #[pyclass(frozen)]
 pub struct Origin(pub Mutex<Option<Spawner>>);
 
 #[pyclass(frozen)]
 pub struct Engine {
+    /// `None` once the engine is closed.
     running: Mutex<Option<warden_engine::Engine>>,
     pub remote: Remote,
-    began: Duration,
+    /// When the timeline's clock began, on [`warden_process::monotonic`].
+    pub began: Duration,
     /// A fork of the controller has this object but not its threads, and must leave it alone.
-    owner: u32,
+    owner_pid: u32,
 }
 
 impl Engine {
-    pub fn over(engine: warden_engine::Engine, began: Duration) -> Self {
+    pub fn wrap(engine: warden_engine::Engine, began: Duration) -> Self {
         let remote = engine.remote();
-        Self { running: Mutex::new(Some(engine)), remote, began, owner: std::process::id() }
+        Self { running: Mutex::new(Some(engine)), remote, began, owner_pid: std::process::id() }
     }
 
     pub fn with<T: Default>(&self, act: impl FnOnce(&mut Option<warden_engine::Engine>) -> T) -> T {
-        if self.owner != std::process::id() {
+        if self.owner_pid != std::process::id() {
             return T::default();
         }
         act(&mut self.running.lock().expect("no holder panics"))
+    }
+
+    pub fn subscribe(&self, subscriber: impl Subscriber + 'static) {
+        self.with(|engine| {
+            if let Some(engine) = engine {
+                engine.bus().subscribe(subscriber);
+            }
+        });
     }
 
     fn command(&self, command: Command) {
@@ -42,10 +56,15 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        if let (Ok(engine), true) = (self.running.get_mut(), self.owner != std::process::id()) {
+        if let (Ok(engine), true) = (self.running.get_mut(), self.owner_pid != std::process::id()) {
             std::mem::forget(engine.take());
         }
     }
+}
+
+#[pyfunction]
+pub fn worker_file(run_folder: PathBuf, worker: WorkerId, kind: &str) -> PathBuf {
+    warden_engine::evidence::worker_file(&run_folder, worker, kind)
 }
 
 #[pymethods]
@@ -55,36 +74,32 @@ impl Engine {
         let launch = Launch::try_from(launch)?;
         let began = launch.origin;
         let origin = origin.and_then(|origin| origin.0.lock().expect("no holder panics").take());
-        Ok(Self::over(warden_engine::Engine::start(launch, origin, Waker::adopt(waker))?, began))
+        let engine = warden_engine::Engine::start(launch, origin, Some(Waker::adopt(waker)));
+        Ok(Self::wrap(engine.map_err(errors::to_python)?, began))
     }
 
-    fn events<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyTuple>>> {
-        let taken = self.with(|engine| engine.as_ref().map(warden_engine::Engine::take_events));
-        taken.into_iter().flatten().map(|event| events::to_python(py, event)).collect()
+    fn events(&self, py: Python) -> PyResult<Vec<Py<PyAny>>> {
+        let taken = self.with(|engine| engine.as_ref().map(|engine| engine.bus().take()));
+        taken.into_iter().flatten().filter_map(|event| event.into_python(py)).collect()
     }
 
-    fn recording(&self) -> Recording {
-        let taken = self.with(|engine| engine.as_ref().map(warden_engine::Engine::take_recording));
-        Recording { recording: taken.unwrap_or_default(), origin: Some(self.began) }
-    }
-
-    fn begin(&self, settings: SettingsArgument) {
-        self.command(Command::Begin(settings.into()));
-    }
-
-    fn configured(&self, worker: usize) {
-        self.command(Command::Configured { worker });
-    }
-
-    fn settle(&self, worker: usize, outcome: Option<&str>, counts: bool) -> PyResult<()> {
-        let outcome = outcome.map(arguments::outcome).transpose()?;
-        let verdict = outcome.map_or(Verdict::Unrun, |outcome| Verdict::Result { outcome, counts });
-        self.command(Command::Settle { worker, verdict });
+    fn begin(&self, settings: SettingsArgument) -> PyResult<()> {
+        self.command(Command::Begin(settings.try_into()?));
         Ok(())
     }
 
-    fn run_again(&self, worker: usize, attempts: u16) {
-        self.command(Command::Settle { worker, verdict: Verdict::Again { attempts } });
+    fn resume(&self, worker: WorkerId) {
+        self.command(Command::Resume { worker });
+    }
+
+    fn close_lost_attempt(
+        &self,
+        worker: WorkerId,
+        reports: Vec<PyRef<PhaseReport>>,
+        wants_retry: bool,
+    ) {
+        let reports = reports.iter().map(|report| **report).collect();
+        self.command(Command::CloseLostAttempt { worker, reports, wants_retry });
     }
 
     fn stop(&self) {
@@ -95,30 +110,30 @@ impl Engine {
         self.command(Command::Interrupt);
     }
 
-    fn interrupt_borrower(&self) {
-        self.command(Command::Hold(HoldCommand::InterruptBorrower));
+    fn interrupt_prompt(&self) {
+        self.command(Command::Hold(HoldCommand::InterruptPrompt));
     }
 
     fn forbid_holds(&self) {
-        self.command(Command::Hold(HoldCommand::NoMore));
+        self.command(Command::Hold(HoldCommand::Forbid));
     }
 
     fn kill(&self) {
         self.command(Command::Kill);
     }
 
-    fn pause(&self) {
-        let (done, paused) = mpsc::channel();
-        self.command(Command::Pause(done));
-        let _ = paused.recv();
+    fn suspend(&self) {
+        let (done, suspended) = mpsc::channel();
+        self.command(Command::Suspend(done));
+        let _ = suspended.recv();
     }
 
-    fn resume(&self) {
-        self.command(Command::Resume);
+    fn unsuspend(&self) {
+        self.command(Command::Continue);
     }
 
-    fn dump(&self) {
-        self.command(Command::Dump);
+    fn dump_stacks(&self) {
+        self.command(Command::DumpStacks);
     }
 
     fn estimate(&self) {

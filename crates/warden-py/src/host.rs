@@ -16,7 +16,7 @@ pub fn exit_code(exit: &Exit) -> i32 {
 }
 
 #[pyfunction]
-pub fn heed_host(address: &str) -> PyResult<()> {
+pub fn connect_to_host(address: &str) -> PyResult<()> {
     std::mem::forget(Channel::open(address)?);
     Ok(())
 }

@@ -6,12 +6,14 @@ mod audit;
 mod cluster;
 mod debug;
 mod engine;
-mod events;
+mod errors;
+mod event_log;
 mod heap;
 mod host;
 mod interpreter;
 mod link;
 mod lock;
+mod log;
 mod report;
 mod shard;
 mod supervision;
@@ -20,18 +22,37 @@ mod unpatched;
 
 #[pyo3::pymodule]
 mod _native {
+    use pyo3::prelude::*;
+    #[pymodule_export]
+    use warden_protocol::event::Blame;
+    #[pymodule_export]
+    use warden_protocol::loss::{ChildProcess, Evidence, Leak, LossCause, LossKind, ProcessSample};
+    #[pymodule_export]
+    use warden_protocol::outcome::{
+        Phase, PhaseReport, ReportOutcome, RunSummary, StopReason, TestOutcome,
+    };
+
+    #[pymodule_init]
+    fn add_events(module: &Bound<PyModule>) -> PyResult<()> {
+        warden_protocol::event::Event::add_classes(module)
+    }
+
     #[pymodule_export]
     use super::audit::AuditHook;
     #[pymodule_export]
-    use super::cluster::{project_files, serve_as_node, start_hub};
+    use super::cluster::{HubConnection, project_files, serve_as_node, start_hub};
     #[pymodule_export]
     use super::debug::{Relay, serve_mcp};
     #[pymodule_export]
-    use super::engine::Engine;
+    use super::engine::{Engine, Origin, worker_file};
+    #[pymodule_export]
+    use super::errors::{EngineError, hint_for};
+    #[pymodule_export]
+    use super::event_log::{EventLogReader, EventLogWriter};
     #[pymodule_export]
     use super::heap::HeapWalk;
     #[pymodule_export]
-    use super::host::{heed_host, run_hosted};
+    use super::host::{connect_to_host, run_hosted};
     #[pymodule_export]
     use super::interpreter::{exit_interpreter, exit_process, logical_cpus, physical_cpus};
     #[cfg(unix)]
@@ -40,11 +61,13 @@ mod _native {
         fork_origin, keep_root, move_to_high_fd, serve_as_zygote, worker_signals,
     };
     #[pymodule_export]
-    use super::link::Link;
+    use super::link::{Assignment, Link, Moment};
     #[pymodule_export]
     use super::lock::FileLock;
     #[pymodule_export]
-    use super::report::{Diary, Recording};
+    use super::log::{log, start_log};
+    #[pymodule_export]
+    use super::report::{ObservationLog, Recording};
     #[pymodule_export]
     use super::shard::{shard_faults, shards};
     #[cfg(unix)]

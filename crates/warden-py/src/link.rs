@@ -1,14 +1,16 @@
+//! A worker's handle on its connection to the engine.
+
 use std::io;
 use std::path::PathBuf;
 use std::sync::RwLock;
 
-use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use warden_core::fingerprint::{Fingerprint, Obstacle};
-use warden_engine::{AfterCollection, Claim, HoldMessage, Link as Inner, Message, Need, Phase};
+use warden_engine::wire::{HoldMessage, Message, Need};
+use warden_engine::{AfterCollection, Claim, Link as Inner};
 use warden_process::{Channel, StartTime};
-use warden_protocol::timeline::PhaseResult;
+use warden_protocol::Payload;
+use warden_protocol::outcome::{Phase, PhaseReport};
 
 use crate::arguments::{self, SuiteArgument, duration};
 use crate::heap::HeapWalk;
@@ -20,17 +22,38 @@ const CUT_OFF: i32 = 74;
 #[pyclass(frozen)]
 pub struct Moment(StartTime);
 
+#[pyclass(frozen, get_all)]
+pub struct Assignment {
+    position: Option<u32>,
+    attempts: u16,
+    quarantined: bool,
+}
+
+/// The answer to a claim: a test, `later` or `finish`.
+#[derive(IntoPyObject)]
+enum ClaimValue {
+    Run(Assignment),
+    NoTest(&'static str),
+}
+
+/// What to do after collecting: `work`, `fingerprint`, or the generators to reseed as the template.
+#[derive(IntoPyObject)]
+enum ReplyValue {
+    Word(&'static str),
+    Reseed(Vec<usize>),
+}
+
 #[pyclass(frozen)]
 pub struct Link {
     /// `None` in the template once it serves, and so in what it forks.
     link: RwLock<Option<Inner>>,
-    owner: u32,
+    owner_pid: u32,
 }
 
 impl Link {
     pub fn over(channel: Channel) -> Self {
         let link = Inner::new(channel).unwrap_or_else(|_| exit_at_once(CUT_OFF));
-        Self { link: RwLock::new(Some(link)), owner: std::process::id() }
+        Self { link: RwLock::new(Some(link)), owner_pid: std::process::id() }
     }
 
     /// A process that has no engine to report to must not run on, so every failure ends it.
@@ -90,14 +113,14 @@ impl Link {
     }
 
     fn is_owner(&self) -> bool {
-        self.owner == std::process::id()
+        self.owner_pid == std::process::id()
     }
 
-    fn await_reply(&self, py: Python) -> PyResult<Py<PyAny>> {
+    fn await_reply(&self, py: Python) -> ReplyValue {
         match py.detach(|| self.with(Inner::await_reply)) {
-            AfterCollection::Work => "work".into_py_any(py),
-            AfterCollection::Fingerprint => "fingerprint".into_py_any(py),
-            AfterCollection::Serve { reseed } => reseed.into_py_any(py),
+            AfterCollection::Work => ReplyValue::Word("work"),
+            AfterCollection::Fingerprint => ReplyValue::Word("fingerprint"),
+            AfterCollection::Serve { reseed } => ReplyValue::Reseed(reseed),
         }
     }
 
@@ -118,7 +141,7 @@ impl Link {
 
     fn collected(&self, suite: Option<SuiteArgument>, payload: Vec<u8>) -> PyResult<()> {
         let suite = suite.map(TryInto::try_into).transpose()?;
-        self.send(&Message::Collected { suite, payload });
+        self.send(&Message::Collected { suite, payload: Payload(payload) });
         Ok(())
     }
 
@@ -132,19 +155,21 @@ impl Link {
         Self::over(channel)
     }
 
-    fn claim(&self, py: Python, need: &str) -> PyResult<Py<PyAny>> {
+    fn claim(&self, py: Python, need: &str) -> PyResult<ClaimValue> {
         let needs = [("ahead", Need::Ahead), ("soon", Need::Soon), ("now", Need::Now)];
         let need = arguments::choose(need, &needs)?;
         let leased = self.get(Inner::claim_leased);
-        match leased.unwrap_or_else(|| py.detach(|| self.with(|link| link.ask(need)))) {
-            Claim::Run(t) => (t.position, t.attempts, t.quarantined).into_py_any(py),
-            Claim::Later => "later".into_py_any(py),
-            Claim::Finish => "finish".into_py_any(py),
-        }
+        Ok(match leased.unwrap_or_else(|| py.detach(|| self.with(|link| link.ask(need)))) {
+            Claim::Run(warden_engine::Assignment { position, attempts, quarantined }) => {
+                ClaimValue::Run(Assignment { position, attempts, quarantined })
+            }
+            Claim::Later => ClaimValue::NoTest("later"),
+            Claim::Finish => ClaimValue::NoTest("finish"),
+        })
     }
 
     fn start(&self, limit: Option<f64>, payload: Vec<u8>) -> bool {
-        self.with(|link| link.start(limit.map(duration), payload))
+        self.with(|link| link.start(limit.map(duration), Payload(payload)))
     }
 
     #[pyo3(signature = (limit, spent = 0.0))]
@@ -171,14 +196,12 @@ impl Link {
         self.send(&Message::Hold(HoldMessage::ReturnTerminal { quit }));
     }
 
-    fn enter(&self, phase: &str) -> PyResult<()> {
-        let phase = Phase::named(phase).ok_or_else(|| PyValueError::new_err(phase.to_owned()))?;
+    fn enter(&self, phase: Phase) {
         self.inform(|link| link.enter(phase));
-        Ok(())
     }
 
-    fn note(&self, payload: Vec<u8>) {
-        self.queue(&Message::Note(payload));
+    fn forward(&self, payload: Vec<u8>) {
+        self.queue(&Message::Forward(Payload(payload)));
     }
 
     fn flush(&self) {
@@ -193,39 +216,40 @@ impl Link {
         self.send(&Message::FixtureCost { definition, seconds });
     }
 
-    fn finished(&self, outcome: &str, seconds: f64) -> PyResult<()> {
-        let finished = Message::Finished { outcome: arguments::outcome(outcome)?, seconds };
-        self.with(|link| {
-            link.leave_test();
-            link.lap()?;
-            link.queue(&finished)
-        });
-        Ok(())
+    fn report(&self, report: &PhaseReport, payload: Vec<u8>) {
+        self.inform(|link| link.report(*report, Payload(payload)));
     }
 
-    fn record(&self) {
-        self.with(Inner::record);
+    fn restart(&self, after_failure: bool) {
+        self.inform(|link| link.restart(after_failure));
     }
 
-    fn reported(&self, phase: usize, outcome: String, seconds: f64) {
-        self.queue(&Message::Reported { phase, result: PhaseResult { outcome, seconds } });
+    fn finish(&self, seconds: f64) {
+        self.with(|link| link.finish(seconds));
     }
 
-    fn again(&self) {
-        self.inform(Inner::lap);
-        self.queue(&Message::Again);
+    fn fault(&self, text: &Bound<pyo3::types::PyString>) {
+        self.send(&Message::Fault(text.to_string_lossy().into_owned()));
+    }
+
+    fn session_finished(&self, exit_code: i32) {
+        self.send(&Message::SessionFinished { exit_code });
+    }
+
+    fn measure_usage(&self) {
+        self.with(Inner::measure_usage);
     }
 
     fn now(&self) -> Moment {
-        Moment(self.get(Inner::birth))
+        Moment(self.get(Inner::start_time))
     }
 
-    fn donate(&self, since: &Moment) {
-        self.send(&Message::Donate(since.0..self.now().0));
+    fn share_processes(&self, since: &Moment) {
+        self.send(&Message::ShareProcesses(since.0..self.now().0));
     }
 
-    fn excuse_timeout(&self) -> bool {
-        self.with(Inner::excuse_timeout)
+    fn cancel_timeout(&self) -> bool {
+        self.with(Inner::cancel_timeout)
     }
 
     fn answered(&self) {
@@ -248,19 +272,15 @@ impl Link {
         self.send(&Message::Done);
     }
 
-    fn count_failure(&self) {
-        self.get(Inner::count_failure);
-    }
-
     fn stop_run(&self) {
         self.get(Inner::stop_run);
     }
 
-    fn condemned(&self) -> bool {
-        self.is_owner() && self.get(Inner::condemned)
+    fn is_terminating(&self) -> bool {
+        self.is_owner() && self.get(Inner::is_terminating)
     }
 
-    fn interrupted(&self) -> bool {
-        self.get(Inner::interrupted)
+    fn is_interrupted(&self) -> bool {
+        self.get(Inner::is_interrupted)
     }
 }

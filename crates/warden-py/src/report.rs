@@ -1,13 +1,16 @@
 //! Bindings for the concurrency report.
 
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use pyo3::prelude::*;
 use warden_core::concurrency::{self, Observation, RunEnd};
+use warden_protocol::event::Event;
 use warden_protocol::timeline::Interruption;
 use warden_report::{ConcurrencyTarget, Format, Report, ReportSettings, observation_log};
+
+use crate::engine::Engine;
 
 #[derive(FromPyObject)]
 pub struct RequestArgument {
@@ -23,25 +26,49 @@ pub struct RequestArgument {
 
 #[pyclass(frozen)]
 pub struct Recording {
-    pub recording: concurrency::Recording,
+    recording: Arc<Mutex<concurrency::Recording>>,
     /// When the engine's clock began, if there was an engine.
-    pub origin: Option<Duration>,
+    origin: Option<Duration>,
+}
+
+impl Recording {
+    fn lock(&self) -> MutexGuard<'_, concurrency::Recording> {
+        self.recording.lock().expect("no holder panics")
+    }
 }
 
 #[pymethods]
 impl Recording {
+    /// Subscribes to the engine's timeline.
+    #[new]
+    fn new(engine: &Engine) -> Self {
+        let recording = Arc::<Mutex<concurrency::Recording>>::default();
+        let subscribed = Arc::clone(&recording);
+        engine.subscribe(move |event: &Event| {
+            if let Event::Timeline(event) = event {
+                subscribed.lock().expect("no holder panics").add(event.clone());
+            }
+        });
+        Self { recording, origin: Some(engine.began) }
+    }
+
     #[staticmethod]
-    fn from_diary(path: PathBuf, at: f64, outcome: String, reason: String) -> PyResult<Self> {
+    fn from_observation_log(
+        path: PathBuf,
+        at: f64,
+        outcome: String,
+        reason: String,
+    ) -> PyResult<Self> {
         let recording = observation_log::read(
             &path,
             Observation::End { at, cut: Interruption { outcome, reason } },
         )?;
-        Ok(Self { recording, origin: None })
+        Ok(Self { recording: Arc::new(recording.into()), origin: None })
     }
 
     #[getter]
     fn slots(&self) -> usize {
-        self.recording.plan.slots
+        self.lock().plan.slots
     }
 
     fn report(&self, py: Python, given: RequestArgument) -> (Vec<String>, Vec<String>) {
@@ -58,7 +85,8 @@ impl Recording {
             run_end,
         };
         py.detach(|| {
-            let report = Report::new(&self.recording, settings);
+            let recording = self.lock();
+            let report = Report::new(&recording, settings);
             let files = [
                 (Format::Json, given.json),
                 (Format::Html, given.html),
@@ -74,9 +102,9 @@ impl Recording {
 
 /// Writes the observation log of a run without an engine.
 #[pyclass(frozen)]
-pub struct Diary(Mutex<Option<observation_log::ObservationLog>>);
+pub struct ObservationLog(Mutex<Option<observation_log::ObservationLog>>);
 
-impl Diary {
+impl ObservationLog {
     fn add(&self, observation: &Observation) {
         if let Some(log) = &mut *self.0.lock().expect("no holder panics") {
             // A failed write only shortens the report. It must not fail the running test.
@@ -86,7 +114,7 @@ impl Diary {
 }
 
 #[pymethods]
-impl Diary {
+impl ObservationLog {
     #[new]
     fn new(path: PathBuf) -> PyResult<Self> {
         Ok(Self(Mutex::new(Some(observation_log::ObservationLog::create(&path)?))))

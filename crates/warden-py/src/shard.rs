@@ -1,5 +1,5 @@
 use pyo3::prelude::*;
-use warden_core::shard::{self, Account, Timings};
+use warden_core::shard::{self, ShardSummary, Timings};
 
 use crate::arguments::SuiteArgument;
 
@@ -21,7 +21,7 @@ pub struct AccountArgument {
 
 #[pyfunction]
 pub fn shard_faults(accounts: Vec<AccountArgument>) -> Vec<String> {
-    let account = |given: AccountArgument| Account {
+    let account = |given: AccountArgument| ShardSummary {
         file: given.file,
         shard: given.shard.0,
         of: given.shard.1,

@@ -9,7 +9,6 @@ use crate::arguments::{ProgramArgument, duration};
 use crate::engine::Engine;
 
 #[derive(FromPyObject)]
-#[pyo3(from_item_all)]
 pub struct HostArgument {
     root_keeper: ProgramArgument,
     run: ProgramArgument,

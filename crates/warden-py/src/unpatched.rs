@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 use std::mem::ManuallyDrop;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
 
 #[pyfunction]
 pub fn monotonic() -> f64 {
@@ -49,19 +48,12 @@ impl RawFile {
         Self(ManuallyDrop::new(file))
     }
 
-    fn size(&self) -> io::Result<u64> {
-        (&*self.0).seek(SeekFrom::End(0))
-    }
-
-    fn read<'py>(&self, py: Python<'py>, start: u64, most: u64) -> io::Result<Bound<'py, PyBytes>> {
-        let (mut file, mut bytes) = (&*self.0, Vec::new());
-        file.seek(SeekFrom::Start(start))?;
-        file.take(most).read_to_end(&mut bytes)?;
-        Ok(PyBytes::new(py, &bytes))
+    fn read(&self) -> io::Result<Vec<u8>> {
+        warden_engine::evidence::read_capped(&self.0)
     }
 
     fn append(&self, bytes: &[u8]) -> io::Result<()> {
-        self.size()?;
+        (&*self.0).seek(SeekFrom::End(0))?;
         (&*self.0).write_all(bytes)
     }
 

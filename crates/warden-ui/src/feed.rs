@@ -1,4 +1,6 @@
-//! A run's side of the line to its host. The engine only ever adds to a queue.
+//! A run's connection to its host: a subscriber to the run's events, and the host's commands.
+//!
+//! The engine's thread only adds to a queue, so a slow page never delays a test.
 
 use std::io::{self, BufWriter, Write};
 use std::net::Shutdown;
@@ -6,20 +8,21 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use warden_engine::{Command, Engine, Event, Remote, ViewCommand};
+use warden_engine::{Command, Engine, InspectCommand, Remote};
 use warden_host::{LoopbackClient, write_line};
+use warden_protocol::event::Event;
 use warden_protocol::timeline::TimelineEvent;
 
 use crate::messages::{ToController, ToHost};
 
 /// Messages gather for this long, so that a fast test wakes no thread.
 const TICK: Duration = Duration::from_millis(100);
-/// For a worker to write its stacks.
+/// How long a worker gets to write its stacks.
 const DUMP_TIME: Duration = Duration::from_millis(100);
 
-/// Dropping it waits until the host has read everything.
+/// The open connection. Dropping it waits until the host has read everything.
 pub struct Feed {
-    news: Sender<ToHost>,
+    messages: Sender<ToHost>,
     closing: Option<Sender<()>>,
     threads: Vec<JoinHandle<()>>,
 }
@@ -30,22 +33,31 @@ impl Feed {
         let mut stream = BufWriter::new(client.stream().try_clone()?);
         write_line(&mut stream, &run)?;
         stream.flush()?;
-        let ((news, queue), (closing, closed)) = (mpsc::channel(), mpsc::channel());
-        let (tap, asked, obeying) = (news.clone(), engine.remote(), engine.remote());
-        engine.tap(move |event| translate(event, |news| drop(tap.send(news))));
+        let (messages, queue) = mpsc::channel();
+        let (closing, closed) = mpsc::channel();
+        let to_host = messages.clone();
+        engine.bus().subscribe(move |event: &Event| {
+            translate(event, |message| drop(to_host.send(message)));
+        });
+        let remote = engine.remote();
         let write = move || {
-            let _ = pass_on(&queue, &closed, &asked, &mut stream);
+            let _ = write_messages(&queue, &closed, &remote, &mut stream);
             let _ = stream.get_ref().shutdown(Shutdown::Write);
         };
-        let read = move || std::iter::from_fn(|| client.read()).for_each(|w| obey(w, &obeying));
+        let remote = engine.remote();
+        let read = move || {
+            while let Some(command) = client.read() {
+                handle_command(command, &remote);
+            }
+        };
         let threads =
             vec![thread::Builder::new().spawn(write)?, thread::Builder::new().spawn(read)?];
-        Ok(Self { news, closing: Some(closing), threads })
+        Ok(Self { messages, closing: Some(closing), threads })
     }
 
     /// `json` is one [`ToHost`].
     pub fn send(&self, json: &[u8]) -> io::Result<()> {
-        let _ = self.news.send(serde_json::from_slice(json)?);
+        let _ = self.messages.send(serde_json::from_slice(json)?);
         Ok(())
     }
 }
@@ -57,28 +69,28 @@ impl Drop for Feed {
     }
 }
 
-fn translate(event: &Event, tell: impl Fn(ToHost)) {
+fn translate(event: &Event, send: impl Fn(ToHost)) {
     match event {
         Event::Timeline(TimelineEvent::Planned(plan)) => {
             let ids = plan.suite.tests.iter().map(|t| String::from_utf8_lossy(&t.id).into_owned());
-            tell(ToHost::Planned { ids: ids.collect(), slots: plan.slots });
+            send(ToHost::Planned { ids: ids.collect(), slots: plan.slots });
         }
-        Event::Timeline(TimelineEvent::Grown { slots, .. }) => tell(ToHost::Slots(*slots)),
+        Event::Timeline(TimelineEvent::Grown { slots, .. }) => send(ToHost::Slots(*slots)),
         Event::Timeline(TimelineEvent::Attempt(attempt)) => {
-            tell(ToHost::Attempt(Box::new(attempt.clone())))
+            send(ToHost::Attempt(Box::new(attempt.clone())))
         }
-        Event::Abandoned { tests, .. } => tell(ToHost::Abandoned(tests.clone())),
-        Event::Ended { leaks, .. } => {
-            for leak in leaks {
+        Event::TestsAbandoned(event) => send(ToHost::Abandoned(event.tests.clone())),
+        Event::Ended(event) => {
+            for leak in &event.leaks {
                 let (pid, command) = (leak.process.pid, leak.process.command.clone());
-                tell(ToHost::Leak { test: leak.test, pid, command });
+                send(ToHost::Leak { test: leak.test, pid, command });
             }
         }
         _ => {}
     }
 }
 
-fn pass_on(
+fn write_messages(
     queue: &Receiver<ToHost>,
     closed: &Receiver<()>,
     engine: &Remote,
@@ -87,9 +99,9 @@ fn pass_on(
     loop {
         let is_last = closed.recv_timeout(TICK) != Err(RecvTimeoutError::Timeout);
         let (answer, status) = mpsc::channel();
-        engine.command(Command::View(ViewCommand::Status(answer)));
+        engine.command(Command::Status(answer));
         let status = status.recv().map(ToHost::Status);
-        queue.try_iter().chain(status).try_for_each(|news| write_line(&mut to, &news))?;
+        queue.try_iter().chain(status).try_for_each(|message| write_line(&mut to, &message))?;
         to.flush()?;
         if is_last {
             return Ok(());
@@ -97,16 +109,18 @@ fn pass_on(
     }
 }
 
-fn obey(wish: ToController, engine: &Remote) {
-    engine.command(match wish {
+fn handle_command(command: ToController, engine: &Remote) {
+    engine.command(match command {
         ToController::Abort(reason) => Command::Abort { reason },
-        ToController::Kill { worker, test } => Command::View(ViewCommand::Kill { worker, test }),
+        ToController::Kill { worker, test } => {
+            Command::Inspect(worker, InspectCommand::KillTest(test))
+        }
         ToController::Inspect { worker, stacks } => {
             if stacks {
-                engine.command(Command::View(ViewCommand::Dump { worker }));
+                engine.command(Command::Inspect(worker, InspectCommand::DumpStacks));
                 thread::sleep(DUMP_TIME);
             }
-            Command::View(ViewCommand::Inspect { worker })
+            Command::Inspect(worker, InspectCommand::Measure)
         }
     });
 }

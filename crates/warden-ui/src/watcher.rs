@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use ignore::{DirEntry, WalkBuilder};
 use notify::event::ModifyKind;
 use notify::{EventKind, RecommendedWatcher, RecursiveMode, Watcher as _};
-use warden_engine::is_environment;
+use warden_cluster::is_environment;
 
 const CONFIGURATION_FILES: [&str; 9] = [
     "pytest.ini",

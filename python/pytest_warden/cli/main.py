@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from pytest_warden.check import command as check
-from pytest_warden.cli import debug, merge
-from pytest_warden.values import seconds
+from pytest_warden.config.values import seconds
+from pytest_warden.features.check import command as check
+from pytest_warden.features.debug import commands as debug
+from pytest_warden.features.event_log import replay
+from pytest_warden.features.shards import merge
 
 _REPORTS = {
     "--junitxml": "a JUnit file",
@@ -41,6 +43,10 @@ def _parser() -> argparse.ArgumentParser:
     join.add_argument("--timings", type=Path, metavar="FILE", help="Write new timings.")
     for flag, form in _REPORTS.items():
         join.add_argument(flag, metavar="FILE", help=f"Write {form}.")
+    text = "Show a run again from the file that --warden-events has written."
+    usage = "%(prog)s FILE [-- pytest's options for its output]"
+    report = commands.add_parser("report", help=text, description=text, usage=usage)
+    report.add_argument("events", type=Path, metavar="FILE")
     return parser
 
 
@@ -60,6 +66,8 @@ def main() -> int:
             files = {flag: getattr(options, flag[2:].replace("-", "_")) for flag in _REPORTS}
             flags = [f"{flag}={file}" for flag, file in files.items() if file]
             return merge.run(options.results, options.timings, [*flags, *for_pytest])
+        if options.command == "report":
+            return replay.run(options.events, for_pytest)
         return debug.serve_mcp()
     except pytest.UsageError as error:
         print(f"pytest-warden: error: {error}", file=sys.stderr)

@@ -1,22 +1,25 @@
 """What other plugins need in order to work under ``--warden``: a module for each.
 
-A module may define ``Controller`` and ``Worker``, which are registered as plugins there.
+A module may define ``Controller(config)`` and ``Worker(context)``. Each is registered as a plugin.
 """
 
 from __future__ import annotations
 
 import importlib
 import sys
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_warden import hookspecs, options, single
-from pytest_warden.compat import handover, timeout, xdist
-from pytest_warden.private import hooks
+from pytest_warden.compat import coverage_run, timeout, xdist
+from pytest_warden.config import options
+from pytest_warden.pytest_api import hooks
+from pytest_warden.runtime import single
+from pytest_warden.worker.context import WorkerContext
 
 if TYPE_CHECKING:
-    from pytest_warden.settings import Settings
+    from pytest_warden.config.settings import Settings
 
 # The package that a plugin comes from, and its module here.
 _MODULES = {
@@ -43,20 +46,19 @@ _MODULES = {
 
 
 def install(config: pytest.Config) -> None:
-    """In controller and workers alike, before the conftests load."""
-    config.pluginmanager.add_hookspecs(hookspecs)
+    """In the controller and the workers alike, before the conftests load."""
     xdist.install(config)
     timeout.install(config)
     options.allow_numbers_in_ini(config)
 
 
-def _register(config: pytest.Config, side: str, *more: str) -> None:
+def _modules(config: pytest.Config) -> list[ModuleType]:
+    """The modules for the plugins that are present."""
     present = {hooks.package_of(plugin) for _, plugin in config.pluginmanager.list_name_plugin()}
+    names = sorted({_MODULES[package] for package in present & _MODULES.keys()})
     if any(not isinstance(plugin, str) for plugin in config.invocation_params.plugins or ()):
-        more += ("plugin_objects",)
-    for name in sorted({_MODULES[package] for package in present & _MODULES.keys()}) + list(more):
-        if kind := getattr(importlib.import_module(f"{__name__}.{name}"), side, None):
-            config.pluginmanager.register(kind(config))
+        names.append("plugin_objects")
+    return [importlib.import_module(f"{__name__}.{name}") for name in names]
 
 
 def prepare_controller(config: pytest.Config, supervised: bool) -> None:
@@ -76,20 +78,29 @@ def stop_timing(config: pytest.Config) -> None:
 
 def take_over(config: pytest.Config, settings: Settings, run_id: str) -> None:
     """In a controller that is sure to have workers."""
-    _register(config, "Controller")
+    for module in _modules(config):
+        if hasattr(module, "Controller"):
+            config.pluginmanager.register(module.Controller(config))
     if single.is_single(config):
-        config.pluginmanager.register(handover.Controller(config))
         config.option.numprocesses, config.option.dist = None, "no"
         return
+    from pytest_warden.compat import reporters
+
     xdist.take_over(config, settings, run_id)
-    reporters = importlib.import_module(f"{__name__}.reporters")
     config.pluginmanager.register(reporters.Controller(config, settings.disabled_plugins))
 
 
-def prepare_worker(config: pytest.Config) -> None:
-    config.pluginmanager.register(xdist.Worker(config))
-    if single.is_single(config):
-        _register(config, "Worker")
-    else:
+def prepare_worker(worker: WorkerContext, coverage_settings: bytes | None) -> None:
+    config, register = worker.config, worker.config.pluginmanager.register
+    if coverage_settings:
+        register(coverage_run.Worker(worker, coverage_settings))
+    register(xdist.Worker(worker))
+    if not worker.is_single:
         xdist.stand_in(config)
-        _register(config, "Worker", "reporters")
+    for module in _modules(config):
+        if hasattr(module, "Worker"):
+            register(module.Worker(worker))
+    if not worker.is_single:
+        from pytest_warden.compat import reporters
+
+        register(reporters.Worker(worker))

@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_warden import single
+from pytest_warden.runtime import single
+from pytest_warden.runtime.reports import PHASES
+from pytest_warden.worker.context import WorkerContext
 
 if TYPE_CHECKING:
+    from pytest_warden.controller.losses import Loss
     from pytest_warden.controller.nodes import Node
 
 
@@ -17,9 +20,11 @@ class Controller:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
 
-    def pytest_warden_lost(self, node: Node, report: Any, reported: bool) -> None:
+    def pytest_warden_lost(self, node: Node, loss: Loss, reports: list[Any]) -> None:
         folder = self._config.option.allure_report_dir
-        if not folder or reported or node.attempt is None:
+        report = next((r for r in reports if PHASES[r.when] == loss.event.blame.phase), None)
+        # A worker that has lived to make its teardown's report has written the result itself.
+        if not (folder and report and node.attempt) or "teardown" in node.attempt.unlogged:
             return
         from allure_commons.logger import AllureFileLogger
         from allure_commons.model2 import Status, StatusDetails, TestResult
@@ -43,8 +48,8 @@ class Controller:
 
 
 class Worker:
-    def __init__(self, config: pytest.Config) -> None:
-        pass
+    def __init__(self, worker: WorkerContext) -> None:
+        self._worker = worker
 
     def pytest_warden_worker_configure(self, config: pytest.Config) -> None:
         # It has been cleaned once, and doing so again would wipe the results so far.

@@ -7,12 +7,11 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
-if TYPE_CHECKING:
-    from pytest_warden.worker.session import Worker as WorkerSession
+from pytest_warden.worker.context import WorkerContext
 
 _FIELD = "warden_bdd_context"
 
@@ -39,9 +38,8 @@ class Controller:
 class Worker(Controller):
     """Copies the scenario into the report. A replacement receives earlier reports too."""
 
-    _worker: WorkerSession
-
-    def pytest_warden_worker_configure(self, worker: WorkerSession) -> None:
+    def __init__(self, worker: WorkerContext) -> None:
+        super().__init__(worker.config)
         self._worker = worker
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -49,7 +47,7 @@ class Worker(Controller):
         report = yield
         if report.when == "call" and (context := self._table.get(report)):
             # The plugin takes only an Exception for a step's failure, and a timeout is none.
-            if self._worker.link.condemned() and (steps := context.scenario["steps"]):
+            if self._worker.is_terminating() and (steps := context.scenario["steps"]):
                 steps[-1]["failed"] = True
             setattr(report, _FIELD, vars(context))
         return report

@@ -4,30 +4,32 @@ from __future__ import annotations
 
 import sys
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
-
-import pytest
+from typing import Any, NamedTuple
 
 from pytest_warden.compat import handover
+from pytest_warden.protocol.codec import message
+from pytest_warden.worker.context import WorkerContext
 
-if TYPE_CHECKING:
-    from pytest_warden.worker.session import Worker as WorkerSession
+
+@message("benchmark")
+class Measured(NamedTuple):
+    """One finished benchmark."""
+
+    fields: dict[str, Any]
+    iterations: int
+    timings: list[float]
 
 
 class Worker:
     """Hands each finished benchmark over. With several workers the plugin measures nothing."""
 
-    _worker: WorkerSession
-
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, worker: WorkerContext) -> None:
+        self._worker, config = worker, worker.config
         self._config: Any = config
         self._handed_over = 0
 
-    def pytest_warden_worker_configure(self, worker: WorkerSession) -> None:
-        self._worker = worker
-
     def pytest_sessionstart(self) -> None:
-        earlier = [_rebuild(*parts) for parts in handover.kept(self._worker, "benchmarks")]
+        earlier = [_rebuild(*parts) for parts in self._worker.received(Measured)]
         self._config._benchmarksession.benchmarks.extend(earlier)
         self._handed_over = len(earlier)
 
@@ -35,10 +37,10 @@ class Worker:
         benchmarks = self._config._benchmarksession.benchmarks
         for new in benchmarks[self._handed_over :]:
             fields = new.as_dict(stats=False) | {"has_error": new.has_error}
-            handover.keep(self._worker, "benchmarks", (fields, new.iterations, new.stats.data))
+            self._worker.keep(Measured(fields, new.iterations, new.stats.data))
         self._handed_over = len(benchmarks)
 
-    def pytest_warden_condemned(self) -> None:
+    def pytest_warden_terminating(self) -> None:
         ending = ["pytest_sessionfinish", "pytest_terminal_summary"]
         handover.leave_to_replacement(self._worker, sys.modules["pytest_benchmark.plugin"], ending)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import pytest
 
-from pytest_warden.private import hooks
+from pytest_warden.pytest_api import hooks
+from pytest_warden.worker.context import WorkerContext
 
 
 class Controller:
@@ -14,6 +15,9 @@ class Controller:
 
 
 class Worker(Controller):
+    def __init__(self, worker: WorkerContext) -> None:
+        super().__init__(worker.config)
+
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         for item in session.items:
             if item.get_closest_marker("asyncio_cooperative"):

@@ -5,15 +5,13 @@ from __future__ import annotations
 import os
 import socket
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
-from pytest_warden import single
-from pytest_warden.private import hooks
-
-if TYPE_CHECKING:
-    from pytest_warden.worker.session import Worker as WorkerSession
+from pytest_warden.pytest_api import hooks
+from pytest_warden.runtime import single
+from pytest_warden.worker.context import WorkerContext
 
 
 def _measurer(config: pytest.Config) -> Any:
@@ -56,18 +54,17 @@ class Controller:
 
 
 class Worker:
-    _worker: WorkerSession
-
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, worker: WorkerContext) -> None:
+        self._worker, config = worker, worker.config
         self._config = config
         # Otherwise it would begin by erasing what the other workers have saved.
         if not single.is_first_worker(config):
             config.known_args_namespace.cov_append = True
         self._follow: Callable[[Any], None] = lambda _data: None
 
-    def pytest_warden_worker_configure(self, worker: WorkerSession) -> None:
-        self._worker = worker
-        if worker.node and _measurer(self._config):
+    def pytest_warden_worker_configure(self) -> None:
+        worker = self._worker
+        if worker.is_on_cluster and _measurer(self._config):
             from pytest_warden.compat.cov_nodes import Sender
 
             sender = Sender(worker)
@@ -75,7 +72,7 @@ class Worker:
             self._follow = sender.follow
             # Believing itself elsewhere, it would combine and remove the other workers' files.
             here = {"cov_master_host": socket.gethostname(), "cov_master_topdir": os.getcwd()}
-            worker.config.workerinput.update(here)
+            vars(worker.config)["workerinput"].update(here)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
@@ -87,10 +84,10 @@ class Worker:
                 early.cov._collector.flush_data()
             self._config.pluginmanager.register(_Flusher(self._config, self._follow))
 
-    def pytest_warden_condemned(self) -> None:
+    def pytest_warden_terminating(self) -> None:
         """The only worker's replacement reports, from all the data."""
         plugin = self._config.pluginmanager.get_plugin("_cov")
-        if plugin and self._worker.is_single and not self._worker.link.is_run_stopped():
+        if plugin and self._worker.is_single and not self._worker.is_run_stopped():
             plugin.options.cov_report, plugin.options.cov_fail_under = {}, None
             hooks.remove(self._config, plugin, ["pytest_terminal_summary"])
 

@@ -8,20 +8,30 @@ import functools
 import glob
 import os
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import coverage
 import pytest
 
-if TYPE_CHECKING:
-    from pytest_warden.worker.session import Worker
+from pytest_warden.protocol.codec import Message, message
+from pytest_warden.worker.context import WorkerContext
 
 # By the method that adds them and their context, then by file: lines or arcs.
 _Measured = collections.defaultdict[tuple[str, str | None], dict[str, set[Any]]]
 
 
+@message("coverage data")
+class NewCoverage(NamedTuple):
+    """What a worker has measured since its last message."""
+
+    # The method of CoverageData that adds it.
+    method: str
+    context: str | None
+    by_file: dict[str, set[Any]]
+
+
 class Sender:
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: WorkerContext) -> None:
         self._worker = worker
         self._sent: _Measured = collections.defaultdict(dict)
         self._data: Any = None
@@ -38,7 +48,7 @@ class Sender:
 
     def _add(self, data: Any, method: str, add: Any, measured: dict[str, Any]) -> None:
         add(measured)
-        (self._worker.link.folder / os.path.basename(data.data_filename())).touch()
+        (self._worker.run_folder / os.path.basename(data.data_filename())).touch()
         self._send(method, data._current_context, measured)
 
     def _add_tracers(self, add: Any, tracers: dict[str, str]) -> None:
@@ -53,7 +63,7 @@ class Sender:
         if news := {file: items for file, items in news.items() if items}:
             for file, items in news.items():
                 sent[file] |= items
-            self._worker.tell("coverage", (method, context, news))
+            self._worker.send(NewCoverage(method, context, news))
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self) -> None:
@@ -63,7 +73,7 @@ class Sender:
             if self._data is not None
             else ()
         ):
-            if not (self._worker.link.folder / os.path.basename(path)).exists():
+            if not (self._worker.run_folder / os.path.basename(path)).exists():
                 with contextlib.suppress(coverage.CoverageException):
                     self._send_file(coverage.CoverageData(path))
 
@@ -80,9 +90,9 @@ class Receiver:
         self._data_file = data_file
         self._measured: _Measured = collections.defaultdict(dict)
 
-    def pytest_warden_note(self, name: str, data: Any) -> None:
-        if name == "coverage":
-            method, context, news = data
+    def pytest_warden_message(self, message: Message) -> None:
+        if isinstance(message, NewCoverage):
+            method, context, news = message
             for file, items in news.items():
                 self._measured[method, context].setdefault(file, set()).update(items)
 

@@ -10,17 +10,23 @@ import atexit
 import glob
 import pickle
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
 
-from pytest_warden import run_folder
+from pytest_warden import _native
+from pytest_warden.protocol.codec import Message, message
+from pytest_warden.worker.context import WorkerContext
 
 if TYPE_CHECKING:
     from pytest_warden.controller.nodes import Node
-    from pytest_warden.worker.session import Worker as WorkerSession
 
-_NOTE = "coverage file"
+
+@message("coverage file")
+class DataFile(NamedTuple):
+    """The start of the names of a worker's data files."""
+
+    path: str
 
 
 def running() -> Any:
@@ -53,9 +59,9 @@ class Controller:
             "coverage run cannot measure the workers of a cluster: use pytest-cov's --cov instead"
         )
 
-    def pytest_warden_note(self, node: Node, name: str, data: Any) -> None:
-        if name == _NOTE:
-            self._files[node] = data
+    def pytest_warden_message(self, node: Node, message: Message) -> None:
+        if isinstance(message, DataFile):
+            self._files[node] = message.path
 
     def pytest_testnodedown(self, node: Node) -> None:
         if node not in self._files:
@@ -72,7 +78,7 @@ class Controller:
 class Worker:
     """Points the measurement at a file of this worker's. Made before the conftests load."""
 
-    def __init__(self, worker: WorkerSession, settings: bytes) -> None:
+    def __init__(self, worker: WorkerContext, settings: bytes) -> None:
         self._worker = worker
         self._measurement = running() or _start(settings)
         self._file = ""
@@ -83,8 +89,8 @@ class Worker:
 
     def _use_own_file(self) -> bool:
         """Returns whether the file is new, which it also is in a fork of the template."""
-        link, measurement = self._worker.link, self._measurement
-        file = str(run_folder.worker_file(link.folder, link.number, "coverage"))
+        worker, measurement = self._worker, self._measurement
+        file = str(_native.worker_file(worker.run_folder, worker.number, "coverage"))
         if file == self._file:
             return False
         self._file = file
@@ -94,11 +100,11 @@ class Worker:
         return True
 
     def pytest_sessionstart(self) -> None:
-        self._worker.tell(_NOTE, self._file)
+        self._worker.send(DataFile(self._file))
 
     def pytest_warden_between_tests(self) -> None:
         if self._use_own_file():
-            self._worker.tell(_NOTE, self._file)
+            self._worker.send(DataFile(self._file))
         if self._has_listed_files:
             self._measurement._collector.flush_data()
         else:

@@ -3,30 +3,27 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
-if TYPE_CHECKING:
-    from pytest_warden.worker.session import Worker as WorkerSession
+from pytest_warden.worker.context import WorkerContext
 
 
 class Worker:
     """Counts the whole life of the child as the test's call."""
 
-    def __init__(self, config: pytest.Config) -> None:
-        pass
+    def __init__(self, worker: WorkerContext) -> None:
+        self._worker = worker
 
-    def pytest_warden_worker_configure(self, config: pytest.Config, worker: WorkerSession) -> None:
+    def pytest_warden_worker_configure(self, config: pytest.Config) -> None:
+        worker = self._worker
         module = sys.modules["pytest_forked"]
         run_in_child = module.forked_run_report
 
         def run_as_call(item: pytest.Item) -> Any:
-            worker.link.enter("call")
-            worker.loop.deadline.before_call()
-            reports = run_in_child(item)
-            worker.loop.deadline.before_teardown()
-            return reports
+            with worker.counted_as_call():
+                return run_in_child(item)
 
         patch = pytest.MonkeyPatch()
         config.add_cleanup(patch.undo)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pytest
 
-from pytest_warden.private import hooks
+from pytest_warden.pytest_api import hooks
 
 
 class Controller:

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import pickle
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import pytest
 
-if TYPE_CHECKING:
-    from pytest_warden.worker.session import Worker as WorkerSession
-
-_NOTE = "plugin object"
+from pytest_warden.protocol.codec import Message, message
+from pytest_warden.worker.context import WorkerContext
 
 # For each attribute: its pickle, or its identity and size if it has none.
 State = dict[str, object]
+
+
+@message("plugin object")
+class ChangedAttribute(NamedTuple):
+    """An attribute that a worker has changed, in the plugin object of this number."""
+
+    number: int
+    name: str
+    state: object
 
 
 def given(config: pytest.Config) -> list[object]:
@@ -34,20 +41,16 @@ def _state(plugin: object) -> State:
 class Worker:
     """Tells the controller which attributes have changed here."""
 
-    _worker: WorkerSession
-
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, worker: WorkerContext) -> None:
+        self._worker, config = worker, worker.config
         self._before = [(plugin, _state(plugin)) for plugin in given(config)]
-
-    def pytest_warden_worker_configure(self, worker: WorkerSession) -> None:
-        self._worker = worker
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self) -> None:
         for number, (plugin, before) in enumerate(self._before):
             for name, value in _state(plugin).items():
                 if value != before.get(name):
-                    self._worker.tell_whole(_NOTE, (number, name, value))
+                    self._worker.send_whole(ChangedAttribute(number, name, value))
 
 
 class Controller:
@@ -59,9 +62,9 @@ class Controller:
         self._told: dict[tuple[int, str], list[object]] = {}
         self._lost: list[str] = []
 
-    def pytest_warden_note(self, name: str, data: Any) -> None:
-        if name == _NOTE:
-            self._told.setdefault(data[:2], []).append(data[2])
+    def pytest_warden_message(self, message: Message) -> None:
+        if isinstance(message, ChangedAttribute):
+            self._told.setdefault((message.number, message.name), []).append(message.state)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:

@@ -18,11 +18,11 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_warden.private import hooks, parser
+from pytest_warden.pytest_api import hooks, parser
+from pytest_warden.worker.context import WorkerContext
 
 if TYPE_CHECKING:
     from pytest_warden.controller.nodes import Node
-    from pytest_warden.worker.session import Worker as WorkerSession
 
 _KEY = "warden_reporters"
 _AWARE = re.compile(rb"workerinput|slaveinput|xdist|PYTEST_WARDEN_WORKER|PYTEST_XDIST")
@@ -118,12 +118,14 @@ class Controller:
 
 
 class Worker:
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, worker: WorkerContext) -> None:
+        self._worker, config = worker, worker.config
         self._config = config
         self._muted: list[str] = []
         self._diverted: dict[str, object] = {}
 
-    def pytest_warden_worker_configure(self, config: Any, worker: WorkerSession) -> None:
+    def pytest_warden_worker_configure(self, config: Any) -> None:
+        worker = self._worker
         orders = config.workerinput.pop(_KEY)
         self._muted = orders["muted"]
         for name in orders["off"]:
@@ -133,7 +135,7 @@ class Worker:
             if isinstance(value, (str, Path)) and os.path.abspath(value) in orders["files"]:
                 self._diverted[name] = value
                 setattr(
-                    config.option, name, type(value)(worker.link.folder / f"{name}.{os.getpid()}")
+                    config.option, name, type(value)(worker.run_folder / f"{name}.{os.getpid()}")
                 )
 
     @pytest.hookimpl(wrapper=True)

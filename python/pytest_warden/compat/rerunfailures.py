@@ -9,17 +9,29 @@ import re
 import sys
 from collections.abc import Generator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pytest
 
 from pytest_warden import _native
+from pytest_warden.protocol.codec import Message, message
+from pytest_warden.worker.context import WorkerContext
 
 if TYPE_CHECKING:
     from pytest_warden.controller.nodes import Node
-    from pytest_warden.worker.session import Worker as WorkerSession
 
 _NO_MORE_RERUNS = 10**9
+
+
+@message("rerun policy")
+class RerunPolicy(NamedTuple):
+    """When the running test may be rerun, in case it takes its worker down."""
+
+    reruns: int
+    # Patterns for the failure's message.
+    only: list[str]
+    never: list[str]
+    run_folder: str
 
 
 def _plugin(config: pytest.Config) -> Any:
@@ -48,7 +60,7 @@ class _SuiteReruns:
 class Controller:
     def __init__(self, config: pytest.Config) -> None:
         self._config, self._module = config, _plugin(config)
-        self._policies: dict[Node, Any] = {}
+        self._policies: dict[Node, tuple[int, RerunPolicy]] = {}
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self.session = session
@@ -62,15 +74,16 @@ class Controller:
         """With one worker, the plugin's own hooks are not called here."""
         return self._module.pytest_report_teststatus(report)
 
-    def pytest_warden_note(self, node: Node, name: str, data: Any) -> None:
-        if name == "rerun policy":
-            self._policies[node] = (node.attempt and node.attempt.test, *data)
+    def pytest_warden_message(self, node: Node, message: Message) -> None:
+        if isinstance(message, RerunPolicy) and node.attempt:
+            self._policies[node] = (node.attempt.test, message)
 
     def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> None:
         attempt = report.node.attempt
-        test, reruns, only, never, folder = self._policies.get(report.node, (None,) * 5)
-        if test != attempt.test:
+        test, policy = self._policies.get(report.node, (None, None))
+        if policy is None or test != attempt.test:
             return
+        reruns, only, never, folder = policy
         report.rerun = attempt.number - 1
         message = report.longrepr.reprcrash.message
         allowed = not only or any(re.search(pattern, message) for pattern in only)
@@ -82,20 +95,16 @@ class Controller:
 
 
 class Worker:
-    _worker: WorkerSession
-
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, worker: WorkerContext) -> None:
+        self._worker, config = worker, worker.config
         self._config: Any = config
         self._module = _plugin(config)
-
-    def pytest_warden_worker_configure(self, worker: WorkerSession) -> None:
-        self._worker = worker
 
     def pytest_collection_finish(self) -> None:
         counts = getattr(self._config, "failures_db", None)
         if counts is not None:
-            shared = _SuiteReruns(self._worker.link.folder)
-            counts.get_test_failures = lambda _nodeid: self._worker.loop.attempts_before
+            shared = _SuiteReruns(self._worker.run_folder)
+            counts.get_test_failures = lambda _nodeid: self._worker.earlier_attempts
             counts.set_test_reruns = lambda _nodeid, _reruns: None
             counts.get_suite_reruns = shared.get_suite_reruns
             counts.try_increment_suite_reruns = shared.try_increment_suite_reruns
@@ -108,7 +117,7 @@ class Worker:
         refused = marker is not None and marker.kwargs.get("condition", True) is False
         reruns = 0 if refused else self._module.get_reruns_count(item)
         only, never = (self._patterns(item, name) for name in ("only_rerun", "rerun_except"))
-        self._worker.tell("rerun policy", (reruns, only, never, str(self._worker.link.folder)))
+        self._worker.send(RerunPolicy(reruns, only, never, str(self._worker.run_folder)))
 
     def _patterns(self, item: pytest.Item, name: str) -> list[str]:
         given = self._module._get_rerun_filter_regex(item, name) or []
@@ -123,11 +132,9 @@ class Worker:
         if call.when == "teardown" and hasattr(item, "execution_count"):
             backoff = getattr(self._module, "get_reruns_delay_backoff_factor", lambda _: 1)(item)
             if delay := self._module.get_reruns_delay(item):
-                self._worker.loop.deadline.allow_pause(
-                    delay * backoff ** min(item.execution_count - 1, 50)
-                )
+                self._worker.allow_pause(delay * backoff ** min(item.execution_count - 1, 50))
         return report
 
-    def pytest_warden_condemned(self, item: Any) -> None:
+    def pytest_warden_terminating(self, item: Any) -> None:
         if hasattr(item, "execution_count"):
             item.execution_count = _NO_MORE_RERUNS

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import pytest
+from pytest_warden.worker.context import WorkerContext
 
 
 class Worker:
     """Names the plugin, where the user would only be told of an open socket."""
 
-    def __init__(self, config: pytest.Config) -> None:
-        pass
+    def __init__(self, worker: WorkerContext) -> None:
+        self._worker = worker
 
     def pytest_warden_fork_obstacle(self) -> str:
         return "pytest-retry has a connection of its own in each worker"

@@ -2,34 +2,36 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-import pytest
-
-from pytest_warden import single
-from pytest_warden.compat import handover
-
-if TYPE_CHECKING:
-    from pytest_warden.worker.session import Worker as WorkerSession
+from pytest_warden.protocol.codec import message
+from pytest_warden.runtime import single
+from pytest_warden.worker.context import WorkerContext
 
 _OPTIONS = ("randomly_seed", "random_order_seed")
+
+
+@message("seeds")
+class Seeds(NamedTuple):
+    """The first worker's seeds, by option."""
+
+    options: dict[str, object]
 
 
 class Worker:
     """With several workers, these plugins share their seed through xdist's hooks."""
 
-    _worker: WorkerSession
-
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, worker: WorkerContext) -> None:
+        self._worker, config = worker, worker.config
         self._config = config
 
-    def pytest_warden_worker_configure(self, worker: WorkerSession) -> None:
-        self._worker = worker
-        for seeds in handover.kept(worker, "seeds"):
-            vars(self._config.option).update(seeds)
+    def pytest_warden_worker_configure(self) -> None:
+        worker = self._worker
+        for seeds in worker.received(Seeds):
+            vars(self._config.option).update(seeds.options)
 
     def pytest_sessionstart(self) -> None:
         if single.is_first_worker(self._config):
             options = vars(self._config.option)
             seeds = {name: options[name] for name in _OPTIONS if name in options}
-            handover.keep(self._worker, "seeds", seeds)
+            self._worker.keep(Seeds(seeds))

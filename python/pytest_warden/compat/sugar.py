@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from pytest_warden.private import terminal
+from pytest_warden.pytest_api import terminal
 
 
 class Controller:

@@ -6,7 +6,8 @@ from typing import Any
 
 import pytest
 
-from pytest_warden import single
+from pytest_warden.runtime import single
+from pytest_warden.worker.context import WorkerContext
 
 
 def _keep_unused(config: Any) -> None:
@@ -38,7 +39,8 @@ class Controller:
 class Worker:
     """The only worker's syrupy takes itself for a plain run's, and deletes them itself."""
 
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, worker: WorkerContext) -> None:
+        self._worker, config = worker, worker.config
         self._config = config
 
     def pytest_warden_worker_configure(self, config: pytest.Config) -> None:
@@ -49,7 +51,7 @@ class Worker:
         if single.is_single(self._config) and not single.is_first_worker(self._config):
             _keep_unused(self._config)
 
-    def pytest_warden_condemned(self) -> None:
+    def pytest_warden_terminating(self) -> None:
         if single.is_single(self._config):
             _keep_unused(self._config)
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import pytest
 
-from pytest_warden.private import hooks
+from pytest_warden.pytest_api import hooks
+from pytest_warden.worker.context import WorkerContext
 
 _TIMING = [
     "pytest_runtest_protocol",
@@ -39,4 +40,6 @@ class Controller:
         hooks.remove(config, sys.modules["pytest_timeout"], _TIMING)
 
 
-Worker = Controller
+class Worker(Controller):
+    def __init__(self, worker: WorkerContext) -> None:
+        super().__init__(worker.config)

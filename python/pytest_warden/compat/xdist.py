@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import sys
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
-from pytest_warden import settings
-from pytest_warden.private import hooks
-
-if TYPE_CHECKING:
-    from pytest_warden.worker.session import Worker as WorkerSession
+from pytest_warden.config import settings
+from pytest_warden.controller.nodes import execnet_spec
+from pytest_warden.pytest_api import hooks
+from pytest_warden.worker.context import WorkerContext
 
 
 class Hooks:
@@ -72,16 +71,13 @@ class _DistributedSession:
 
     def __init__(self, config: pytest.Config, workers: int, run_id: str) -> None:
         self.config = config
-        specs = [spec(f"gw{number}") for number in range(workers)]
+        specs = [execnet_spec(f"gw{number}") for number in range(workers)]
         self.nodemanager = SimpleNamespace(specs=specs, roots=[], testrunuid=run_id)
         self.sched = SimpleNamespace(numnodes=workers, config=config)
 
-
-def spec(name: str) -> SimpleNamespace:
-    """A worker as execnet would describe it."""
-    return SimpleNamespace(
-        id=name, popen=True, chdir=None, python=None, ssh=None, socket=None, env={}, _spec="popen"
-    )
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_warden_controller_start(self) -> None:
+        self.config.hook.pytest_xdist_setupnodes(config=self.config, specs=self.nodemanager.specs)
 
 
 def _real(config: pytest.Config) -> object:
@@ -115,16 +111,13 @@ def take_over(config: pytest.Config, chosen: settings.Settings, run_id: str) -> 
     config.pluginmanager.register(_DistributedSession(config, chosen.workers, run_id), "dsession")
 
 
-def announce_workers(config: pytest.Config) -> None:
-    if session := config.pluginmanager.get_plugin("dsession"):
-        config.hook.pytest_xdist_setupnodes(config=config, specs=session.nodemanager.specs)
-
-
 class Worker:
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, worker: WorkerContext) -> None:
+        self._worker, config = worker, worker.config
         vars(config.known_args_namespace).update(numprocesses=None, dist="no", distload=False)
 
-    def pytest_warden_worker_configure(self, config: pytest.Config, worker: WorkerSession) -> None:
+    def pytest_warden_worker_configure(self, config: pytest.Config) -> None:
+        worker = self._worker
         vars(config.option).update(numprocesses=None, maxprocesses=None, dist="no", distload=False)
         if not worker.is_single:
-            config.option.loadgroup = worker.input["dist"] == "loadgroup"
+            config.option.loadgroup = worker.dist == "loadgroup"

@@ -10,11 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from pytest_warden.private import rewriting
+from pytest_warden.config.settings import NARROWING
+from pytest_warden.pytest_api import rewriting
 
 _TEST_FUNCTION = re.compile(rb"^\s*(?:async )?def test", re.MULTILINE)
-# With one of these, only collection can tell how many tests will run.
-NARROWING = ("keyword", "lf", "stepwise", "deselect")
 
 
 def last_first(config: pytest.Config, path: Path) -> Iterator[Path]:

@@ -11,11 +11,11 @@ from typing import IO, Any, TextIO
 
 import pytest
 
-from pytest_warden import single
 from pytest_warden.controller.footer import Footer
 from pytest_warden.controller.nodes import Node
-from pytest_warden.controller.text import printable
-from pytest_warden.private import capture, hooks, terminal
+from pytest_warden.pytest_api import capture, hooks, terminal
+from pytest_warden.runtime import single
+from pytest_warden.runtime.text import printable
 
 _COLOURS = {"passed": "green", "failed": "red", "error": "red"}
 
@@ -52,6 +52,8 @@ class _Stream:
 
 
 class Display:
+    """Owns the terminal while the tests run."""
+
     _counter: terminal.Counter
 
     def __init__(self, config: pytest.Config, output: str, on_closed: Callable[[], None]) -> None:

@@ -10,16 +10,16 @@ import os
 import random
 import sys
 import weakref
-from typing import Any
+from typing import NamedTuple
 
 import pytest
 
 from pytest_warden import _native
-from pytest_warden.code_origin import CodeOrigin
 from pytest_warden.controller import program
-from pytest_warden.forking import generators
-from pytest_warden.private import hooks
-from pytest_warden.worker import boot
+from pytest_warden.protocol.inputs import Invocation
+from pytest_warden.pytest_api import hooks
+from pytest_warden.runtime.code_origin import CodeOrigin
+from pytest_warden.runtime.forking import generators
 
 # Forks share what plugins have made as they were imported. These are known to make nothing.
 _KNOWN = {
@@ -53,6 +53,15 @@ _SHAPING = (
 _padding: list[object] = []
 
 
+class ForkedWorker(NamedTuple):
+    """What a process has when it finds that it is a worker, forked from the controller."""
+
+    link: _native.Link
+    invocation: Invocation
+    # A program called pytest.main(), and its clean-up is not the worker's to run.
+    is_launched: bool
+
+
 def is_chosen(config: pytest.Config, is_allowed: bool) -> bool:
     possible = is_allowed and sys.platform == "linux"
     objects = [p for p in config.invocation_params.plugins or () if not isinstance(p, str)]
@@ -68,7 +77,7 @@ def is_chosen(config: pytest.Config, is_allowed: bool) -> bool:
     return is_known and len(os.listdir("/proc/self/task")) == 1 and not _is_traced()
 
 
-def fork(config: pytest.Config, invocation: dict[str, Any]) -> _native.Origin | boot.Arrival:
+def fork(config: pytest.Config, invocation: Invocation) -> _native.Origin | ForkedWorker:
     """Returns in the controller, and again in each worker."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         stream.flush()
@@ -86,13 +95,13 @@ def fork(config: pytest.Config, invocation: dict[str, Any]) -> _native.Origin | 
         sys.stderr = sys.__stderr__ = os.fdopen(2, "w", 1, closefd=False)  # type: ignore[misc]
     if "gevent" in loaded:
         sys.modules["gevent"].reinit()
-    if invocation["is_single"]:
+    if invocation.is_single:
         # Python seeds its generator afresh in a fork, though a launcher may have seeded it.
         random.setstate(state)
     else:
-        generators.reseed(generators.of_libraries(CodeOrigin(invocation["rootdir"])))
+        generators.reseed(generators.of_libraries(CodeOrigin(invocation.rootdir)))
         _shift_addresses()
-    return boot.arrive(forked, invocation, is_launched)
+    return ForkedWorker(forked, invocation, is_launched)
 
 
 def _shift_addresses() -> None:

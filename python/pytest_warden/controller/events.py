@@ -1,328 +1,304 @@
-"""One method for each of the engine's events, and for each kind of note from a worker."""
+"""Passing each of a run's events on to pytest's hooks and to the terminal."""
 
 from __future__ import annotations
 
 import time
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pytest
 
-from pytest_warden import run_folder, wire
+from pytest_warden import _native
+from pytest_warden._native import LossKind, StopReason
+from pytest_warden.config.settings import Settings
 from pytest_warden.controller.collection import Collection
 from pytest_warden.controller.display import Display
-from pytest_warden.controller.launch import Launch
-from pytest_warden.controller.losses import Loss, read_evidence
-from pytest_warden.controller.nodes import Attempt, Node, Nodes
-from pytest_warden.controller.replay import Replay
-from pytest_warden.controller.stacks import Stacks, StackStyle
+from pytest_warden.controller.faults import Faults
+from pytest_warden.controller.forwarding import ReportForwarder
+from pytest_warden.controller.losses import Loss
+from pytest_warden.controller.lost_test import LostTest
+from pytest_warden.controller.nodes import Attempt, Node
+from pytest_warden.controller.notices import Notices
+from pytest_warden.controller.source import EventSource
+from pytest_warden.controller.stacks import StackStyle
 from pytest_warden.controller.summary import Summary
-from pytest_warden.controller.text import printable
-from pytest_warden.debug import plugins as debug_plugins
-from pytest_warden.private import capture
-from pytest_warden.settings import Settings
+from pytest_warden.protocol import codec, messages
+from pytest_warden.runtime import errors, reports
 
-_AFTER_TESTS = ("session teardown", "session finish", "exit")
+if TYPE_CHECKING:
+    from typing_extensions import assert_never
+else:
+
+    def assert_never(event):
+        raise errors.WardenBugError(f"the controller cannot handle {event!r}")
 
 
-class Events:
-    def __init__(self, session: pytest.Session, launch: Launch, settings: Settings) -> None:
+class EventHandler:
+    """Keeps what the controller knows of the run up to date, and reports it."""
+
+    def __init__(
+        self, session: pytest.Session, settings: Settings, source: EventSource, faults: Faults
+    ) -> None:
         config = session.config
         self._session, self._hook = session, config.hook
-        self._launch, self._engine, self._settings = launch, launch.engine, settings
-        self.replay = Replay(config)
-        self.collection = Collection(session, self.replay)
-        self.summary = Summary(session, settings.leaks)
-        self.display = Display(config, settings.output, self._output_closed)
-        debug = debug_plugins.in_controller(config, launch.engine, settings, self.display.say)
-        self.nodes = Nodes(config, launch, settings, debug)
-        self._terminal_key: object = None
+        self._settings, self._source = settings, source
+        self._forwarder = ReportForwarder(config)
+        self._stack_style = StackStyle(config)
+        self.collection = Collection(session, self._forwarder)
+        self._faults = faults
+        self.summary = Summary(config, settings.leaks)
+        self.display = Display(config, settings.output, self._on_output_closed)
+        self._notices = Notices(config, self.display, self.summary, self._stack_style)
+
+        self.nodes: dict[int, Node] = {}
         self._running: set[Node] = set()
         self._losses: dict[int, Loss] = {}
-        self._giving_up: dict[int, str] = {}
-        self._stack_style = StackStyle(config)
-        self._crashes = 0
-
-        self.collected: dict[str, Any] | None = None
-        self.halt: tuple[Any, ...] | None = None
-        self.planned_workers = 0
-        self.unrun: int | None = None
+        self._lost_tests: dict[int, LostTest] = {}
+        self.plan: _native.Planned | None = None
+        self.halt: messages.Halt | None = None
+        self.is_interrupted = False
+        self.end: _native.Ended | None = None
 
     def running(self) -> list[Node]:
         return sorted(self._running, key=lambda node: node.number)
 
     @property
     def used_workers(self) -> int:
-        """One that was started on a guess, and then had no test, does not count."""
-        surplus = [
-            n for n in self.nodes.values() if n.attempt is None and n.number not in self._losses
-        ]
-        return max(len(self.nodes) - len(surplus), self.planned_workers)
+        """A worker that was started on a guess, and then had no test, does not count."""
+        used = sum(bool(node.attempt or n in self._losses) for n, node in self.nodes.items())
+        return max(used, self.plan.workers if self.plan else 0)
 
     def last_loss(self) -> tuple[Node, Loss] | None:
         return next(((self.nodes[n], loss) for n, loss in reversed(self._losses.items())), None)
 
-    def _output_closed(self) -> None:
-        self.halt = self.halt or ("stop", False, "the output was closed")
-        self._engine.interrupt()
+    def handle(self, event: _native.Event) -> None:
+        # The events of each test come first, because a match tries its cases in order.
+        match event:
+            case _native.Reported():
+                self._on_reported(event)
+            case _native.TestStarted():
+                self._on_test_started(event)
+            case _native.TestFinished():
+                self._on_attempt_ended(event.worker, is_requeued=False)
+            case _native.WorkerMessage():
+                self._on_message(self.nodes[event.worker], codec.decode(event.payload))
+            case _native.Output():
+                self.display.output(event.is_stderr, event.text)
+            case _native.TestRequeued():
+                self._on_attempt_ended(event.worker, is_requeued=True)
+            case _native.TestInterrupted():
+                self._running.discard(self.nodes[event.worker])
+                self._notices.interrupted(self.nodes[event.worker])
+            case _native.TestsAbandoned():
+                self._on_tests_abandoned(event)
+            case _native.TestRestarted() | _native.ControllerExited():
+                pass
+            case _native.Collecting():
+                self.collection.show_progress(event.items)
+            case _native.Collected():
+                self.collection.receive(codec.decode(event.payload))
+            case _native.Planned():
+                self.plan = event
+            case _native.WorkerStarted():
+                self._on_worker_started(event)
+            case _native.WorkerReady():
+                self._on_worker_ready(self.nodes[event.worker])
+            case _native.WorkerTerminating():
+                self.nodes[event.worker].is_terminating = True
+            case _native.TerminationCancelled():
+                self.nodes[event.worker].is_terminating = False
+            case _native.WorkerLost():
+                self._on_worker_lost(event)
+            case _native.WorkerReplaced():
+                if not self._session.shouldfail:
+                    self._notices.replaced(event)
+            case _native.WorkerExited():
+                self._on_worker_down(event.worker, None)
+            case _native.WorkerWithdrawn():
+                self._on_worker_down(event.worker, "its node has left the run")
+            case _native.WorkerInspected():
+                self._hook.pytest_warden_inspected(node=self.nodes[event.worker], event=event)
+            case _native.TerminalLent():
+                self.display.hold_back()
+                self._source.lend_terminal(event.worker)
+            case _native.TerminalReturned():
+                self.display.catch_up()
+            case _native.SlowTest():
+                self._notices.slow(self.nodes[event.worker], event.seconds)
+            case _native.StacksDumped():
+                self._notices.stacks([(self.nodes[n], stacks) for n, stacks in event.stacks])
+            case _native.ForkDeclined():
+                self._notices.fork_declined(event)
+            case _native.NodeChanged():
+                self._notices.node_changed(event)
+            case _native.Estimate():
+                if self.display.footer:
+                    self.display.footer.seconds_left = event.seconds_left
+            case _native.EngineWarning():
+                self.summary.warnings.append(event.text)
+            case _native.Fault():
+                self._faults.report(event.text)
+            case _native.Stopping():
+                self._on_stopping(event)
+            case _native.Ended():
+                self._on_ended(event)
+            case _native.EngineFailed():
+                raise errors.from_engine(event.text, event.hint)
+            case _:
+                assert_never(event)
 
-    def on_wanted(self, worker: int, name: int) -> None:
-        self.nodes.configure(worker, name)
+    # Tests.
 
-    def on_collecting(self, items: int) -> None:
-        self.collection.show_progress(items)
+    def _on_test_started(self, event: _native.TestStarted) -> None:
+        node, test = self.nodes[event.worker], event.test
+        started = codec.decode(event.payload)
+        if isinstance(started, messages.StartedTest):
+            nodeid = self.collection.ids[test]
+            attempt = Attempt(test, nodeid, started.location, event.attempt, started.began)
+        else:
+            attempt = self._attempt_without_worker(test)
+        self._running.add(node)
+        self._forwarder.start(node, attempt)
+        self.display.started(node)
 
-    def on_fork_declined(self, reason: str, in_project: bool, cost: float | None) -> None:
-        if cost is None and self._session.config.option.verbose < 1:
+    def _attempt_without_worker(self, test: int) -> Attempt:
+        nodeid = self.collection.ids[test]
+        path, _, name = nodeid.partition("::")
+        return Attempt(test, nodeid, (path, None, name.replace("::", ".")), 1, time.time())
+
+    def _on_reported(self, event: _native.Reported) -> None:
+        node, message = self.nodes[event.worker], codec.decode(event.payload)
+        if isinstance(message, messages.QuietReport):
+            report = self._forwarder.build_quiet(node, message)
+        elif isinstance(message, messages.Report):
+            report = self._forwarder.build(node, message.data)
+        else:
+            text = f"worker {node.number} did not collect this test, and no worker that did is left"
+            self._forwarder.log_unrun(node, text)
             return
-        price = f", which cost about {cost:.1f}s" if cost else ""
-        advice = (
-            "Move that into a fixture"
-            if in_project
-            else "If that is your code's doing, move it into a fixture"
-        )
-        self.summary.notes.append(
-            f"warden: each worker loaded the suite for itself{price}, because {printable(reason)}. "
-            f"{advice}, or pass --warden-start=fork if workers may share it."
-        )
+        if event.is_provisional:
+            self._forwarder.keep(node, report)
+        else:
+            self._forwarder.log(node, report)
 
-    def on_collected(self, payload: bytes) -> None:
-        self.collected = summary = wire.unpack(payload)
-        self.collection.ids = summary.get("ids", [])
-        self.halt = self.halt or summary["halt"]
-
-    def on_planned(self, workers: int, quarantined: list[tuple[int, str]]) -> None:
-        self.planned_workers = workers
-        self.replay.quarantined = dict(quarantined)
-
-    def on_ready(self, worker: int) -> None:
+    def _on_attempt_ended(self, worker: int, is_requeued: bool) -> None:
         node = self.nodes[worker]
+        self._running.discard(node)
+        if lost := self._lost_tests.pop(worker, None):
+            lost.log(is_requeued)
+            self._finish_loss(lost.loss)
+        else:
+            self._forwarder.finish(node)
+
+    def _on_tests_abandoned(self, event: _native.TestsAbandoned) -> None:
+        node, loss = self.nodes[event.worker], self._losses.get(event.worker)
+        text = "Not run: its worker, and then a replacement, ended before starting any test"
+        if loss:
+            text = "\n".join([f"{text}: {loss.text_with_output()}", node.start_error]).strip()
+        for attempt in map(self._attempt_without_worker, event.tests):
+            self._forwarder.start(node, attempt)
+            self._forwarder.log_unrun(node, loss.longrepr(attempt.location, text) if loss else text)
+            self._forwarder.finish(node)
+
+    # Workers.
+
+    def _on_worker_started(self, event: _native.WorkerStarted) -> None:
+        name, workers = f"gw{event.name}", self._settings.workers
+        node = Node(self._session.config, event.worker, name, workers, self._source.run_id)
+        self.nodes[event.worker] = node
+        self._source.configure_worker(node)
+
+    def _on_worker_ready(self, node: Node) -> None:
         if not node.is_ready:
             node.is_ready = True
             self._hook.pytest_testnodeready(node=node)
             self._hook.pytest_xdist_node_collection_finished(node=node, ids=self.collection.ids)
 
-    def on_started(self, worker: int, test: int, payload: bytes) -> None:
-        node, started = self.nodes[worker], wire.unpack(payload)
-        self._running.add(node)
-        if started is None:
-            text = f"worker {worker} did not collect this test, and no worker that did is left"
-            node.attempt = None
-            self.replay.fail_unrun(node, self._unrun_attempt(test), text)
-            node.attempt = None
+    def _on_message(self, node: Node, message: codec.Message) -> None:
+        match message:
+            case messages.RecordedWarning():
+                self.collection.forward_warning(message)
+            case messages.Importing():
+                node.importing = message.nodeid
+            case messages.UnloggedReport():
+                self._forwarder.keep(node, self._forwarder.build(node, message.data))
+            case messages.LogRestarted():
+                if not node.is_terminating:
+                    self._forwarder.restart(node)
+                    self.display.started(node)
+            case messages.JunitEntry():
+                self._forwarder.add_to_junit(node, message)
+            case messages.Keep():
+                self._source.keep_for_workers(message.payload)
+            case messages.StartFailed():
+                node.start_error = message.traceback
+            case messages.WorkerOutput():
+                node.workeroutput = message.values
+            case messages.ExitStatus():
+                self.summary.worker_status = message
+            case _ if isinstance(message, messages.Halt):
+                self._set_halt(message)
+                # The worker has stopped its own machine, but not the other nodes of a cluster.
+                self._source.stop()
+            case _:
+                self._hook.pytest_warden_message(node=node, message=message)
+
+    def _on_worker_lost(self, event: _native.WorkerLost) -> None:
+        node, loss = self.nodes[event.worker], Loss(event, self._stack_style)
+        self._losses[event.worker] = loss
+        node.is_terminating = True
+        if event.given_up_set_up:
+            self._source.give_up_set_up(event.given_up_set_up, event.cause.limit, loss.text())
+        if event.blame.test is None:
+            self._finish_loss(loss)
             return
-        location, attempts, began = started
-        self.replay.start(
-            node, Attempt(test, self.collection.ids[test], location, attempts + 1, began)
-        )
-        self.display.started(node)
+        lost = self._lost_tests[event.worker] = LostTest(self._forwarder, node, loss)
+        wants_retry = lost.wants_retry()
+        missing = [reports.for_engine(report, report.failed) for report in lost.reports]
+        self._source.close_lost_attempt(event.worker, missing, wants_retry)
 
-    def _unrun_attempt(self, test: int) -> Attempt:
-        nodeid = self.collection.ids[test]
-        path, _, name = nodeid.partition("::")
-        return Attempt(test, nodeid, (path, None, name.replace("::", ".")), 1, time.time())
-
-    def on_note(self, worker: int, payload: bytes) -> None:
-        node, (name, data) = self.nodes[worker], wire.unpack(payload)
-        if name == "quiet":
-            self.replay.quiet(node, *data)
-        elif name in ("report", "made"):
-            self.replay.report(node, data, logged=name == "report")
-        elif name == "warning":
-            self.collection.replay_warning(data)
-        else:
-            self._other_note(node, name, data)
-
-    def _other_note(self, node: Node, name: str, data: Any) -> None:
-        if name == "rerun" and not node.is_condemned:
-            self.replay.rerun(node)
-            self.display.started(node)
-        elif name == "junit":
-            self.replay.junit(node, *data)
-        elif name == "importing":
-            node.importing = data
-        elif name == "start failed":
-            node.start_error = data
-        elif name == "workeroutput":
-            node.workeroutput = data
-        elif name == "halt":
-            self.halt = self.halt or data
-            # Other nodes do not share the board on which that worker has stopped its own.
-            self._engine.stop()
-        elif name == "late error":
-            self.summary.error(f"worker {node.number} failed after its session\n{data}")
-        elif name == "exit status":
-            self.summary.worker_status = data
-        elif name == "teardown owed":
-            node.owed_teardowns.append(data)
-        elif name == "teardown done":
-            key, error = data
-            node.owed_teardowns.remove(key)
-            if error and not node.is_condemned:
-                self.summary.error(f"the teardown of run_once({key!r}) failed\n{error}")
-        else:
-            self._hook.pytest_warden_note(node=node, name=name, data=data)
-
-    def on_finished(self, worker: int) -> None:
-        node = self.nodes[worker]
-        self._running.discard(node)
-        if node.attempt:
-            self.replay.finish(node)
-
-    def on_output(self, to_stderr: bool, text: bytes) -> None:
-        self.display.output(to_stderr, text)
-
-    def on_slow(self, worker: int, seconds: float) -> None:
-        if attempt := self.nodes[worker].attempt:
-            text = f"has been running for {seconds:.0f}s on worker {worker}"
-            self.display.say(
-                f"warden: {printable(attempt.nodeid)} {text}", always=True, yellow=True
-            )
-
-    def on_estimate(self, seconds_left: float) -> None:
-        if self.display.footer:
-            self.display.footer.seconds_left = seconds_left
-
-    def on_dumped(self) -> None:
-        self.display.say(f"warden: {len(self._running)} test(s) running", always=True, bold=True)
-        for node in self.running():
-            if attempt := node.attempt:
-                age = time.time() - attempt.began
-                title = f"worker {node.number} -> {printable(attempt.nodeid)}, for {age:.1f}s"
-                stacks = Stacks(
-                    read_evidence(self._launch.folder, node.number, "stacks", clear=True)
-                )
-                self.display.say("\n".join([title, *stacks.lines(self._stack_style)]), always=True)
-
-    def on_node(self, text: str, is_warning: bool, is_fault: bool) -> None:
-        self.display.say(f"warden: {printable(text)}", always=is_warning, yellow=is_warning)
-        if is_fault:
-            self.summary.error(printable(text))
-        elif is_warning:
-            self.summary.warnings.append(text)
-
-    def on_withdrawn(self, worker: int) -> None:
-        self._running.discard(self.nodes[worker])
-        self._node_down(self.nodes[worker], "its node has left the run")
-
-    def on_inspected(self, worker: int, processes: list[Any], stacks: bool) -> None:
-        self._hook.pytest_warden_inspected(
-            node=self.nodes[worker], processes=processes, stacks=stacks
-        )
-
-    def on_lend(self, worker: int) -> None:
-        from pytest_warden import descriptors
-
-        config = self._session.config
-        self.display.hold_back()
-        fds = [capture.uncaptured(config, standard) for standard in range(3)]
-        self._terminal_key = self._terminal_key or descriptors.offer(fds)
-        file = run_folder.worker_file(self._launch.folder, worker, "terminal")
-        file.write_bytes(wire.pack(self._terminal_key))  # type: ignore[arg-type]
-        self._engine.configured(worker)
-
-    def on_returned(self) -> None:
-        self.display.catch_up()
-
-    def on_aborted(self, reason: str) -> None:
-        self.halt = ("stop", False, reason)
-
-    def on_session_timeout(self) -> None:
-        reason = f"session-timeout: {self._settings.session_timeout:g} sec exceeded"
-        self.halt = ("stop", reason, False)
-
-    def on_condemned(self, worker: int) -> None:
-        self.nodes[worker].is_condemned = True
-
-    def on_excused(self, worker: int) -> None:
-        self.nodes[worker].is_condemned = False
-
-    def on_fixture_given_up(self, worker: int, set_up: str) -> None:
-        self._giving_up[worker] = set_up
-
-    def on_lost(self, worker: int, *fields: Any) -> None:
-        node = self.nodes[worker]
-        loss = Loss(self._launch.folder, self._stack_style, worker, *fields)
-        # Some conftests end with os._exit, so as not to wait for threads that a library has left.
-        status = getattr(node, "workeroutput", {}).get("exitstatus")
-        endings = [f"exited with exit code {code}" for code in (0, status)]
-        if self._launch.single and status is not None and loss.detail in endings:
-            self.on_left(worker)
-            return
-        self._losses[worker] = loss
-        node.is_condemned = True
-        if set_up := self._giving_up.pop(worker, None):
-            self.nodes.given_up[set_up] = (loss.limit, loss.text())
-        self._running.discard(node)
-        blame = loss.test is not None and loss.phase not in _AFTER_TESTS
-        self._count_crash(loss)
-        if loss.test is not None:
-            self._settle(node, loss, blame)
-        if loss.kind == "interrupted":
+    def _finish_loss(self, loss: Loss) -> None:
+        """Called once the worker's test, if it had one, has been reported."""
+        blame = loss.event.blame
+        if blame.is_fault:
+            self._faults.report(loss.text_with_output())
+        elif loss.kind == LossKind.INTERRUPTED:
             self.display.say(f"warden: {loss.headline}", always=True, yellow=True)
-        elif loss.phase in _AFTER_TESTS or (not blame and loss.kind != "crash" and self.collected):
-            self.summary.error(loss.text_with_output())
-        elif not blame and self.collected:
+        elif blame.phase is None and self.collection.has_arrived:
             self.display.say(f"warden: {loss.headline}", yellow=True)
-        if loss.replaced and loss.left and not self._session.shouldfail:
-            self.display.say(
-                f"warden: worker {worker} didn't finish its batch ({loss.left} test(s) left) "
-                "-- recreating a fresh worker to pick them up"
+        self._on_worker_down(loss.event.worker, loss.headline)
+
+    def _on_worker_down(self, worker: int, error: str | None) -> None:
+        self._running.discard(self.nodes[worker])
+        self._hook.pytest_testnodedown(node=self.nodes[worker], error=error)
+
+    # The end of the run.
+
+    def _set_halt(self, halt: messages.Halt) -> None:
+        """The first reason stands."""
+        if self.halt is None:
+            self.halt = halt
+
+    def _on_output_closed(self) -> None:
+        self._set_halt(messages.StopHalt(shouldfail=False, shouldstop="the output was closed"))
+        self._source.interrupt()
+
+    def _on_stopping(self, event: _native.Stopping) -> None:
+        # The first two replace an earlier reason, because they interrupt the workers, which then
+        # report a KeyboardInterrupt.
+        match event.reason:
+            case StopReason.SESSION_TIMEOUT:
+                self.halt = messages.StopHalt(shouldfail=event.text, shouldstop=False)
+            case StopReason.ABORTED:
+                self.halt = messages.StopHalt(shouldfail=False, shouldstop=event.text)
+            case StopReason.TOO_MANY_CRASHES:
+                self._set_halt(messages.StopHalt(shouldfail=event.text, shouldstop=False))
+            case StopReason.INTERRUPTED:
+                self.is_interrupted = True
+
+    def _on_ended(self, event: _native.Ended) -> None:
+        self.end = event
+        for leak in event.leaks:
+            name = (
+                "started before any test" if leak.test is None else self.collection.ids[leak.test]
             )
-        self._node_down(node, loss.headline)
-
-    def _count_crash(self, loss: Loss) -> None:
-        self._crashes += loss.kind == "crash"
-        most = self._settings.max_crashes
-        if most is not None and self._crashes > most:
-            self._engine.stop()
-            self.halt = self.halt or ("stop", f"more than {most} worker(s) crashed", False)
-
-    def _settle(self, node: Node, loss: Loss, blame: bool) -> None:
-        if node.attempt is None or (loss.kind == "interrupted" and blame):
-            self._engine.settle(node.number, None if node.attempt else "failed", False)
-            return
-        outcome, counts = self.replay.close_lost(node, loss, blame)
-        if self._session.shouldfail or self._session.shouldstop:
-            self._engine.stop()
-        if outcome == "rerun":
-            self._engine.run_again(node.number, min(node.attempt.number, 0xFFFF))
-        else:
-            self._engine.settle(node.number, outcome, counts)
-
-    def on_left(self, worker: int) -> None:
-        node = self.nodes[worker]
-        if node in self._running and node.attempt:
-            name = printable(node.attempt.nodeid)
-            self.display.say(f"warden: {name} was interrupted", always=True, yellow=True)
-        self._running.discard(node)
-        self._node_down(node, None)
-
-    def _node_down(self, node: Node, error: str | None) -> None:
-        for key in node.owed_teardowns:
-            text = f"the teardown of run_once({key!r}) did not run: worker {node.number} was killed"
-            self.summary.warnings.append(text)
-        self._hook.pytest_testnodedown(node=node, error=error)
-
-    def on_abandoned(self, worker: int, tests: list[int]) -> None:
-        node, loss = self.nodes[worker], self._losses.get(worker)
-        text = "Not run: its worker, and then a replacement, ended before starting any test"
-        if loss:
-            text = "\n".join([f"{text}: {loss.text_with_output()}", node.start_error]).strip()
-        for attempt in map(self._unrun_attempt, tests):
-            self.replay.fail_unrun(
-                node, attempt, loss.longrepr(attempt.location, text) if loss else text
-            )
-
-    def on_warning(self, text: str) -> None:
-        self.summary.warnings.append(text)
-
-    def on_ended(self, leaks: list[tuple[int, str, int | None]], unrun: int) -> None:
-        self.unrun = unrun
-        for pid, command, test in leaks:
-            name = "started before any test" if test is None else self.collection.ids[test]
-            self.summary.leaks.setdefault(name, []).append((pid, command))
-        for test, nodeid in self.replay.excused.items():
-            self.summary.quarantined.append((nodeid, self.replay.quarantined[test]))
-
-    def on_failed(self, text: str) -> None:
-        raise RuntimeError(f"pytest-warden's engine failed: {text}")
+            self.summary.leaks.setdefault(name, []).append(leak.process)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from pytest_warden.controller.nodes import Node
-from pytest_warden.controller.text import printable, shorten
+from pytest_warden.runtime.text import printable, shorten
 
 REFRESH_SECONDS = 0.5
 _BAR = 24

@@ -11,7 +11,7 @@ import pytest
 
 from pytest_warden import _native
 from pytest_warden.controller import discovery
-from pytest_warden.private import rewriting
+from pytest_warden.pytest_api import rewriting
 
 
 def steps(config: pytest.Config) -> Iterator[Path]:

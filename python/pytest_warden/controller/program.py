@@ -8,7 +8,7 @@ from types import FrameType
 
 import pytest
 
-from pytest_warden.code_origin import package
+from pytest_warden.runtime.code_origin import package
 
 
 def is_pytest_itself(config: pytest.Config) -> bool:

@@ -15,6 +15,8 @@ from pytest_warden.controller.launch import Launch
 
 
 class Signals:
+    """Turns Ctrl-C, Ctrl-Z, SIGTERM and SIGUSR1 into commands to the engine."""
+
     def __init__(self, launch: Launch, display: Callable[[], Display]) -> None:
         self.received: str | None = None
         self._launch, self._display = launch, display
@@ -32,7 +34,7 @@ class Signals:
             if number and not (name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN):
                 former = signal.signal(number, handler)
                 self._undo.callback(signal.signal, number, former or signal.SIG_DFL)
-        wakeup = signal.set_wakeup_fd(self._launch.bell_push.fileno(), warn_on_full_buffer=False)
+        wakeup = signal.set_wakeup_fd(self._launch.waker.fileno(), warn_on_full_buffer=False)
         self._undo.callback(signal.set_wakeup_fd, wakeup)
 
     def uninstall(self) -> None:
@@ -43,7 +45,7 @@ class Signals:
         if number != signal.SIGINT:
             self._launch.engine.forbid_holds()
         elif self._display().is_lent:
-            self._launch.engine.interrupt_borrower()
+            self._launch.engine.interrupt_prompt()
             return
         self._count += 1
         self.received = self.received or signal.Signals(number).name
@@ -56,13 +58,13 @@ class Signals:
             raise KeyboardInterrupt
 
     def _dump(self, *_: object) -> None:
-        self._launch.engine.dump()
+        self._launch.engine.dump_stacks()
 
     def _pause(self, *_: object) -> None:
         assert sys.platform != "win32"
-        self._launch.engine.pause()
+        self._launch.engine.suspend()
         # The signal may have come in the middle of a write.
         with contextlib.suppress(RuntimeError):
             self._display().suspend()
         os.kill(os.getpid(), signal.SIGSTOP)
-        self._launch.engine.resume()
+        self._launch.engine.unsuspend()

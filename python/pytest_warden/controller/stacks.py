@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from pytest_warden.code_origin import CodeOrigin, library_name
+from pytest_warden.runtime.code_origin import CodeOrigin, library_name
 
 _HEADING = re.compile(r"(Current thread|Thread|Task|Stack) ?(.*?) ?\(most recent call first\):")
 _FRAME = re.compile(r'  File "(.*)", line (\d+|\?\?\?) in (.*)')

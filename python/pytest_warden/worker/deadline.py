@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pytest
 
-from pytest_warden import _native, settings
-from pytest_warden.debug import wishes
-from pytest_warden.private import hooks
-from pytest_warden.values import Sources
-from pytest_warden.worker import marks
-
-if TYPE_CHECKING:
-    from pytest_warden.worker.session import Worker
+from pytest_warden import _native
+from pytest_warden.config import debuggers, marks, settings
+from pytest_warden.config.values import Sources
+from pytest_warden.pytest_api import hooks
+from pytest_warden.worker.state import WorkerState
 
 
 class TimerSettings(NamedTuple):
@@ -30,12 +27,12 @@ class Deadline:
 
     _item: pytest.Item
 
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: WorkerState) -> None:
         self._worker, self._link, self._config = worker, worker.link, worker.config
         self._given = Sources(self._config, self._config.option)
         own = settings.read_deadlines(self._given)
-        self._default = own["timeout"] or worker.input["timeout"]
-        self._default_func_only = own["func_only"]
+        self._default = own.timeout or worker.input.timeout
+        self._default_func_only = own.func_only
         self._has_timer_hooks = bool(hooks.foreign(self._config, "pytest_timeout_set_timer"))
         self._marker: pytest.Mark | None = None
         self._began = self._extra = 0.0
@@ -104,7 +101,7 @@ class Deadline:
         given = TimerSettings(self.limit, self._method(), self._func_only, not self._detects())
         hook: Any = self._config.hook
         has_own = hook.pytest_timeout_set_timer(item=self._item, settings=given)
-        self._extra = self._worker.grace if has_own else 0.0
+        self._extra = self._worker.input.grace if has_own else 0.0
         return self.limit + self._extra
 
     def end(self) -> None:
@@ -119,8 +116,10 @@ class Deadline:
 
     def _detects(self) -> bool:
         marked = self._marker and self._marker.kwargs.get("disable_debugger_detection")
-        return not marked and wishes.detects_debuggers(self._given)
+        return not marked and debuggers.detects_debuggers(self._given)
 
     def is_debugged(self) -> bool:
         """Whether a debugger other than warden's own has attached. Those stop the clock."""
-        return not self._worker.clock.has_had_debugger and self._detects() and wishes.is_attached()
+        return (
+            not self._worker.clock.has_had_debugger and self._detects() and debuggers.is_attached()
+        )

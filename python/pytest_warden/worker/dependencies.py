@@ -15,7 +15,7 @@ from typing import Any
 
 import pytest
 
-from pytest_warden.private import session
+from pytest_warden.pytest_api import session
 
 # Positions of tests that belong together.
 Related = Iterable[int]

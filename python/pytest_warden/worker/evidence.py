@@ -11,41 +11,22 @@ from typing import Any
 
 import pytest
 
-from pytest_warden import _native, run_folder, wire
-from pytest_warden.private import capture
+from pytest_warden import _native
+from pytest_warden.protocol import wire
+from pytest_warden.pytest_api import capture
+from pytest_warden.runtime import files
 
 
 def _create(link: _native.Link, kind: str, flags: int = 0) -> int:
-    path = run_folder.worker_file(link.folder, link.number, kind)
+    path = _native.worker_file(link.folder, link.number, kind)
     flags |= os.O_RDWR | os.O_CREAT | os.O_TRUNC | getattr(os, "O_BINARY", 0)
     fd = os.open(path, flags, 0o600)
     return fd if sys.platform == "win32" else _native.move_to_high_fd(fd)
 
 
-def _identity(fd: int) -> tuple[int, int]:
-    status = os.fstat(fd)
-    return status.st_dev, status.st_ino
-
-
-def descriptors() -> dict[int, tuple[int, int]]:
-    """Each open descriptor and the file behind it. Linux only."""
-    found = {}
-    for fd in map(int, os.listdir("/proc/self/fd")):
-        try:
-            found[fd] = _identity(fd)
-        except OSError:
-            continue  # The listing's own.
-    return found
-
-
-def redirect(source: int, targets: list[int]) -> None:
-    for target in targets:
-        os.dup2(source, target, inheritable=os.get_inheritable(target))
-
-
 def _replace_file(fds: list[int], link: _native.Link, kind: str, flags: int = 0) -> None:
     fresh = _create(link, kind, flags)
-    redirect(fresh, fds)
+    files.redirect(fresh, fds)
     os.close(fresh)
 
 
@@ -54,7 +35,7 @@ class Stacks:
 
     def __init__(self, link: _native.Link) -> None:
         self._fd = _create(link, "stacks", os.O_APPEND)
-        self._file = wire.raw_file(self._fd)
+        self._file = files.raw_file(self._fd)
         self.arm()
 
     def arm(self) -> None:
@@ -80,26 +61,26 @@ class Output:
         self._captures = capture.descriptor_captures(config)
         self._needed = capture.descriptors_in_use(config)
         self._log_fd = _create(link, "log", os.O_APPEND)
-        self._log = wire.raw_file(self._log_fd)
+        self._log = files.raw_file(self._log_fd)
         self.logged = 0
         if handler := capture.report_log_handler(config):
             handler.format = functools.partial(self._copy_record, handler.format)  # type: ignore[method-assign]
         so_far = [(s.tmpfile.fileno(), s.snap()) for s in self._captures.values()]
         self._attach(link)
         for fd, text in so_far:
-            wire.raw_file(fd).append(text.encode())
+            files.raw_file(fd).append(text.encode())
 
     def _attach(self, link: _native.Link) -> None:
         for kind, stream in self._captures.items():
             _replace_file(_copies_of(stream.tmpfile.fileno()), link, kind)
-            stream.snap = functools.partial(_snap, wire.raw_file(stream.tmpfile.fileno()))
+            stream.snap = functools.partial(_snap, files.raw_file(stream.tmpfile.fileno()))
 
     def note_descriptors(self) -> None:
         """Before the first test, for ``is_intact``."""
         self._noted = self._identities()
 
     def _identities(self) -> list[int]:
-        return [wire.raw_file(fd).identity() for fd in self._needed]
+        return [files.raw_file(fd).identity() for fd in self._needed]
 
     def renew(self, link: _native.Link) -> None:
         _replace_file([self._log_fd], link, "log", os.O_APPEND)
@@ -132,11 +113,11 @@ class Output:
 def _copies_of(fd: int) -> list[int]:
     if sys.platform != "linux":
         return [fd]
-    return [copy for copy, file in descriptors().items() if file == _identity(fd)]
+    return [copy for copy, file in files.descriptors().items() if file == files.identity(fd)]
 
 
 def _snap(file: _native.RawFile) -> str:
     """pytest's own would read gigabytes whole."""
-    if text := wire.read_text(file):
+    if text := files.as_text(file.read()):
         file.clear()
     return text

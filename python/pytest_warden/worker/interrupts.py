@@ -11,7 +11,7 @@ from types import FrameType
 import pytest
 
 from pytest_warden import _native
-from pytest_warden.worker import suspended
+from pytest_warden.runtime import suspended
 from pytest_warden.worker.evidence import Stacks
 
 
@@ -30,11 +30,11 @@ class Interrupts:
 
     def __init__(self, link: _native.Link, stacks: Stacks) -> None:
         self.link = link
-        self.on_condemned: Callable[[FrameType | None], None] = lambda _: None
+        self.on_terminating: Callable[[FrameType | None], None] = lambda _: None
         self.is_debugged: Callable[[], bool] = lambda: False
         # While the worker has the terminal, the signal is the user's Ctrl-C.
         self.is_at_prompt = False
-        self._has_timed_out = self._was_excused = False
+        self._has_timed_out = self._was_cancelled = False
         self._stacks = stacks
         self._handled: tuple[bool, bool] | None = None
         windows = sys.platform == "win32"
@@ -43,23 +43,23 @@ class Interrupts:
     def _handle(self, number: int, frame: FrameType | None) -> None:
         __tracebackhide__ = True
         self.link.answered()
-        reason = (self.link.condemned(), self.link.interrupted())
+        reason = (self.link.is_terminating(), self.link.is_interrupted())
         is_repeat, self._handled = any(reason) and reason == self._handled, reason
-        # The engine sends each interrupt twice, so the second may come after an excuse.
-        if (is_repeat or (self._was_excused and not any(reason))) and not self.is_at_prompt:
+        # The engine sends each interrupt twice, and the timeout may be cancelled in between.
+        if (is_repeat or (self._was_cancelled and not any(reason))) and not self.is_at_prompt:
             return
-        if self.is_at_prompt and not is_repeat and self.link.interrupted():
+        if self.is_at_prompt and not is_repeat and self.link.is_interrupted():
             # pdb would swallow a KeyboardInterrupt.
             pytest.exit("the run was stopped at a pdb prompt")
-        if is_repeat or self._has_timed_out or not self.link.condemned():
+        if is_repeat or self._has_timed_out or not self.link.is_terminating():
             raise KeyboardInterrupt
-        if self.is_debugged() and self.link.excuse_timeout():
-            self._was_excused, self._handled = True, None
+        if self.is_debugged() and self.link.cancel_timeout():
+            self._was_cancelled, self._handled = True, None
             self._stacks.clear()
             return
         self._has_timed_out = True
         self._stacks.write("".join(_thread_names()) + "".join(_suspended_stacks()))
-        self.on_condemned(frame)
+        self.on_terminating(frame)
         raise Timeout("Timeout: interrupted by pytest-warden")
 
 

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 
 import pytest
 
-from pytest_warden import wire
+from pytest_warden.protocol import wire
+from pytest_warden.protocol.messages import JunitEntry
 
 
 class Junit:
     """Stands in for the JUnit writer. ``own`` is the worker's real one, if it has one."""
 
-    def __init__(
-        self, config: pytest.Config, tell: Callable[[str, object], None], own: Any
-    ) -> None:
+    def __init__(self, config: pytest.Config, send: Callable[[JunitEntry], None], own: Any) -> None:
         self.family = config.getini("junit_family").replace("legacy", "xunit1")
-        self._tell, self._own = tell, own
+        self._send, self._own = send, own
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith(("pytest_", "_")):
@@ -31,17 +30,19 @@ class Junit:
             raise TypeError(f"name parameter needs to be a string, but {type(name).__name__} given")
         if self._own:
             self._own.add_global_property(name, value)
-        self._tell("junit", ("suite", name, wire.describe(value, str)))
+        self._send(JunitEntry("suite", name, wire.describe(value, str)))
 
     def node_reporter(self, nodeid: object) -> object:
-        def forward(kind: str) -> Callable[[str, object], None]:
+        def forward(
+            kind: Literal["add_attribute", "add_property"],
+        ) -> Callable[[str, object], None]:
             def add(name: str, value: object) -> None:
                 if self._own:
                     getattr(self._own.node_reporter(nodeid), kind)(name, value)
-                self._tell("junit", (kind, name, wire.describe(value, str)))
+                self._send(JunitEntry(kind, name, wire.describe(value, str)))
 
             return add
 
         return SimpleNamespace(
-            **{kind: forward(kind) for kind in ("add_attribute", "add_property")}
+            add_attribute=forward("add_attribute"), add_property=forward("add_property")
         )

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Literal
 
 import pytest
 
-from pytest_warden import _native, wire
-from pytest_warden.private import hooks
-from pytest_warden.private import session as private
+from pytest_warden import _native
+from pytest_warden._native import Assignment, Phase, PhaseReport, ReportOutcome
+from pytest_warden.protocol import codec
+from pytest_warden.protocol.messages import NotCollected, StartedTest, StopHalt
+from pytest_warden.pytest_api import hooks
+from pytest_warden.pytest_api import session as session_api
 from pytest_warden.worker.deadline import Deadline
+from pytest_warden.worker.evidence import Output
+from pytest_warden.worker.reports import Reports
+from pytest_warden.worker.state import WorkerState
 from pytest_warden.worker.teardown import Teardown
 from pytest_warden.worker.wide_fixtures import WideFixtures
-
-if TYPE_CHECKING:
-    from pytest_warden.worker.session import Worker
-
 
 _CHANGED_TESTS = (
     "session.items was changed while the tests ran, and --warden runs only what was collected: "
@@ -24,60 +26,63 @@ _CHANGED_TESTS = (
 )
 
 
+# A test, or "later" if one may yet come, or "finish".
+_Claim = Assignment | Literal["later", "finish"]
+
+
 class _Abandon(KeyboardInterrupt):
-    """Gets out of a plugin that would rerun a test in a condemned worker."""
+    """Gets out of a plugin that would rerun a test in a worker that is being terminated."""
 
 
 class Loop:
     """Takes the place of pytest's own loop over the collected tests."""
 
-    def __init__(self, worker: Worker, session: pytest.Session) -> None:
+    def __init__(self, worker: WorkerState, session: pytest.Session, output: Output) -> None:
         self._worker, self._session = worker, session
         self._link, self._config = worker.link, worker.config
-        self._reports, self._output = worker.reports, worker.output
-        self._forget_hook_proxies = private.remember_hook_proxies(session)
-        self._pytest_teardown = private.swap_teardown(session, self._tear_down)
+        self._output = output
+        self.reports = Reports(worker)
+        self._config.pluginmanager.register(self.reports, "warden-reports")
+        self._forget_hook_proxies = session_api.remember_hook_proxies(session)
+        self._pytest_teardown = session_api.swap_teardown(session, self._tear_down)
         self._teardown = Teardown(session, self._pytest_teardown)
         self.deadline = Deadline(worker)
         self._fixtures = WideFixtures(worker, session, self.deadline)
         self._item: pytest.Item | None = None
         self._items = list(session.items)
         self._position = -1
-        self._claimed: Any = "later"
+        self._claimed: _Claim = "later"
         self._is_next_visible: bool | None = None
         self._is_next_true = False
         self._set_ups = 0
-        self.attempts_before = 0
         self._config.pluginmanager.register(self._fixtures, "warden-fixtures")
         self._config.pluginmanager.register(self, "warden-loop")
 
-    def condemned(self, frame: FrameType | None) -> None:
+    def on_terminating(self, frame: FrameType | None) -> None:
         if self._item:
             self._config.hook.pytest_warden_hung(item=self._item, frame=frame)
-            self._config.hook.pytest_warden_condemned(item=self._item)
-
-    def send_unlogged(self) -> None:
-        self._reports.send_unlogged()
+            self._config.hook.pytest_warden_terminating(item=self._item)
 
     def run(self) -> None:
         session, link = self._session, self._link
         between = bool(hooks.implementations(self._config, "pytest_warden_between_tests"))
-        link.enter("between")
+        link.enter(Phase.BETWEEN_TESTS)
         self._output.note_descriptors()
-        if self._worker.input["record"]:
-            link.record()
+        if self._worker.input.measures_usage:
+            link.measure_usage()
         try:
             self._config.hook.pytest_warden_between_tests()
-            while (ticket := self._claim("now")) != "finish":
+            while isinstance(assignment := self._claim("now"), Assignment):
                 self._claimed = "later"
-                if not self._run_test(*ticket):
+                # What a terminating worker has made of its test is no reason to stop the run.
+                if not self._run_test(assignment) or link.is_terminating():
                     break
                 if len(session.items) != len(self._items):
                     raise pytest.UsageError(_CHANGED_TESTS)
                 if session.shouldfail or session.shouldstop:
-                    self._worker.stop_run("stop", session.shouldfail, session.shouldstop)
+                    self._worker.stop_run(StopHalt(session.shouldfail, session.shouldstop))
                     break
-                if not self._output.is_intact(self._reports.outcome == "failed"):
+                if not self._output.is_intact(self.reports.has_failure):
                     self._worker.is_broken = True
                     break
                 if between:
@@ -87,43 +92,49 @@ class Loop:
             pass
         finally:
             self._item = None
-            if self._position >= 0 and private.is_set_up(session):
+            if self._position >= 0 and session_api.is_set_up(session):
                 self._enter_session_teardown()
                 self._teardown.between_tests(self._items[self._position], None)
 
-    def _claim(self, need: Any) -> Any:
+    def _claim(self, need: Literal["ahead", "soon", "now"]) -> _Claim:
         if self._claimed == "later":
             self._claimed = self._link.claim(need)
         return self._claimed
 
-    def _run_test(self, position: int | None, attempts: int, quarantined: bool) -> bool:
-        link, items, deadline = self._link, self._items, self.deadline
-        if position is None:
-            started = link.start(None, wire.pack(None))
-            if started:
-                link.count_failure()
-                link.finished("failed", 0.0)
-            return started
+    def _fail_uncollected(self) -> bool:
+        payload = codec.encode(NotCollected())
+        if not self._link.start(None, payload):
+            return False
+        self._link.report(PhaseReport(Phase.CALL, ReportOutcome.FAILED, True, 0.0), payload)
+        self._link.finish(0.0)
+        return True
 
+    def _run_test(self, assignment: Assignment) -> bool:
+        """Returns ``False`` if the run or this worker was stopped before the test could start."""
+        link, items, deadline = self._link, self._items, self.deadline
+        position = assignment.position
+        if position is None:
+            return self._fail_uncollected()
         item, follows = items[position], position == self._position + 1
         # A plugin that runs a test in a fork leaves its fixtures up here.
-        if not follows and private.is_set_up_for_another(item):
+        if not follows and session_api.is_set_up_for_another(item):
             link.set_clock(deadline.limit)
             self._teardown.between_tests(items[self._position], item)
         limit = deadline.begin(item)
-        if not link.start(limit, wire.pack_texts((item.location, attempts, _native.wall_time()))):
+        started = StartedTest(item.location, _native.wall_time())
+        if not link.start(limit, codec.encode_whole(started)):
             deadline.end()
             return False
         self._item, self._position = item, position
-        self._set_ups, self.attempts_before = 0, attempts
+        self._set_ups, self._worker.assignment = 0, assignment
         self._fixtures.is_repeat, self._fixtures.seconds = not follows, 0.0
-        self._reports.begin_test(quarantined)
+        self.reports.begin_test()
         began = deadline.now()
         self._config.hook.pytest_runtest_protocol(item=item, nextitem=self._next_item())
         deadline.end()
         self._item = None
         seconds = deadline.now() - began - self._fixtures.seconds
-        link.finished(self._reports.outcome, max(seconds, 0.0))
+        link.finish(max(seconds, 0.0))
         return True
 
     def _next_item(self) -> pytest.Item | None:
@@ -134,7 +145,7 @@ class Loop:
         """
         if self._is_next_visible is None:
             self._is_next_visible = hooks.is_argument_taken(self._config, "nextitem")
-        is_alone = self._worker.input["workers"] == 1 and not self._worker.node
+        is_alone = self._worker.input.workers == 1 and not self._worker.node
         self._is_next_true = is_alone or self._is_next_visible
         if is_alone:
             return self._successor()
@@ -145,13 +156,13 @@ class Loop:
         items, position = self._items, self._position + 1
         return items[position] if position < len(items) else None
 
-    def _item_of(self, ticket: Any) -> pytest.Item | None:
-        is_test = isinstance(ticket, tuple) and ticket[0] is not None
-        return self._items[ticket[0]] if is_test else None
+    def _item_of(self, claim: _Claim) -> pytest.Item | None:
+        position = claim.position if isinstance(claim, Assignment) else None
+        return None if position is None else self._items[position]
 
-    def _enter(self, phase: str) -> None:
-        if self._reports.unlogged:
-            self._reports.send_unlogged()
+    def _enter(self, phase: Phase) -> None:
+        if self.reports.made.unlogged:
+            self.reports.send_unlogged()
         if self._output.logged:
             self._output.forget_log()
         self._link.enter(phase)
@@ -164,11 +175,11 @@ class Loop:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         self._set_ups += 1
         if self._set_ups > 1:
-            if self._link.condemned():
+            if self._link.is_terminating():
                 raise _Abandon
-            self._link.again()
+            self._link.restart(after_failure=self.reports.made.has_failure)
             self._link.set_clock(self.deadline.begin(item))
-            self._enter("setup")
+            self._enter(Phase.SETUP)
             return
         self.deadline.follow_marker()
         if self._output.logged:
@@ -176,13 +187,13 @@ class Loop:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self) -> None:
-        self._enter("call")
+        self._enter(Phase.CALL)
         self.deadline.before_call()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self) -> None:
         self.deadline.before_teardown()
-        self._enter("teardown")
+        self._enter(Phase.TEARDOWN)
 
     def _tear_down(self, given: pytest.Item | None) -> None:
         __tracebackhide__ = True
@@ -194,15 +205,15 @@ class Loop:
 
     def _kept(self, given: pytest.Item | None) -> object:
         """The node whose fixtures stay up after the test."""
-        if given is None or self._link.condemned() or not private.is_set_up(self._session):
+        if given is None or self._link.is_terminating() or not session_api.is_set_up(self._session):
             return None
         if self._is_next_true:
             return given
-        ticket = self._claim("soon")
-        return None if ticket == "finish" else self._item_of(ticket) or self._session
+        claim = self._claim("soon")
+        return None if claim == "finish" else self._item_of(claim) or self._session
 
     def _enter_session_teardown(self) -> None:
         limit = self.deadline.limit
-        limits = (self._worker.exit_limit, limit and max(limit, self._worker.grace))
+        limits = (self._worker.exit_limit, limit and max(limit, self._worker.input.grace))
         self._link.set_clock(max(filter(None, limits), default=None))
-        self._enter("session teardown")
+        self._enter(Phase.SESSION_TEARDOWN)

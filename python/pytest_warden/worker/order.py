@@ -9,7 +9,7 @@ from types import CodeType
 
 import pytest
 
-from pytest_warden.private import hooks
+from pytest_warden.pytest_api import hooks
 
 _HOOK = "pytest_collection_modifyitems"
 _ORDERING_MARKERS = ("order", "run")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import pytest
 
-from pytest_warden.code_origin import CodeOrigin
-from pytest_warden.private import hooks
+from pytest_warden.pytest_api import hooks
+from pytest_warden.runtime.code_origin import CodeOrigin
 
 
 class _Refusal:

@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_warden import _native
-from pytest_warden.private import capture, hooks
+from pytest_warden.pytest_api import capture, hooks
 
 REPORT_HOOKS = ("pytest_runtest_logstart", "pytest_runtest_logreport", "pytest_runtest_logfinish")
 

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
-from pytest_warden import wire
-from pytest_warden.private import cache, session
-from pytest_warden.worker import dependencies, marks, order, parameters
-
-if TYPE_CHECKING:
-    from pytest_warden.worker.session import Worker
+from pytest_warden.config import marks
+from pytest_warden.protocol import wire
+from pytest_warden.protocol.engine import CollectedSuite, CollectedTest
+from pytest_warden.pytest_api import cache, session
+from pytest_warden.worker import dependencies, order, parameters
 
 # Which tests were moved to the front, by their ids.
 PUT_FIRST = pytest.StashKey[Callable[[str], bool]]()
@@ -28,52 +27,59 @@ def definition_name(fixture: pytest.FixtureDef[Any]) -> str:
     return ascii(f"{fixture.argname}@{fixture.func.__module__}.{fixture.func.__name__}")[1:-1]
 
 
-class Suite:
-    """The attributes are those that ``Link.collected`` reads."""
+def describe(
+    config: pytest.Config, items: list[pytest.Item], dist: str, is_portable: bool
+) -> CollectedSuite:
+    """With ``is_portable``, the digests of parameters can be compared between machines."""
+    return _SuiteBuilder(dist).build(config, items, str(config.rootpath) if is_portable else None)
 
-    def __init__(self, worker: Worker, items: list[pytest.Item], dist: str) -> None:
-        config = worker.config
-        root = str(config.rootpath) if worker.node or worker.input["shard"] else None
-        inherited: dict[object, list[pytest.Mark]] = {}
-        self.marks = [marks.read(item, inherited) for item in items]
+
+class _SuiteBuilder:
+    """Numbers the files, groups, locks and fixtures of a list of tests."""
+
+    def __init__(self, dist: str) -> None:
         self._dist = dist
         self._definitions, self._fixtures, self._sets = _Numbering(), _Numbering(), _Numbering()
         self._shapes: dict[object, list[tuple[pytest.FixtureDef[Any], object]]] = {}
         self._spans_files = False
+
+    def build(
+        self, config: pytest.Config, items: list[pytest.Item], root: str | None
+    ) -> CollectedSuite:
+        inherited: dict[object, list[pytest.Mark]] = {}
+        all_marks = [marks.read(item, inherited) for item in items]
         files, groups, locks = _Numbering(), _Numbering(), _Numbering()
         first = config.stash.get(PUT_FIRST, None) or cache.put_first(config)
-
         markers = dependencies.Markers(items)
-        chosen = [self._group(*pair) for pair in zip(items, self.marks, strict=True)]
+        chosen = [self._group(*pair) for pair in zip(items, all_marks, strict=True)]
         joined = dependencies.join(config, items, markers, chosen)
 
-        self.tests = []
+        tests = []
         path, file = None, 0
-        for item, marked, group in zip(items, self.marks, joined, strict=True):
+        for item, marked, group in zip(items, all_marks, joined, strict=True):
             nodeid = item.nodeid
             if item.path is not path:
                 path, file = item.path, files[item.path]
-            test = (
-                wire.relocated(nodeid).encode("utf-8", "surrogatepass"),
-                parameters.digest(item, root),
-                file,
-                self._fixture_set(item),
-                None if group is None else groups[group],
-                marked.locks and [locks[name] for name in marked.locks],
-                marked.serial,
-                bool(first and first(nodeid)),
-                marked.ignored,
+            test = CollectedTest(
+                id=wire.relocated(nodeid).encode("utf-8", "surrogatepass"),
+                values=parameters.digest(item, root),
+                file=file,
+                fixture_set=self._fixture_set(item),
+                group=None if group is None else groups[group],
+                locks=[locks[name] for name in marked.locks] if marked.locks else (),
+                serial=marked.serial,
+                placed=bool(first and first(nodeid)),
+                ignored=marked.ignored,
             )
-            self.tests.append(test)
-        self.definitions = list(self._definitions)
-        self.fixtures = [(definition, lasting) for definition, lasting, *_ in self._fixtures]
-        self.fixture_sets = list(self._sets)
+            tests.append(test)
+
+        fixtures = [(number, is_session) for number, is_session, *_ in self._fixtures]
+        suite = CollectedSuite(tests, list(self._definitions), fixtures, list(self._sets), "free")
         if first or order.is_requested(config, set(markers)):
-            self.order = "requested"
-        elif self._spans_files or order.may_be_relied_on(config, items):
-            self.order = "within worker"
-        else:
-            self.order = "free"
+            return suite._replace(order="requested")
+        if self._spans_files or order.may_be_relied_on(config, items):
+            return suite._replace(order="within worker")
+        return suite
 
     def _group(self, item: pytest.Item, marked: marks.Marks) -> object:
         if self._dist == "loadfile":
@@ -94,10 +100,10 @@ class Suite:
         numbers = []
         for fixture, holder in shape:
             case = cases.get(fixture.argname)
-            lasting = fixture.scope == "session" and case is None
-            self._spans_files |= fixture.scope in ("session", "package") and not lasting
+            session_scoped = fixture.scope == "session" and case is None
+            self._spans_files |= fixture.scope in ("session", "package") and not session_scoped
             definition = self._definitions[definition_name(fixture)]
-            numbers.append(self._fixtures[definition, lasting, holder, case])
+            numbers.append(self._fixtures[definition, session_scoped, holder, case])
         return self._sets[tuple(numbers)]
 
 

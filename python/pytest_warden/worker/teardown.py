@@ -8,8 +8,8 @@ from typing import Any
 
 import pytest
 
-from pytest_warden.private import capture
-from pytest_warden.private import session as private
+from pytest_warden.pytest_api import capture
+from pytest_warden.pytest_api import session as session_api
 
 if sys.version_info < (3, 11):
     from exceptiongroup import BaseExceptionGroup
@@ -20,7 +20,7 @@ _TEARDOWN_ERRORS = "errors during test teardown"
 class Teardown:
     """Tears down in steps, and then raises their errors together, as pytest's one step would."""
 
-    def __init__(self, session: pytest.Session, tear_down: private.Teardown) -> None:
+    def __init__(self, session: pytest.Session, tear_down: session_api.Teardown) -> None:
         self._session, self._tear_down = session, tear_down
 
     def after(
@@ -36,19 +36,19 @@ class Teardown:
         errors = self._errors_of(item.parent)
         target = choose_next()
         expected = None
-        if in_plain is not target and private.is_expected_to_fail(item):
+        if in_plain is not target and session_api.is_expected_to_fail(item):
             errors += self._errors_of(_deepest_shared(item, in_plain, target))
             expected = len(errors)
         if target is None:
             errors += self._errors_of(session)
             # A hang from here on is not this test's, unless the test has an error to report.
-            if not errors and private.is_set_up(session):
+            if not errors and session_api.is_set_up(session):
                 before_session()
         if target is None or target.parent is not item.parent:
             errors += self._errors_of(target)
         # In plain pytest these errors would come after another test, which no xfail excuses.
         if expected is not None and len(errors) > expected:
-            private.forget_expected_failure(item)
+            session_api.forget_expected_failure(item)
         if len(errors) > 1:
             __tracebackhide__ = False  # Or the group would have no frame left to show.
             raise BaseExceptionGroup(_TEARDOWN_ERRORS, errors[::-1])
@@ -61,7 +61,7 @@ class Teardown:
             self._tear_down(target)
         except BaseExceptionGroup as group:
             return list(group.exceptions[::-1]) if group.message == _TEARDOWN_ERRORS else [group]
-        except (Exception, private.OutcomeException) as error:
+        except (Exception, session_api.OutcomeException) as error:
             return [error]
         return []
 

@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
 from pytest_warden.worker.deadline import Deadline
+from pytest_warden.worker.state import WorkerState
 from pytest_warden.worker.suite import definition_name
-
-if TYPE_CHECKING:
-    from pytest_warden.worker.session import Worker
 
 
 class WideFixtures:
-    """Times each set-up, and fails one at once that has cost other workers their lives."""
+    """Times each set-up, and fails one at once that has ended other workers before."""
 
-    def __init__(self, worker: Worker, session: pytest.Session, deadline: Deadline) -> None:
+    def __init__(self, worker: WorkerState, session: pytest.Session, deadline: Deadline) -> None:
         self._link, self._session, self._deadline = worker.link, session, deadline
         # For each set-up: the deadline under which it was given up, and why.
-        self._given_up: dict[str, tuple[float | None, str]] = worker.input["given_up"]
+        self._given_up = worker.input.given_up
         # Whether plain pytest would have had the fixtures up already, from the test before.
         self.is_repeat = False
         self.seconds = 0.0

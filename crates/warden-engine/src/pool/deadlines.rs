@@ -2,16 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use warden_process::KeeperCommand;
+use warden_core::run::Input;
+use warden_protocol::event::SlowTest;
+use warden_protocol::outcome::StopReason;
 
-use super::state::{Error, Pool};
-use super::supervise::ANSWER_TIME;
+use super::state::Pool;
+use super::termination::{ANSWER_TIME, Cause};
 use super::worker::{Life, Timer};
-use crate::{Cause, Event};
+use crate::Error;
 
 /// Time enough for a worker to write its stacks.
 pub(super) const DUMP_TIME: Duration = Duration::from_millis(100);
 
+/// The time since the pool's start, without the time in which the run was suspended.
 pub(super) struct RunClock {
     zero: Instant,
     paused: Option<Instant>,
@@ -40,72 +43,66 @@ impl Pool {
         let workers = self
             .alive()
             .map(|index| &self.workers[index])
-            .flat_map(|worker| [worker.timer.map(|(at, _)| at), worker.name_at()]);
-        let reconsider = self.dispatch.as_ref().and_then(|dispatch| dispatch.reconsider_at);
-        let next =
-            workers.chain([self.session_deadline, self.dumped_at, reconsider]).flatten().min();
+            .flat_map(|worker| [worker.timer.map(|(at, _)| at), worker.slow_at()]);
+        let next = workers
+            .chain([self.session_deadline, self.dump_deadline, self.reconsider_at])
+            .flatten()
+            .min();
         next.filter(|_| self.clock.paused.is_none())
     }
 
     pub(super) fn pass_deadlines(&mut self) -> Result<(), Error> {
         let now = self.clock.now();
-        if self.dumped_at.take_if(|at| *at <= now).is_some() {
-            self.events.push(Event::Dumped);
+        if self.dump_deadline.take_if(|at| *at <= now).is_some() {
+            self.publish_stacks();
         }
         if let Some(limit) = self.session_deadline.take_if(|at| *at <= now) {
-            self.end_session(limit);
+            self.time_out_session(limit)?;
         }
         for index in self.alive() {
             let worker = &mut self.workers[index];
-            if worker.name_at().is_some_and(|at| at <= now)
+            let age = worker.test_age(now);
+            if worker.slow_at().is_some_and(|at| at <= now)
                 && let Some(running) = &mut worker.running
             {
-                let age = running.age(now);
-                running.name_at = Some(now + age);
-                self.events.push(Event::Slow { worker: worker.number, seconds: age.as_secs_f64() });
+                running.slow_at = Some(now + age);
+                self.control
+                    .publish(SlowTest { worker: worker.number, seconds: age.as_secs_f64() });
             }
             match worker.timer.take_if(|(at, _)| *at <= now).map(|(_, timer)| timer) {
                 None => {}
                 Some(Timer::Deadline(limit)) => {
                     let epoch = worker.epoch;
-                    self.condemn(index, Some(epoch), Cause::Timeout(limit));
+                    self.terminate(index, Some(epoch), Cause::Timeout(limit));
                 }
                 Some(Timer::Repeat) => {
-                    worker.send(KeeperCommand::Interrupt(worker.sweep.clone()));
+                    worker.interrupt();
                     worker.timer = Some((now + ANSWER_TIME, Timer::Answer));
                 }
                 Some(Timer::Answer | Timer::Grace) => self.kill(index, Cause::Interrupted),
-                Some(Timer::Drain) => {
+                Some(Timer::LastMessages) => {
                     worker.received = None;
                     // A keeper that is stopped, or stuck, is not waited for.
                     if worker.life == Life::Killing && worker.survivors.is_none() {
                         worker.tree = None;
                     }
-                    self.review(index)?;
+                    self.reap(index)?;
                 }
             }
         }
         Ok(())
     }
 
-    pub(super) fn dump(&mut self) {
-        for worker in self.alive().map(|index| &self.workers[index]) {
-            if worker.running.is_some() && worker.fault.is_none() {
-                worker.send(KeeperCommand::Dump);
-            }
-        }
-        self.dumped_at = Some(self.clock.now() + DUMP_TIME);
-    }
-
-    fn end_session(&mut self, limit: Duration) {
-        self.events.push(Event::SessionTimeout);
+    fn time_out_session(&mut self, limit: Duration) -> Result<(), Error> {
+        let text = crate::settings::session_timeout_text(limit);
+        self.apply(Input::Stop(StopReason::SessionTimeout, text))?;
         self.forbid_holds();
-        self.board.stop();
         for index in self.alive() {
             if self.workers[index].running.is_some() {
-                self.condemn(index, None, Cause::SessionTimeout(limit));
+                self.terminate(index, None, Cause::SessionTimeout(limit));
             }
         }
-        self.interrupt();
+        self.interrupt_all();
+        Ok(())
     }
 }

@@ -1,125 +1,64 @@
-//! Handing tests to workers: by lease where the schedule allows, else as the answer to a question.
+//! Handing tests to workers: by lease where the schedule allows, otherwise on request.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use warden_core::TestIndex;
-use warden_core::ledger::Ledger;
-use warden_core::plan::Strategy;
+use warden_core::run::RunState;
 use warden_core::schedule::{Answer, Schedule};
-use warden_protocol::collection::Collection;
-use warden_protocol::timeline::{IdleCause, Planned};
+use warden_protocol::event::WorkerReady;
+use warden_protocol::outcome::StopReason;
+use warden_protocol::timeline::IdleCause;
 
 use super::state::Pool;
 use super::worker::{Progress, Timer, Waiting, Worker};
-use crate::board::LEASE_SIZE;
-use crate::history::{Flaky, History, Results};
-use crate::protocol::Reply;
-use crate::{Event, Need, Settings, Ticket};
+use crate::shared_state::LEASE_SIZE;
+use crate::wire::{Need, Reply};
+use crate::{Assignment, Error};
 
 /// The least time between two looks at whether a waiting worker should now take over a queue.
 const RECONSIDER: Duration = Duration::from_millis(25);
 
-pub(super) struct Dispatch {
-    pub schedule: Schedule,
-    pub ledger: Ledger,
-    informed: bool,
-    pub flaky: Flaky,
-    definitions: HashMap<String, usize>,
-    /// This run's slowest set-up of each definition.
-    set_ups: HashMap<usize, f64>,
-    /// When a running test may have overrun so far that a waiting worker should take its queue.
-    pub reconsider_at: Option<Duration>,
-}
-
-impl Dispatch {
-    pub fn new(suite: Collection, history: &History, settings: &Settings, is_node: bool) -> Self {
-        let (costs, flaky) = history.of(&suite, settings.quarantine);
-        Self {
-            informed: costs.has_history() && settings.strategy == Strategy::LongestFirst,
-            flaky,
-            ledger: Ledger::new(suite.tests.len()),
-            definitions: suite.definitions.iter().cloned().zip(0..).collect(),
-            set_ups: HashMap::new(),
-            reconsider_at: None,
-            schedule: if is_node {
-                Schedule::fed(suite, costs, settings.workers)
-            } else {
-                Schedule::new(suite, costs, settings.workers, settings.strategy)
-            },
-        }
-    }
-
-    pub fn quarantined(&self) -> Vec<(TestIndex, String)> {
-        self.flaky.clone().into_iter().collect()
-    }
-
-    pub fn planned(&self) -> Planned {
-        Planned {
-            suite: self.schedule.suite().clone(),
-            slots: self.schedule.slots(),
-            cores: warden_process::logical_cpus(),
-            informed: self.informed,
-            forked: false,
-            could_fork: cfg!(target_os = "linux"),
-        }
-    }
-
-    /// Returns which of the test's fixtures it was. One that is asked for by name is not among them.
-    pub fn saw_fixture(&mut self, name: &str, test: TestIndex, seconds: f64) -> Option<usize> {
-        let definition = *self.definitions.get(name)?;
-        let slowest = self.set_ups.entry(definition).or_default();
-        *slowest = slowest.max(seconds);
-        self.schedule.saw_fixture(definition, *slowest);
-        let suite = self.schedule.suite();
-        suite
-            .fixtures_of(test)
-            .iter()
-            .copied()
-            .find(|&f| suite.fixtures[f].definition == definition)
-    }
-
-    fn ticket(&self, worker: &Worker, test: TestIndex) -> Ticket {
-        let position = worker.matching.as_ref().map_or(Some(test), |m| m.positions[test]);
-        Ticket {
-            position: position.map(|position| position as u32),
-            attempts: self.ledger.lost_attempts(test),
-            quarantined: self.flaky.contains_key(&test),
-        }
+fn assignment(state: &RunState<Schedule>, worker: &Worker, test: TestIndex) -> Assignment {
+    let position = worker.matching.as_ref().map_or(Some(test), |m| m.positions[test]);
+    Assignment {
+        position: position.map(|position| position as u32),
+        attempts: state.attempts_at(test),
+        quarantined: state.is_quarantined(test),
     }
 }
 
 impl Pool {
-    pub(super) fn asked(&mut self, index: usize, need: Need) {
+    /// A worker's lease is empty, and it asks for a test.
+    pub(super) fn handle_request(&mut self, index: usize, need: Need) {
         let worker = &mut self.workers[index];
         if worker.starts.is_empty() {
             worker.progress = Progress::Working;
-            self.events.push(Event::Ready { worker: worker.number });
+            self.control.publish(WorkerReady { worker: worker.number });
         }
-        if !self.answer(index, need) {
-            if need == Need::Now {
-                self.workers[index].waiting = Some(Waiting::ForTest);
-            } else {
-                self.workers[index].reply(&Reply::Later);
-            }
+        if self.try_answer(index, need) {
+            return;
+        }
+        if need == Need::Now {
+            self.workers[index].waiting = Some(Waiting::ForTest);
+        } else {
+            self.workers[index].reply(&Reply::Later);
         }
     }
 
-    /// Returns whether there was an answer other than to wait.
-    fn answer(&mut self, index: usize, need: Need) -> bool {
+    /// Returns `false` if the worker must wait.
+    fn try_answer(&mut self, index: usize, need: Need) -> bool {
         let slot = self.workers[index].slot;
         let reply = match self.next_for(index, need) {
             Answer::Wait => {
-                self.mark_unfed(slot, IdleCause::DispatchDelay);
+                self.mark_without_test(slot, IdleCause::DispatchDelay);
                 return false;
             }
             Answer::Run(test) => {
-                self.mark(slot, IdleCause::DispatchDelay);
-                let dispatch = self.dispatch.as_ref().expect("a test came from its schedule");
-                Reply::Run(dispatch.ticket(&self.workers[index], test))
+                self.mark_idle(slot, IdleCause::DispatchDelay);
+                Reply::Run(assignment(&self.control.state, &self.workers[index], test))
             }
             Answer::Finish => {
-                self.mark_unfed(slot, IdleCause::Drain);
+                self.mark_without_test(slot, IdleCause::Drain);
                 self.workers[index].progress = Progress::Dismissed;
                 Reply::Finish
             }
@@ -132,90 +71,95 @@ impl Pool {
     fn next_for(&mut self, index: usize, need: Need) -> Answer {
         let worker = &self.workers[index];
         let slot = worker.slot;
-        let Some(Dispatch { schedule, .. }) = &mut self.dispatch else { return Answer::Finish };
-        if slot >= schedule.slots() || self.board.stopped() || !worker.takes_tests() {
+        if slot >= self.planned_slots() || self.shared.is_stopped() || !worker.takes_tests() {
             return Answer::Finish;
         }
-        if self.slots[slot].unsettled.is_some() {
-            return Answer::Wait;
-        }
-        // Tickets may have been added since the worker found its lease empty.
-        schedule.recall(slot, worker.board.recall());
-        if schedule.looks_elsewhere(slot) {
+        // The lease may have been filled since the worker found it empty.
+        self.recall_lease(index);
+        if self.schedule().is_some_and(|schedule| schedule.looks_elsewhere(slot)) {
             self.recall_leases();
         }
-        let schedule = &mut self.dispatch.as_mut().expect("it was there above").schedule;
         let now = self.clock.now().as_secs_f64();
-        if need == Need::Ahead { schedule.next_ahead(slot, now) } else { schedule.next(slot, now) }
+        match self.control.state.scheduler_mut() {
+            Some(schedule) if need == Need::Ahead => schedule.next_ahead(slot, now),
+            Some(schedule) => schedule.next(slot, now),
+            None => Answer::Finish,
+        }
+    }
+
+    fn recall_lease(&mut self, index: usize) {
+        let worker = &self.workers[index];
+        if let (count @ 1.., Some(schedule)) =
+            (worker.shared.recall(), self.control.state.scheduler_mut())
+        {
+            schedule.recall(worker.slot, count);
+        }
     }
 
     pub(super) fn recall_leases(&mut self) {
-        for index in self.alive() {
-            let worker = &self.workers[index];
-            if let (count @ 1.., Some(dispatch)) = (worker.board.recall(), &mut self.dispatch) {
-                dispatch.schedule.recall(worker.slot, count);
-            }
-        }
+        self.alive().for_each(|index| self.recall_lease(index));
     }
 
     /// Answers the workers that wait, where that has become possible, and fills the leases.
-    pub(super) fn hand_out(&mut self) {
-        let mut waiting = false;
+    pub(super) fn hand_out(&mut self) -> Result<(), Error> {
+        let mut is_any_waiting = false;
         for index in self.alive() {
             if self.workers[index].waiting == Some(Waiting::ForTest) {
-                waiting |= !self.answer(index, Need::Now);
+                is_any_waiting |= !self.try_answer(index, Need::Now);
             }
         }
-        self.release_drained();
-        let (alive, now) = (self.alive(), self.clock.now());
-        let Some(dispatch) = &mut self.dispatch else { return };
-        let mut oldest = Duration::ZERO;
-        for worker in alive.map(|index| &self.workers[index]).filter(|w| w.takes_tests()) {
-            oldest = oldest.max(worker.running.map_or(oldest, |running| running.age(now)));
-            if worker.slot >= dispatch.schedule.slots() || worker.waiting.is_some() {
-                continue;
-            }
-            for _ in worker.board.leased()..LEASE_SIZE {
-                let Some(test) = dispatch.schedule.lease(worker.slot) else { break };
-                worker.board.give(dispatch.ticket(worker, test));
+        self.release_drained()?;
+        let now = self.clock.now();
+        let mut longest_running = Duration::ZERO;
+        for index in self.alive() {
+            let worker = &self.workers[index];
+            if worker.takes_tests() {
+                longest_running = longest_running.max(worker.test_age(now));
+                self.fill_lease(index);
             }
         }
-        dispatch.reconsider_at = waiting.then(|| now + RECONSIDER.max(oldest / 8));
+        self.reconsider_at = is_any_waiting.then(|| now + RECONSIDER.max(longest_running / 8));
+        Ok(())
     }
 
-    /// Lets the workers finish their sessions, together, once no test is still to come.
-    fn release_drained(&mut self) {
-        let drained = |index: usize| {
-            let worker = &self.workers[index];
-            matches!(worker.progress, Progress::Drained | Progress::Done) && worker.fault.is_none()
-        };
-        if !self.alive().all(drained) || self.slots.iter().any(|slot| slot.unsettled.is_some()) {
+    fn fill_lease(&mut self, index: usize) {
+        let worker = &self.workers[index];
+        if worker.slot >= self.planned_slots() || worker.waiting.is_some() {
             return;
         }
-        let has_more = |Dispatch { schedule, .. }: &Dispatch| {
-            (0..schedule.slots()).any(|slot| schedule.wants_worker(slot))
-        };
-        if !self.board.stopped() && self.dispatch.as_ref().is_some_and(has_more) {
-            return;
+        let state = &mut self.control.state;
+        for _ in worker.shared.leased()..LEASE_SIZE {
+            let Some(test) = state.scheduler_mut().and_then(|s| s.lease(worker.slot)) else {
+                break;
+            };
+            worker.shared.give(assignment(state, worker, test));
         }
-        let end_of_grace = self.clock.now().saturating_add(self.settings.grace);
+    }
+
+    /// Lets the workers finish their sessions, once the state machine says that the tests are over.
+    fn release_drained(&mut self) -> Result<(), Error> {
+        let waits = |index: usize| self.workers[index].waiting == Some(Waiting::ForOthers);
+        let is_stuck = self.control.state.is_idle()
+            && self.alive().next().is_some()
+            && self.alive().all(waits)
+            && !self.slots.iter().any(|slot| slot.awaits_number);
+        // Without this, a bug in the schedule would leave the workers waiting for ever.
+        if is_stuck && !self.control.state.are_tests_over() {
+            self.stop(StopReason::NoWorkers)?;
+        }
+        if !self.control.state.are_tests_over() {
+            return Ok(());
+        }
+        let end_of_grace = self.clock.now().saturating_add(self.control.settings.grace);
         for index in self.alive() {
             let worker = &mut self.workers[index];
-            if worker.waiting.take() == Some(Waiting::ForOthers) {
+            if worker.waiting.take_if(|waiting| *waiting == Waiting::ForOthers).is_some() {
                 worker.reply(&Reply::Proceed);
-                if worker.board.interrupted() {
+                if worker.shared.is_interrupted() {
                     worker.timer = Some((end_of_grace, Timer::Grace));
                 }
             }
         }
-        // While the workers finish their sessions.
-        self.save_history();
-    }
-
-    pub(super) fn save_history(&mut self) {
-        if let Some(dispatch) = &self.dispatch {
-            let Dispatch { schedule, ledger, set_ups, .. } = dispatch;
-            self.history.save(|| Results::of(schedule.suite(), ledger, set_ups));
-        }
+        Ok(())
     }
 }

@@ -3,17 +3,17 @@
 //! Workers load for themselves, up to the number of CPUs. Where forks would pay, two of them send
 //! a fingerprint. The first goes on to its tests, and the second becomes the template if they agree.
 
-use std::io;
 use std::time::Duration;
 
 use warden_core::fingerprint::{Fingerprint, Obstacle, compare};
+use warden_protocol::event::ForkDeclined;
 use warden_protocol::timeline::TimelineEvent;
 
 use super::launch::Source;
 use super::state::Pool;
 use super::worker::Progress;
-use crate::protocol::Reply;
-use crate::{Event, Start};
+use crate::wire::Reply;
+use crate::{Error, Start};
 
 /// From this length on, a load is worth sparing the replacement of a test that times out, and
 /// loads that a declined fork has caused are worth a line to the user.
@@ -21,7 +21,7 @@ const NOTICEABLE: Duration = Duration::from_millis(500);
 
 /// What is known about forking this suite.
 #[derive(Default)]
-pub(super) enum Evidence {
+pub(super) enum Comparison {
     #[default]
     None,
     /// The fingerprint of the worker with this name.
@@ -30,9 +30,10 @@ pub(super) enum Evidence {
     Declined(Obstacle),
 }
 
+/// The pool's state for this decision.
 #[derive(Default)]
 pub(super) struct Forking {
-    evidence: Evidence,
+    comparison: Comparison,
     /// How long the first worker took to load.
     load_time: Duration,
     /// Loads that an agreement would have spared.
@@ -50,9 +51,9 @@ impl Pool {
         let is_loading = |index: usize| {
             matches!(self.workers[index].progress, Progress::Requested | Progress::Collecting)
         };
-        match (self.sources.launch.start, &self.forking.evidence) {
-            (Start::Fork, _) if !self.collected => 1,
-            (Start::Auto, Evidence::None | Evidence::OneLoad(..))
+        match (self.sources.launch.start, &self.forking.comparison) {
+            (Start::Fork, _) if !self.control.state.is_collected() => 1,
+            (Start::Auto, Comparison::None | Comparison::OneLoad(..))
                 if self.slots.len() < self.loaders() || self.alive().any(is_loading) =>
             {
                 self.loaders()
@@ -62,16 +63,16 @@ impl Pool {
     }
 
     /// Tells a worker that has collected what to do next.
-    pub(super) fn after_collection(&mut self, index: usize, is_first: bool) -> io::Result<()> {
+    pub(super) fn after_collection(&mut self, index: usize, is_first: bool) -> Result<(), Error> {
         let worker = &self.workers[index];
         if is_first {
             self.forking.load_time = self.clock.now().saturating_sub(worker.launched);
-            if let Some(dispatch) = &mut self.dispatch {
-                dispatch.schedule.saw_start(self.forking.load_time.as_secs_f64());
+            if let Some(schedule) = self.control.state.scheduler_mut() {
+                schedule.saw_start(self.forking.load_time.as_secs_f64());
             }
         }
         match self.sources.launch.start {
-            Start::Fork if is_first && self.dispatch.is_some() => {
+            Start::Fork if is_first && self.schedule().is_some() => {
                 return self.make_template(index, Vec::new());
             }
             Start::Auto if self.wants_fingerprint(index) => worker.reply(&Reply::Fingerprint),
@@ -86,30 +87,34 @@ impl Pool {
 
     fn wants_fingerprint(&self, index: usize) -> bool {
         let worker = &self.workers[index];
-        let slots = self.dispatch.as_ref().map_or(0, |dispatch| dispatch.schedule.slots());
+        let slots = self.planned_slots();
         let expects_kills =
-            self.settings.has_timeout && slots > 1 && self.forking.load_time >= NOTICEABLE;
-        matches!(self.forking.evidence, Evidence::None | Evidence::OneLoad(..))
+            self.control.settings.has_timeout && slots > 1 && self.forking.load_time >= NOTICEABLE;
+        matches!(self.forking.comparison, Comparison::None | Comparison::OneLoad(..))
             && worker.source != Source::Template
             && worker.slot < slots
-            && !self.board.stopped()
+            && !self.shared.is_stopped()
             && (slots > self.loaders() || expects_kills || worker.is_replacement)
     }
 
-    pub(super) fn fingerprinted(&mut self, index: usize, own: Fingerprint) -> io::Result<()> {
+    pub(super) fn handle_fingerprint(
+        &mut self,
+        index: usize,
+        own: Fingerprint,
+    ) -> Result<(), Error> {
         let worker = &self.workers[index];
         // Two loads under one name cannot show what was made from that name.
-        let is_namesake = |name: usize| name == worker.name && self.settings.workers > 1;
-        match &self.forking.evidence {
-            Evidence::None => self.forking.evidence = Evidence::OneLoad(worker.name, own),
-            Evidence::OneLoad(name, other) if !is_namesake(*name) => {
+        let is_same_name = |name: usize| name == worker.name && self.control.settings.workers > 1;
+        match &self.forking.comparison {
+            Comparison::None => self.forking.comparison = Comparison::OneLoad(worker.name, own),
+            Comparison::OneLoad(name, other) if !is_same_name(*name) => {
                 match compare(other, &own).and_then(|reseed| self.has_the_runs_tests(index, reseed))
                 {
                     Ok(reseed) => {
-                        self.forking.evidence = Evidence::Agreed;
+                        self.forking.comparison = Comparison::Agreed;
                         return self.make_template(index, reseed);
                     }
-                    Err(obstacle) => self.forking.evidence = Evidence::Declined(obstacle),
+                    Err(obstacle) => self.forking.comparison = Comparison::Declined(obstacle),
                 }
             }
             _ => {}
@@ -135,16 +140,17 @@ impl Pool {
 
     /// At the end of the run, when the cost of a declined fork is known.
     pub(super) fn report_forking(&mut self) {
-        let Forking { evidence, load_time, spared_loads } = &self.forking;
-        if let Evidence::Declined(obstacle) = evidence {
+        let Forking { comparison, load_time, spared_loads } = &self.forking;
+        if let Comparison::Declined(obstacle) = comparison {
             let cost = *load_time * *spared_loads / self.loaders().min(self.slots.len()) as u32;
-            self.events.push(Event::ForkDeclined {
-                obstacle: obstacle.clone(),
-                cost: (cost >= NOTICEABLE).then_some(cost),
+            self.control.publish(ForkDeclined {
+                reason: obstacle.text.clone(),
+                in_project: obstacle.in_project,
+                cost: (cost >= NOTICEABLE).then_some(cost.as_secs_f64()),
             });
         }
         if self.workers.iter().any(|worker| worker.source == Source::Template) {
-            self.enter(TimelineEvent::Forked);
+            self.control.publish_timeline(TimelineEvent::Forked);
         }
     }
 }

@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use warden_process::KeeperCommand;
+use warden_protocol::event::{TerminalLent, TerminalReturned};
 use warden_protocol::timeline::IdleCause;
 
 use super::state::Pool;
 use super::worker::{Life, Timer, Worker};
-use crate::protocol::Reply;
-use crate::{Event, HoldCommand, HoldMessage};
+use crate::HoldCommand;
+use crate::wire::{HoldMessage, Reply};
 
 /// For a worker to get going again once its debugger has let go.
 const RESUME_TIME: Duration = Duration::from_secs(10);
@@ -25,10 +25,11 @@ pub(super) struct Hold {
     pub rest: Option<(Duration, Timer)>,
 }
 
+/// What debuggers share across the workers.
 #[derive(Default)]
 pub(super) struct Holds {
     /// The first has the terminal, and the others wait for it.
-    borrowers: VecDeque<usize>,
+    terminal_queue: VecDeque<usize>,
     /// The run is ending, and waits for no debugger.
     over: bool,
 }
@@ -53,14 +54,14 @@ impl Worker {
         if let Some(running) = &mut self.running {
             let pause = now.saturating_sub(hold.since.max(running.since));
             running.since += pause;
-            running.name_at = running.name_at.map(|at| at + pause);
+            running.slow_at = running.slow_at.map(|at| at + pause);
         }
     }
 
     fn limit_hold(&mut self, limit: Option<Duration>, now: Duration) {
-        // A worker cannot be condemned twice.
+        // A worker cannot be terminated twice.
         let timer =
-            |limit| if self.fault.is_some() { Timer::Grace } else { Timer::Deadline(limit) };
+            |limit| if self.termination.is_some() { Timer::Grace } else { Timer::Deadline(limit) };
         self.timer = limit.map(|limit| (now.saturating_add(limit), timer(limit)));
     }
 
@@ -73,7 +74,7 @@ impl Worker {
 }
 
 impl Pool {
-    pub(super) fn hear_of_hold(&mut self, index: usize, message: HoldMessage) {
+    pub(super) fn handle_hold_message(&mut self, index: usize, message: HoldMessage) {
         let (may_hold, now) = (self.may_hold(index), self.clock.now());
         let worker = &mut self.workers[index];
         match message {
@@ -85,16 +86,16 @@ impl Pool {
             HoldMessage::StopClock { .. } => {}
             HoldMessage::StartClock => worker.let_go(now, |hold| hold.by_worker = false),
             HoldMessage::WantTerminal if may_hold => {
-                self.holds.borrowers.push_back(index);
-                if self.holds.borrowers.len() == 1 {
-                    self.events.push(Event::Lend { worker: worker.number });
+                self.holds.terminal_queue.push_back(index);
+                if self.holds.terminal_queue.len() == 1 {
+                    self.control.publish(TerminalLent { worker: worker.number });
                 }
             }
             HoldMessage::WantTerminal => worker.reply(&Reply::Finish),
             HoldMessage::ReturnTerminal { quit } => {
                 if quit {
                     self.forbid_holds();
-                    self.refuse_borrowers();
+                    self.refuse_terminal_queue();
                 }
                 self.pass_terminal_on(index);
             }
@@ -102,28 +103,29 @@ impl Pool {
         self.mark_holds();
     }
 
-    pub(super) fn obey_hold(&mut self, command: HoldCommand) {
+    pub(super) fn handle_hold_command(&mut self, command: HoldCommand) {
         let now = self.clock.now();
         match command {
             HoldCommand::Editor { worker, stopped } => {
-                match self.numbered(worker).filter(|&index| self.may_hold(index)) {
+                match self.index_of(worker).filter(|&index| self.may_hold(index)) {
                     Some(index) if stopped => self.workers[index].stop_clock(now).by_editor = true,
                     Some(index) => self.workers[index].let_go(now, |hold| hold.by_editor = false),
                     None => {}
                 }
             }
             HoldCommand::Expire { worker } => {
-                let worker = self.numbered(worker).map(|index| &mut self.workers[index]);
+                let worker = self.index_of(worker).map(|index| &mut self.workers[index]);
                 if let Some(worker) = worker.filter(|worker| worker.hold.is_some()) {
                     worker.limit_hold(Some(RESUME_TIME), now);
                 }
             }
-            HoldCommand::InterruptBorrower => {
-                if let Some(worker) = self.holds.borrowers.front().map(|&at| &self.workers[at]) {
-                    worker.send(KeeperCommand::Interrupt(worker.sweep.clone()));
+            HoldCommand::InterruptPrompt => {
+                if let Some(worker) = self.holds.terminal_queue.front().map(|&at| &self.workers[at])
+                {
+                    worker.interrupt();
                 }
             }
-            HoldCommand::NoMore => self.forbid_holds(),
+            HoldCommand::Forbid => self.forbid_holds(),
         }
         self.mark_holds();
     }
@@ -140,7 +142,7 @@ impl Pool {
 
     /// Starts every clock again, and returns the workers that a debugger held.
     pub(super) fn end_holds(&mut self) -> Vec<usize> {
-        self.refuse_borrowers();
+        self.refuse_terminal_queue();
         let held = self.alive().filter(|&index| self.workers[index].is_debugged()).collect();
         for index in self.alive() {
             self.workers[index].start_clock(self.clock.now());
@@ -148,32 +150,33 @@ impl Pool {
         held
     }
 
-    fn refuse_borrowers(&mut self) {
-        for index in self.holds.borrowers.split_off(self.holds.borrowers.len().min(1)) {
+    fn refuse_terminal_queue(&mut self) {
+        for index in self.holds.terminal_queue.split_off(self.holds.terminal_queue.len().min(1)) {
             self.workers[index].reply(&Reply::Finish);
         }
     }
 
     /// The worker has, and wants, the terminal no longer.
     pub(super) fn pass_terminal_on(&mut self, index: usize) {
-        let had_it = self.holds.borrowers.front() == Some(&index);
-        self.holds.borrowers.retain(|&other| other != index);
+        let had_it = self.holds.terminal_queue.front() == Some(&index);
+        self.holds.terminal_queue.retain(|&other| other != index);
         if had_it {
-            self.events.push(Event::Returned);
-            let next = self.holds.borrowers.front().map(|&next| self.workers[next].number);
-            self.events.extend(next.map(|worker| Event::Lend { worker }));
+            self.control.publish(TerminalReturned {});
+            if let Some(&next) = self.holds.terminal_queue.front() {
+                self.control.publish(TerminalLent { worker: self.workers[next].number });
+            }
         }
     }
 
-    pub(super) fn is_held(&self) -> bool {
+    pub(super) fn is_any_debugged(&self) -> bool {
         self.alive().any(|index| self.workers[index].is_debugged())
     }
 
     fn mark_holds(&mut self) {
         use IdleCause::{DebuggerHold, Drain, GroupOrLock};
         for slot in 0..self.slots.len() {
-            if matches!(self.slots[slot].cause, Drain | GroupOrLock | DebuggerHold) {
-                self.mark_unfed(slot, Drain);
+            if matches!(self.slots[slot].idle_cause, Drain | GroupOrLock | DebuggerHold) {
+                self.mark_without_test(slot, Drain);
             }
         }
     }

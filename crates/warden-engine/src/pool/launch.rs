@@ -1,4 +1,4 @@
-//! Starting workers, from the warmest source that is still there.
+//! Starting workers, each from the source that has loaded most and is still there.
 
 use std::io;
 use std::sync::Arc;
@@ -7,15 +7,18 @@ use warden_core::Slot;
 use warden_process::{Console, ProcessFilter, Spawned, Spawner};
 use warden_protocol::timeline::IdleCause;
 
-use super::dispatch::Dispatch;
-use super::journal::Tally;
-use super::state::{Pool, SlotState};
-use super::worker::{Life, Progress, Worker};
-use crate::board::WorkerBoard;
-use crate::protocol::{self, Reply, Welcome};
-use crate::readers::Readers;
-use crate::{Event, Launch, Start, Stream};
+use warden_core::run::Input;
+use warden_protocol::event::{Event, NodeRequest, WorkerStarted};
 
+use super::readers::Readers;
+use super::state::{Pool, SlotState};
+use super::timeline::AttemptTimeline;
+use super::worker::{Life, Progress, Worker};
+use crate::shared_state::SharedWorkerState;
+use crate::wire::{self, Reply, Welcome};
+use crate::{Error, Launch, Start};
+
+/// Where a worker's process comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Source {
     /// A fork from after collection.
@@ -25,6 +28,7 @@ pub(super) enum Source {
     Exec,
 }
 
+/// The processes that can start workers.
 pub(super) struct Sources {
     pub launch: Launch,
     pub template: Option<Spawner>,
@@ -79,23 +83,23 @@ impl Sources {
 
 impl Pool {
     /// Makes sure that the first `count` slots have had a worker, but for those to be forked.
-    pub(super) fn open_slots(&mut self, count: usize) -> io::Result<()> {
-        while self.slots.len() < count.min(self.slot_limit()) && !self.board.stopped() {
+    pub(super) fn open_slots(&mut self, count: usize) -> Result<(), Error> {
+        while self.slots.len() < count.min(self.slot_limit()) && !self.shared.is_stopped() {
             self.slots.push(SlotState::default());
             self.start_worker(self.slots.len() - 1)?;
         }
         Ok(())
     }
 
-    pub(super) fn open_planned_slots(&mut self) -> io::Result<()> {
-        let slots = self.dispatch.as_ref().map_or(0, |dispatch| dispatch.schedule.slots());
+    pub(super) fn open_planned_slots(&mut self) -> Result<(), Error> {
+        let slots = self.planned_slots();
         if self.slots.len() < slots { self.open_slots(slots) } else { Ok(()) }
     }
 
-    pub(super) fn start_worker(&mut self, slot: Slot) -> io::Result<()> {
+    pub(super) fn start_worker(&mut self, slot: Slot) -> Result<(), Error> {
         if self.sources.launch.is_node {
             if !std::mem::replace(&mut self.slots[slot].awaits_number, true) {
-                self.events.push(Event::Unnumbered);
+                self.control.publish(Event::NodeRequest(NodeRequest::WorkerNumber));
             }
             return Ok(());
         }
@@ -103,24 +107,24 @@ impl Pool {
         self.start_numbered(slot, self.sources.numbers - 1)
     }
 
-    pub(super) fn start_numbered(&mut self, slot: Slot, worker: usize) -> io::Result<()> {
+    pub(super) fn start_numbered(&mut self, slot: Slot, worker: usize) -> Result<(), Error> {
         let name = self.slots[slot].free_name.take().unwrap_or(worker);
-        self.events.push(Event::Wanted { worker, name });
+        self.control.publish(WorkerStarted { worker, name });
         self.launch(slot, worker, name)
     }
 
     /// A worker that has passed the tests of its slot makes room for a new one. It stays, in a slot
     /// that has no tests, so as to end its session together with the others.
-    pub(super) fn replace_if_retiring(&mut self, index: usize) -> io::Result<()> {
+    pub(super) fn replace_if_retiring(&mut self, index: usize) -> Result<(), Error> {
         let Worker { slot, waiting, .. } = self.workers[index];
-        let Some(Dispatch { schedule, .. }) = &mut self.dispatch else { return Ok(()) };
+        let Some(schedule) = self.control.state.scheduler_mut() else { return Ok(()) };
         let slots = schedule.slots();
         let is_retiring = slot < slots && schedule.is_retiring(slot);
-        let stays = waiting.is_some() && self.workers[index].fault.is_none();
-        if !is_retiring || !stays || self.board.stopped() {
+        let stays = waiting.is_some() && self.workers[index].termination.is_none();
+        if !is_retiring || !stays || self.shared.is_stopped() {
             return Ok(());
         }
-        schedule.lose(slot, false);
+        self.apply(Input::PlaceVacated(slot))?;
         // Every planned slot gets its worker first, so that the spare slot is none of those.
         for unopened in self.slots.len()..slots {
             self.slots.push(SlotState::default());
@@ -128,56 +132,65 @@ impl Pool {
         }
         self.workers[index].slot = self.slots.len();
         self.slots.push(SlotState::default());
-        self.mark(slot, IdleCause::Respawn);
+        self.mark_idle(slot, IdleCause::Respawn);
         self.start_worker(slot)
     }
 
     /// The worker stays behind as the template, and its first fork takes over its identity.
-    pub(super) fn make_template(&mut self, index: usize, reseed: Vec<usize>) -> io::Result<()> {
+    pub(super) fn make_template(&mut self, index: usize, reseed: Vec<usize>) -> Result<(), Error> {
         let worker = &mut self.workers[index];
         worker.reply(&Reply::Serve { reseed });
         worker.life = Life::Template;
         worker.timer = None;
-        self.sources.template = worker.writer.take().map(Spawner::from_template).transpose()?;
+        self.sources.template = worker
+            .writer
+            .take()
+            .map(Spawner::from_template)
+            .transpose()
+            .map_err(Error::StartWorker)?;
         let (slot, number, name) = (worker.slot, worker.number, worker.name);
         self.launch(slot, number, name)?;
-        self.configured(number);
+        self.resume(number);
         Ok(())
     }
 
-    pub(super) fn configured(&mut self, number: usize) {
-        if let Some(index) = self.numbered(number) {
+    pub(super) fn resume(&mut self, number: usize) {
+        if let Some(index) = self.index_of(number) {
             self.workers[index].reply(&Reply::Proceed);
         }
     }
 
-    fn launch(&mut self, slot: Slot, number: usize, name: usize) -> io::Result<()> {
+    fn launch(&mut self, slot: Slot, number: usize, name: usize) -> Result<(), Error> {
         let index = self.workers.len();
         let folder = self.sources.launch.folder.clone();
         let is_replacement = std::mem::replace(&mut self.slots[slot].has_had_worker, true);
         let Launch { start, is_single, .. } = self.sources.launch;
         let may_be_fingerprinted = start == Start::Auto && (is_replacement || !is_single);
-        let path = folder.join(format!("{index}.board"));
-        let board = Arc::new(WorkerBoard::create(&path)?);
-        let (source, started) = self.sources.start()?;
+        let path = folder.join(format!("{index}.state"));
+        let shared = Arc::new(SharedWorkerState::create(&path).map_err(Error::RunFolder)?);
+        let (source, started) = self.sources.start().map_err(Error::StartWorker)?;
+        tracing::debug!(number, slot, ?source, "started");
         let welcome = Welcome {
             number,
             name,
             may_be_fingerprinted,
             marker: self.marker,
-            folder,
-            board: path,
+            folder: folder.into(),
+            shared_state: path.into(),
         };
         // If the worker is already gone, its keeper says so.
-        let _ = protocol::write(&started.writer, &welcome);
+        let _ = wire::write(&started.writer, &welcome);
 
         let readers = Readers::new(index, self.inputs.clone());
-        readers.messages(started.reader, self.marker, Arc::clone(&board))?;
-        readers.notices(started.notices)?;
         let has_prompts = self.sources.launch.is_single;
-        readers.output(started.stdout, Stream::Stdout, has_prompts, Arc::clone(&self.outbox))?;
-        readers.output(started.stderr, Stream::Stderr, has_prompts, Arc::clone(&self.outbox))?;
-
+        let read_output =
+            |pipe, is_stderr| readers.output(pipe, is_stderr, has_prompts, Arc::clone(&self.bus));
+        readers
+            .messages(started.reader, self.marker, Arc::clone(&shared))
+            .and_then(|()| readers.notices(started.notices))
+            .and_then(|()| read_output(started.stdout, false))
+            .and_then(|()| read_output(started.stderr, true))
+            .map_err(Error::StartWorker)?;
         let mut worker = Worker {
             number,
             name,
@@ -189,28 +202,28 @@ impl Pool {
             progress: Progress::Requested,
             tree: Some(started.tree),
             writer: Some(started.writer),
-            board,
+            shared,
             open_outputs: 2,
             matching: None,
             waiting: None,
             running: None,
             set_ups: Vec::new(),
             starts: Vec::new(),
-            tally: Tally::default(),
+            timeline: AttemptTimeline::default(),
             epoch: 0,
             timer: None,
             hold: None,
             has_dumped: false,
             received: Some(0),
             exit: None,
-            fault: None,
-            reason: String::new(),
-            was_lost_in_test: false,
-            sweep: ProcessFilter::default(),
+            termination: None,
+            loss: None,
+            session_exit_code: None,
+            filter: ProcessFilter::default(),
             survivors: None,
         };
-        worker.set_clock(0, self.settings.collect_timeout, self.clock.now());
+        worker.set_clock(0, self.control.settings.collect_timeout, self.clock.now());
         self.workers.push(worker);
-        Ok(())
+        self.apply(Input::PlaceOpened(slot))
     }
 }

@@ -1,228 +1,286 @@
-//! Acting on what workers and keepers say.
+//! Acting on the messages of workers and their keepers.
 
 use std::time::Duration;
 
 use warden_core::matching::compare;
-use warden_core::record::Outcome;
+use warden_core::plan::Strategy;
+use warden_core::run::Input;
+use warden_core::schedule::Schedule;
 use warden_process::{Exit, KeeperCommand, KeeperEvent, StartTime};
+use warden_protocol::Payload;
 use warden_protocol::collection::Collection;
-use warden_protocol::timeline::{IdleCause, SetUp, TimelineEvent};
+use warden_protocol::event::{Collected, Collecting, Reported, TestRestarted, WorkerMessage};
+use warden_protocol::timeline::{IdleCause, Planned, SetUp, TimelineEvent};
 
-use super::dispatch::Dispatch;
 use super::launch::Source;
-use super::state::{Error, Pool};
+use super::readers::WorkerUpdate;
+use super::state::Pool;
+use super::termination::Cause;
 use super::worker::{Life, Progress, Running, Timer, Waiting, Worker};
-use crate::readers::News;
-use crate::{Cause, Event, Message};
+use crate::Error;
+use crate::wire::Message;
 
 impl Pool {
-    pub(super) fn hear(&mut self, index: usize, news: News) -> Result<(), Error> {
+    pub(super) fn handle_update(
+        &mut self,
+        index: usize,
+        update: WorkerUpdate,
+    ) -> Result<(), Error> {
         let worker = &mut self.workers[index];
-        match news {
-            News::Messages(messages) if matches!(worker.life, Life::Alive | Life::Killing) => {
-                worker.received = worker.received.map(|count| count + messages.len() as u64);
-                for message in messages {
-                    self.read(index, message)?;
-                    self.announce_fault(index);
+        match update {
+            WorkerUpdate::Messages(messages) => {
+                if matches!(worker.life, Life::Alive | Life::Killing) {
+                    worker.received = worker.received.map(|count| count + messages.len() as u64);
+                    for message in messages {
+                        self.handle_message(index, message)?;
+                        self.announce_termination(index);
+                    }
                 }
             }
-            News::ChannelClosed { damaged } => {
+            WorkerUpdate::ChannelClosed { damaged } => {
                 worker.received = None;
-                if damaged && worker.life == Life::Alive {
-                    self.kill(index, Cause::Damaged);
+                if damaged {
+                    self.kill(index, Cause::DamagedChannel);
                 }
             }
-            News::OutputClosed => worker.open_outputs -= 1,
-            News::KeeperEvent(KeeperEvent::Started) if worker.progress == Progress::Requested => {
-                worker.progress = Progress::Collecting;
-            }
-            News::Messages(_) | News::KeeperEvent(KeeperEvent::Started) => {}
-            News::KeeperEvent(KeeperEvent::Exited(exit)) => self.exited(index, exit),
-            News::KeeperEvent(KeeperEvent::OverMemory(used)) => {
-                let limit = self.settings.max_memory.unwrap_or(0);
-                self.condemn(index, None, Cause::Memory { used, limit });
-            }
-            News::KeeperEvent(KeeperEvent::Used(reading)) => worker.tally.read(reading),
-            News::KeeperEvent(KeeperEvent::Cleared(killed)) => worker.survivors = Some(killed),
-            News::KeeperEvent(KeeperEvent::Measured(processes)) => {
-                let stacks = std::mem::take(&mut worker.has_dumped) && worker.fault.is_none();
-                self.events.push(Event::Inspected { worker: worker.number, processes, stacks });
-            }
-            News::KeeperGone => {
+            WorkerUpdate::OutputClosed => worker.open_outputs -= 1,
+            WorkerUpdate::Keeper(event) => self.handle_keeper_event(index, event),
+            WorkerUpdate::KeeperGone => {
                 worker.tree = None;
-                self.exited(index, Exit::KeeperLost);
+                self.handle_exit(index, Exit::KeeperLost);
             }
         }
-        self.review(index)
+        self.reap(index)
     }
 
-    fn read(&mut self, index: usize, message: Message) -> Result<(), Error> {
+    fn handle_keeper_event(&mut self, index: usize, event: KeeperEvent) {
+        let worker = &mut self.workers[index];
+        match event {
+            KeeperEvent::Started if worker.progress == Progress::Requested => {
+                worker.progress = Progress::Collecting;
+            }
+            KeeperEvent::Started => {}
+            KeeperEvent::Exited(exit) => self.handle_exit(index, exit),
+            KeeperEvent::OverMemory(used) => {
+                let limit = self.control.settings.max_memory.unwrap_or(0);
+                self.terminate(index, None, Cause::Memory { used, limit });
+            }
+            KeeperEvent::Used(usage) => worker.timeline.add_usage(usage),
+            KeeperEvent::Cleared(killed) => worker.survivors = Some(killed),
+            KeeperEvent::Measured(processes) => self.publish_inspection(index, processes),
+        }
+    }
+
+    fn handle_message(&mut self, index: usize, message: Message) -> Result<(), Error> {
         let now = self.clock.now();
         let worker = &mut self.workers[index];
-        let slot = worker.slot;
+        let (slot, number) = (worker.slot, worker.number);
         match message {
-            Message::Hello(birth) => {
-                worker.sweep.since = birth;
+            Message::Hello(start_time) => {
+                worker.filter.since = start_time;
                 if worker.source != Source::Template {
-                    self.mark_start(slot, IdleCause::Collection);
+                    self.mark_starting(slot, IdleCause::Collection);
                 }
             }
-            Message::Collecting { items, units } if !self.collected => {
+            Message::Collecting { items, units } if !self.control.state.is_collected() => {
                 if slot == 0 {
-                    self.events.push(Event::Collecting { items });
+                    self.control.publish(Collecting { items });
                 }
-                self.open_slots(units.min(self.settings.workers))?;
+                self.open_slots(units.min(self.control.settings.workers))?;
             }
-            Message::Collecting { .. } => {}
-            Message::Collected { suite, payload } => self.collection(index, suite, payload)?,
-            Message::Fingerprint(fingerprint) => self.fingerprinted(index, fingerprint)?,
-            Message::Ask(need) => self.asked(index, need),
-            Message::Started { birth, at, payload } => self.started(index, birth, at, payload)?,
+            Message::Collected { suite, payload } => {
+                self.handle_collection(index, suite, payload)?
+            }
+            Message::Fingerprint(fingerprint) => self.handle_fingerprint(index, fingerprint)?,
+            Message::Ask(need) => self.handle_request(index, need),
+            Message::Started { start_time, at, payload } => {
+                self.start_test(index, start_time, at, payload)?;
+            }
             Message::Clock { epoch, limit, spent } => {
                 worker.set_clock(epoch, limit, now.saturating_sub(spent));
-                if let Some(running) = &mut worker.running {
-                    running.name_at = running.name_at.filter(|_| limit.is_none());
+                if let Some(running) = worker.running.as_mut().filter(|_| limit.is_some()) {
+                    running.slow_at = None;
                 }
             }
-            Message::Note(payload) => {
-                self.events.push(Event::Note { worker: worker.number, payload });
+            Message::Forward(payload) => {
+                self.control.publish(WorkerMessage { worker: number, payload });
+            }
+            Message::Reported { report, payload } => {
+                let is_provisional = worker.is_terminating();
+                if !is_provisional {
+                    worker.timeline.add_report(&report);
+                }
+                let event = Reported { worker: number, report, is_provisional, payload };
+                self.apply(Input::Reported(event))?;
             }
             Message::FixtureStart { set_up } => worker.set_ups.push(set_up),
-            // What a condemned worker reports is of its interruption, not of its test.
-            Message::FixtureCost { .. } | Message::Reported { .. } if worker.is_condemned() => {}
+            // A test that has missed its deadline fails, whatever its worker says of it afterwards.
+            Message::FixtureCost { .. } | Message::Finished { .. } | Message::Restarted { .. }
+                if worker.is_terminating() => {}
             Message::FixtureCost { definition, seconds } => {
-                worker.set_ups.pop().inspect(|set_up| self.fixture_losses.ended(set_up));
-                self.set_up(index, &definition, seconds);
+                self.end_set_up(index, &definition, seconds);
             }
-            Message::Reported { phase, result } => worker.tally.phase(phase, result),
-            Message::Lap { at, reading } => {
-                let at = self.stamp(at);
-                self.workers[index].tally.end(at);
-                self.workers[index].tally.read(reading);
+            Message::Usage { at, usage } => {
+                worker.timeline.end(self.sources.launch.timeline_seconds(at));
+                worker.timeline.add_usage(usage);
             }
-            Message::Again => self.reopen_attempt(index),
-            Message::Donate(span) => worker.sweep.spare.push(span),
-            Message::Finished { outcome, seconds } => self.finished(index, outcome, seconds)?,
-            Message::Debugged => self.excuse(index),
+            Message::Restarted { after_failure } => {
+                self.apply(Input::TestRestarted(TestRestarted { worker: number, after_failure }))?;
+                self.restart_timeline_attempt(index);
+            }
+            Message::Finished { seconds } => {
+                worker.running = None;
+                self.apply(Input::TestFinished { worker: number, seconds })?;
+                self.close_timeline_attempt(index, None);
+            }
+            Message::ShareProcesses(span) => worker.filter.spare.push(span),
+            Message::Debugged => self.cancel_timeout(index),
             Message::Answered => {
                 if let Some((_, Timer::Repeat | Timer::Answer)) = worker.timer {
-                    worker.timer = Some((now.saturating_add(self.settings.grace), Timer::Grace));
+                    let end_of_grace = now.saturating_add(self.control.settings.grace);
+                    worker.timer = Some((end_of_grace, Timer::Grace));
                 }
             }
-            Message::Drained { wait } => {
-                worker.progress = Progress::Drained;
-                worker.waiting = wait.then_some(Waiting::ForOthers);
-                if wait && worker.fault.is_none() {
-                    worker.timer = None;
-                }
-                let now = self.stamp_now();
-                self.workers[index].tally.end(now);
-                self.replace_if_retiring(index)?;
-            }
-            Message::Hold(message) => self.hear_of_hold(index, message),
+            Message::Drained { wait } => self.handle_drained(index, wait)?,
+            Message::Hold(message) => self.handle_hold_message(index, message),
             Message::HasReporters => self.has_reporters = true,
-            Message::Done => worker.progress = Progress::Done,
+            Message::Fault(text) => self.apply(Input::Fault(text))?,
+            Message::SessionFinished { exit_code } => worker.session_exit_code = Some(exit_code),
+            Message::Done => {
+                worker.progress = Progress::Done;
+                self.apply(Input::PlaceDrained(slot))?;
+            }
+            Message::Collecting { .. } => {}
         }
         Ok(())
     }
 
-    fn collection(
+    fn handle_collection(
         &mut self,
         index: usize,
         suite: Option<Collection>,
-        payload: Vec<u8>,
+        payload: Payload,
     ) -> Result<(), Error> {
-        let first = !std::mem::replace(&mut self.collected, true);
-        if first {
-            self.events.push(Event::Collected { payload });
+        let is_first = !self.control.state.is_collected();
+        if is_first {
+            self.control.publish(Collected { payload });
         }
-        self.mark_start(self.workers[index].slot, IdleCause::WorkerStartup);
+        self.mark_starting(self.workers[index].slot, IdleCause::WorkerStartup);
         match suite {
-            Some(suite) if first => self.plan(suite),
-            None if first => self.board.stop(),
+            Some(suite) if is_first => self.plan(suite),
+            None if is_first => self.apply(Input::NothingToRun)?,
             _ => self.match_collection(index, &suite.unwrap_or_default()),
         }
-        Ok(self.after_collection(index, first)?)
+        self.after_collection(index, is_first)
     }
 
     fn plan(&mut self, suite: Collection) {
-        let history = self.history.loaded(&mut self.events);
-        let dispatch = Dispatch::new(suite, &history, &self.settings, self.sources.launch.is_node);
-        let workers = dispatch.schedule.slots();
-        self.events.push(Event::Planned { workers, quarantined: dispatch.quarantined() });
-        if self.settings.record {
-            self.enter(TimelineEvent::Planned(Box::new(dispatch.planned())));
+        self.definitions = suite.definitions.iter().cloned().zip(0..).collect();
+        let settings = &self.control.settings;
+        let (workers, strategy) = (settings.workers, settings.strategy);
+        let suite_for_timeline = settings.has_timeline.then(|| suite.clone());
+        let mut informed = false;
+        self.control.plan(suite, |suite, costs| {
+            informed = costs.has_history() && strategy == Strategy::LongestFirst;
+            let schedule = if self.sources.launch.is_node {
+                Schedule::fed(suite, costs, workers)
+            } else {
+                Schedule::new(suite, costs, workers, strategy)
+            };
+            let slots = schedule.slots();
+            (schedule, slots)
+        });
+        if let Some(suite) = suite_for_timeline {
+            self.control.publish_timeline(TimelineEvent::Planned(Box::new(Planned {
+                suite,
+                slots: self.planned_slots(),
+                cores: warden_process::logical_cpus(),
+                informed,
+                forked: false,
+                could_fork: cfg!(target_os = "linux"),
+            })));
         }
-        self.dispatch = Some(dispatch);
     }
 
-    /// Keeps what this worker collected differently for one that has the run's very tests.
+    /// The tests that this worker collected differently are kept for one that has the run's own.
     fn match_collection(&mut self, index: usize, suite: &Collection) {
         self.recall_leases();
-        let Some(Dispatch { schedule, .. }) = &mut self.dispatch else { return };
+        let Some(schedule) = self.control.state.scheduler_mut() else { return };
         let Some(matching) = compare(&schedule.suite().tests, &suite.tests) else { return };
-        let exact = |worker: &&Worker| {
-            let has = |&test: &usize| {
-                worker.matching.as_ref().is_none_or(|p| !p.differing.contains(&test))
-            };
+        let has_them = |worker: &&Worker| {
+            let is_exact =
+                |test| worker.matching.as_ref().is_none_or(|m| !m.differing.contains(test));
             worker.takes_tests()
                 && worker.slot < schedule.slots()
-                && matching.differing.iter().all(has)
+                && matching.differing.iter().all(is_exact)
         };
-        if let Some(worker) = self.workers.iter().find(exact) {
+        if let Some(worker) = self.workers.iter().find(has_them) {
             schedule.pin(&matching.differing, worker.slot);
         }
         self.workers[index].matching = Some(matching);
     }
 
-    fn set_up(&mut self, index: usize, definition: &str, seconds: f64) {
+    fn end_set_up(&mut self, index: usize, name: &str, seconds: f64) {
+        if let Some(set_up) = self.workers[index].set_ups.pop() {
+            self.fixture_losses.ended(&set_up);
+        }
         let Worker { slot, number: worker, running, .. } = self.workers[index];
-        let dispatch = self.dispatch.as_mut().zip(running);
-        if let Some(fixture) =
-            dispatch.and_then(|(d, r)| d.saw_fixture(definition, r.test, seconds))
-        {
-            self.enter(TimelineEvent::SetUp(SetUp { slot, worker, fixture, seconds }));
+        let (Some(running), Some(&definition)) = (running, self.definitions.get(name)) else {
+            return;
+        };
+        self.control.saw_fixture(definition, seconds);
+        // A fixture that the test asked for by name is not among its fixtures in the collection.
+        let fixture = self.schedule().map(Schedule::suite).and_then(|suite| {
+            let mut fixtures = suite.fixtures_of(running.test).iter().copied();
+            fixtures.find(|&fixture| suite.fixtures[fixture].definition == definition)
+        });
+        if let Some(fixture) = fixture {
+            let set_up = SetUp { slot, worker, fixture, seconds };
+            self.control.publish_timeline(TimelineEvent::SetUp(set_up));
         }
     }
 
-    fn started(
+    fn start_test(
         &mut self,
         index: usize,
-        birth: StartTime,
+        start_time: StartTime,
         at: Duration,
-        payload: Vec<u8>,
+        payload: Payload,
     ) -> Result<(), Error> {
         let (worker, now) = (&mut self.workers[index], self.clock.now());
-        let schedule = self.dispatch.as_mut().map(|dispatch| &mut dispatch.schedule);
-        let test = schedule.and_then(|schedule| schedule.start(worker.slot, now.as_secs_f64()));
-        let test = test.ok_or(Error::Unasked(worker.number))?;
+        let (slot, number) = (worker.slot, worker.number);
+        let schedule = self.control.state.scheduler_mut();
+        let test = schedule.and_then(|schedule| schedule.start(slot, now.as_secs_f64()));
+        let test = test.ok_or(Error::Unassigned(number))?;
         if worker.starts.is_empty() {
-            self.slots[worker.slot].strikes = 0;
-            // From here on only: the template's tree, which holds all the others, has no limit.
-            self.settings
-                .max_memory
-                .inspect(|&bytes| worker.send(KeeperCommand::LimitMemory(bytes)));
+            self.slots[slot].failed_starts = 0;
+            // Not earlier: the worker might have become the template, whose tree holds all others.
+            if let Some(bytes) = self.control.settings.max_memory {
+                worker.send_to_keeper(KeeperCommand::LimitMemory(bytes));
+            }
         }
-        worker.starts.push((birth, test));
-        let name_at = Some(now + self.settings.slow_after);
-        worker.running = Some(Running { test, since: now, name_at });
-        self.events.push(Event::Started { worker: worker.number, test, payload });
-        self.open_attempt(index, test, self.stamp(at));
+        worker.starts.push((start_time, test));
+        let slow_at = Some(now + self.control.settings.slow_after);
+        worker.running = Some(Running { test, since: now, slow_at });
+        self.apply(Input::TestStarted { worker: number, place: slot, test, payload })?;
+        self.open_timeline_attempt(index, test, self.sources.launch.timeline_seconds(at));
         Ok(())
     }
 
-    fn finished(&mut self, index: usize, outcome: Outcome, seconds: f64) -> Result<(), Error> {
+    fn handle_drained(&mut self, index: usize, waits: bool) -> Result<(), Error> {
+        let now = self.timeline_now();
         let worker = &mut self.workers[index];
-        // A test that outran its deadline fails, whatever it then says of itself.
-        if worker.is_condemned() {
-            return Ok(());
+        worker.progress = Progress::Drained;
+        worker.waiting = waits.then_some(Waiting::ForOthers);
+        worker.timeline.end(now);
+        // A worker that is being terminated keeps its timer, and its attempt stays open for the loss.
+        if worker.termination.is_none() {
+            if waits {
+                worker.timer = None;
+            }
+            self.interrupt_attempt(index)?;
         }
-        if let (Some(running), Some(dispatch)) = (worker.running.take(), &mut self.dispatch) {
-            dispatch.schedule.finish(worker.slot, seconds);
-            dispatch.ledger.record(running.test, outcome, seconds)?;
-            self.events.push(Event::Finished { worker: worker.number, outcome, seconds });
-            self.close_attempt(index, None);
-        }
-        Ok(())
+        self.apply(Input::PlaceDrained(self.workers[index].slot))?;
+        self.replace_if_retiring(index)
     }
 }

@@ -1,17 +1,21 @@
-//! The pool's thread: it sleeps until there is an input or a deadline, and never blocks otherwise.
+//! The executor for one machine. Its thread sleeps until there is an input or a deadline.
+//!
+//! [`Pool`] is one struct, and each file here adds the methods for one job.
 
 mod closing;
 mod deadlines;
 mod dispatch;
-mod feeding;
 mod forking;
 mod holds;
-mod journal;
+mod inspection;
 mod launch;
+mod loss;
 mod messages;
+mod node;
+mod readers;
 mod state;
-mod supervise;
-mod viewing;
+mod termination;
+mod timeline;
 mod worker;
 
-pub(crate) use state::{Input, Pool};
+pub(crate) use state::Pool;

@@ -4,16 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use warden_core::matching::Matching;
-use warden_core::{Slot, TestIndex};
+use warden_core::{Slot, TestIndex, WorkerId};
 use warden_process::{ChannelWriter, Exit, KeeperCommand, Process, ProcessFilter, StartTime, Tree};
+use warden_protocol::loss::LossCause;
 
 use super::holds::Hold;
-use super::journal::Tally;
 use super::launch::Source;
-use crate::board::WorkerBoard;
-use crate::protocol::{self, Reply};
-use crate::{Cause, Phase};
+use super::termination::Termination;
+use super::timeline::AttemptTimeline;
+use crate::shared_state::SharedWorkerState;
+use crate::wire::{self, Reply};
 
+/// The state of a worker's process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Life {
     Alive,
@@ -24,6 +26,7 @@ pub(super) enum Life {
     Gone,
 }
 
+/// How far a worker has come in its session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Progress {
     /// No keeper has said that it started the worker.
@@ -36,12 +39,14 @@ pub(super) enum Progress {
     Done,
 }
 
+/// What a blocked worker waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Waiting {
     ForTest,
     ForOthers,
 }
 
+/// What happens when a worker's timer runs out.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Timer {
     Deadline(Duration),
@@ -52,32 +57,21 @@ pub(super) enum Timer {
     /// The worker is killed when this runs out.
     Grace,
     /// The worker is dead, and its last messages have had time enough to arrive.
-    Drain,
+    LastMessages,
 }
 
-pub(super) struct Fault {
-    pub cause: Cause,
-    pub phase: Phase,
-    /// The epoch of the worker's clock, while messages from before it are still on their way.
-    pub awaited_epoch: Option<u64>,
-}
-
+/// The test that a worker is running.
 #[derive(Clone, Copy)]
 pub(super) struct Running {
     pub test: TestIndex,
     pub since: Duration,
     /// When to say that it is still running.
-    pub name_at: Option<Duration>,
+    pub slow_at: Option<Duration>,
 }
 
-impl Running {
-    pub fn age(&self, now: Duration) -> Duration {
-        now.saturating_sub(self.since)
-    }
-}
-
+/// One worker process, from its start until the end of the run.
 pub(super) struct Worker {
-    pub number: usize,
+    pub number: WorkerId,
     /// The number in its name, such as `gw0`.
     pub name: usize,
     pub slot: Slot,
@@ -89,7 +83,7 @@ pub(super) struct Worker {
     /// `None` once nothing is left in the tree, or its keeper is gone.
     pub tree: Option<Tree>,
     pub writer: Option<ChannelWriter>,
-    pub board: Arc<WorkerBoard>,
+    pub shared: Arc<SharedWorkerState>,
     pub open_outputs: u8,
 
     /// Where the run's tests are in its collection, if that differs from the run's.
@@ -99,7 +93,7 @@ pub(super) struct Worker {
     /// The wide fixtures that it is in the middle of setting up, outermost first.
     pub set_ups: Vec<String>,
     pub starts: Vec<(StartTime, TestIndex)>,
-    pub tally: Tally,
+    pub timeline: AttemptTimeline,
 
     pub epoch: u64,
     pub timer: Option<(Duration, Timer)>,
@@ -109,22 +103,41 @@ pub(super) struct Worker {
     /// `None` once the channel has closed.
     pub received: Option<u64>,
     pub exit: Option<Exit>,
-    pub fault: Option<Fault>,
-    /// Why it was lost, while its test awaits the verdict.
-    pub reason: String,
-    pub was_lost_in_test: bool,
-    pub sweep: ProcessFilter,
+    pub termination: Option<Termination>,
+    pub loss: Option<LossCause>,
+    /// The code that its pytest will exit with, once the session has finished.
+    pub session_exit_code: Option<i32>,
+    /// Which of the tree's processes end together with the worker.
+    pub filter: ProcessFilter,
     pub survivors: Option<Vec<Process>>,
 }
 
 impl Worker {
-    pub fn send(&self, order: KeeperCommand) {
-        self.tree.as_ref().inspect(|tree| tree.send(order));
+    pub fn send_to_keeper(&self, command: KeeperCommand) {
+        if let Some(tree) = &self.tree {
+            tree.send(command);
+        }
+    }
+
+    /// Runs the worker's interrupt handler.
+    pub fn interrupt(&self) {
+        self.send_to_keeper(KeeperCommand::Interrupt(self.filter.clone()));
+    }
+
+    /// How long its test has been running. Zero without a test.
+    pub fn test_age(&self, now: Duration) -> Duration {
+        self.running.map_or(Duration::ZERO, |running| now.saturating_sub(running.since))
+    }
+
+    pub fn is_inspectable(&self) -> bool {
+        self.running.is_some() && self.termination.is_none()
     }
 
     /// A worker that cannot be reached is dead, as its keeper will say.
     pub fn reply(&self, reply: &Reply) {
-        self.writer.as_ref().map(|writer| protocol::write(writer, reply));
+        if let Some(writer) = &self.writer {
+            let _ = wire::write(writer, reply);
+        }
     }
 
     /// A worker that is already being ended keeps its timer.
@@ -140,25 +153,25 @@ impl Worker {
     }
 
     /// When to say that its test is still running.
-    pub fn name_at(&self) -> Option<Duration> {
-        self.running.filter(|_| self.hold.is_none())?.name_at
+    pub fn slow_at(&self) -> Option<Duration> {
+        self.running.filter(|_| self.hold.is_none())?.slow_at
     }
 
-    /// Whether the messages being read now were sent after its fault.
-    pub fn is_condemned(&self) -> bool {
-        self.fault.as_ref().is_some_and(|fault| fault.awaited_epoch.is_none())
+    /// Whether the messages being read now were sent after its termination.
+    pub fn is_terminating(&self) -> bool {
+        self.termination.as_ref().is_some_and(|termination| termination.awaited_epoch.is_none())
     }
 
     pub fn takes_tests(&self) -> bool {
         self.life == Life::Alive
             && self.progress == Progress::Working
-            && self.fault.is_none()
+            && self.termination.is_none()
             && self.exit.is_none()
     }
 
     /// The test that was running when a process began.
-    pub fn test_at(&self, birth: StartTime) -> Option<TestIndex> {
-        let earlier = self.starts.partition_point(|(start, _)| *start < birth);
+    pub fn test_at(&self, start_time: StartTime) -> Option<TestIndex> {
+        let earlier = self.starts.partition_point(|(start, _)| *start < start_time);
         earlier.checked_sub(1).map(|last| self.starts[last].1)
     }
 }

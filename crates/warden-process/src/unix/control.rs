@@ -1,9 +1,9 @@
 //! Messages, with descriptors, between the engine and a keeper.
 
+use std::ffi::OsString;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
-use std::path::PathBuf;
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
@@ -26,7 +26,7 @@ pub enum Request {
     /// the worker is a fork.
     Start(Option<Program>),
     /// Has the root keeper remove this folder when it exits, and exit when the controller dies.
-    RemoveAtEnd(PathBuf),
+    RemoveAtEnd(OsString),
     /// Has the root keeper take a marker, which all its descendants inherit.
     SetMarker(u64),
 }

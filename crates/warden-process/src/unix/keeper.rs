@@ -106,7 +106,7 @@ impl Keeper {
                 Ok((Request::KeeperCommand(command), _)) => self.handle_command(command),
                 Ok((Request::SetMarker(marker), _)) => _ = system::marker::set(marker),
                 Ok((Request::RemoveAtEnd(folder), _)) => {
-                    self.folder = Some(folder);
+                    self.folder = Some(folder.into());
                     self.parent = Some(self.monitor.follow_parent());
                 }
                 Ok((Request::Start(program), fds)) => {

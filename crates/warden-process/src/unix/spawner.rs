@@ -80,7 +80,7 @@ impl Spawner {
 
     /// Has the root keeper remove the folder when it exits, even if the controller is killed.
     pub fn remove_at_end(&self, folder: &Path) -> io::Result<()> {
-        control::send(&self.control, &Request::RemoveAtEnd(folder.to_owned()), &[])
+        control::send(&self.control, &Request::RemoveAtEnd(folder.into()), &[])
     }
 
     /// Starts a worker that runs `program`, or that is a fork of this spawner.

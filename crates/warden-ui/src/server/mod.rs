@@ -17,8 +17,8 @@ use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use warden_engine::history::Store;
 use warden_host::random_token;
+use warden_store::history::Store;
 
 use self::actions::Action;
 use crate::host::SharedState;

@@ -11,7 +11,7 @@ from typing import ParamSpec, TypeVar
 
 from pytest_warden import _native
 from pytest_warden.controller.supervision import frames, streams
-from pytest_warden.controller.text import printable, shorten
+from pytest_warden.runtime.text import printable, shorten
 
 # A process that has just been told to stop gets this long to exit, before it counts as a leak.
 _SELF_EXIT_TIMEOUT = 0.3

@@ -51,12 +51,8 @@ class Supervision:
     """
 
     def __init__(self, config: pytest.Config) -> None:
-        # Both are called on the main thread. A fault makes the exit code 1, whatever they do.
-        # This one gets the faults that are known by the end of pytest_unconfigure.
+        # Called on the main thread. A fault makes the exit code 1, whatever this does.
         self.report_fault: Callable[[str], None] = _print_fault
-        # This one gets later faults, in the config's last clean-up. The session's exit status can
-        # still be changed there.
-        self.report_exit_fault: Callable[[str], None] = _print_fault
         self._config, self._pid = config, os.getpid()
         self._owns_process = program.is_pytest_itself(config) and not sys.flags.inspect
         self._deadlines = Deadlines()
@@ -120,22 +116,22 @@ class Supervision:
         self._has_failed = True
         self._faults.append(fault)
 
-    def _report_faults(self, report: Callable[[str], None]) -> None:
+    def _report_faults(self) -> None:
         while self._faults:
             # Reporting calls hooks, and another of those may hang.
             with contextlib.suppress(ControllerTimeout):
-                report(self._faults.popleft())
+                self.report_fault(self._faults.popleft())
 
     def _continue_after_timeout(self) -> _Wrapper:
         """The body of a hook wrapper that ends an interrupt, and reports the faults so far."""
         self._guard_hooks()
-        self._report_faults(self.report_fault)
+        self._report_faults()
         try:
             return (yield)
         except ControllerTimeout:
             return None
         finally:
-            self._report_faults(self.report_fault)
+            self._report_faults()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self) -> _Wrapper:
@@ -166,7 +162,7 @@ class Supervision:
         except ControllerTimeout as timeout:
             raise session.Failed(str(timeout)) from None
         finally:
-            self._report_faults(self.report_fault)
+            self._report_faults()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self) -> _Wrapper:
@@ -206,7 +202,7 @@ class Supervision:
             try:
                 if fault := leaks.finish():
                     self._add_fault(fault)
-                self._report_faults(self.report_exit_fault)
+                self._report_faults()
                 # A slow reader is excused only for as long as the watchdog takes samples.
                 streams.flush()
             finally:

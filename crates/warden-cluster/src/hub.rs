@@ -1,0 +1,366 @@
+//! The hub's thread: the controller's commands, the nodes' leases, and their deadlines.
+
+use std::fs;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use warden_core::leasing::{Leasing, Node};
+use warden_core::run::{Effect, Input};
+use warden_engine::evidence::worker_file;
+use warden_engine::{
+    Command, Engine, Error, EventBus, Executor, InspectCommand, Launch, NodeCommand, RunControl,
+    Settings, Status, next_inputs, session_timeout_text,
+};
+use warden_process::{Spawner, Waker, monotonic};
+use warden_protocol::event::{Collected, Estimate};
+use warden_protocol::loss::Leak;
+use warden_protocol::outcome::StopReason;
+use warden_protocol::{Payload, WorkerId};
+
+use crate::remote::{NodeState, NodeStatus, RemoteWorker};
+use crate::wire::{Frame, HEARTBEAT, NodeUpdate, Outgoing, ToNode};
+
+/// How often busy nodes are asked to give tests back while others are idle.
+const REBALANCE: Duration = Duration::from_millis(100);
+
+/// What wakes the hub's thread.
+pub(crate) enum HubInput {
+    Command(Command),
+    Node(Node, NodeUpdate),
+}
+
+impl From<Command> for HubInput {
+    fn from(command: Command) -> Self {
+        Self::Command(command)
+    }
+}
+
+/// The hub's end of whatever carries its frames.
+pub struct Transport {
+    inputs: Sender<HubInput>,
+    outgoing: std::sync::Mutex<Receiver<(Node, Outgoing)>>,
+}
+
+impl Transport {
+    pub fn deliver(&self, node: Node, update: NodeUpdate) {
+        let _ = self.inputs.send(HubInput::Node(node, update));
+    }
+
+    /// Ends the run, because the transport has failed.
+    pub fn abort(&self, reason: String) {
+        let _ = self.inputs.send(Command::Abort { reason }.into());
+    }
+
+    /// Blocks for the next thing to carry. Returns `None` once the hub has ended.
+    pub fn next_outgoing(&self) -> Option<(Node, Outgoing)> {
+        self.outgoing.lock().ok()?.recv().ok()
+    }
+}
+
+/// Starts an engine whose workers are on nodes. `node_timeout` is how long a node may be silent,
+/// and how long the run may be without any node.
+pub fn start_hub(
+    launch: Launch,
+    node_timeout: Duration,
+    waker: Waker,
+) -> Result<(Engine, Transport), Error> {
+    let (send_outgoing, outgoing) = mpsc::channel();
+    let mut hub_inputs = None;
+    let engine = Engine::start_with(Some(waker), |inputs, bus| {
+        hub_inputs = Some(inputs);
+        Hub::new(launch, node_timeout, send_outgoing, bus)
+    })?;
+    let inputs = hub_inputs.expect("the hub was created");
+    Ok((engine, Transport { inputs, outgoing: outgoing.into() }))
+}
+
+/// The executor for a cluster. It has no workers of its own.
+pub(crate) struct Hub {
+    pub control: RunControl<Leasing>,
+    pub nodes: Vec<NodeState>,
+    /// By worker number.
+    pub workers: Vec<RemoteWorker>,
+    /// The collections of nodes that could run nothing. One is shown if no node does better.
+    pub failed_collections: Vec<(Node, Payload)>,
+    /// The totals over all nodes that have joined.
+    pub slots: usize,
+    pub cores: usize,
+    pub leaks: Vec<Leak>,
+    pub outgoing: Sender<(Node, Outgoing)>,
+    /// Since when there has been nothing more to lease.
+    pub ending_since: Option<Instant>,
+    launch: Launch,
+    node_timeout: Duration,
+    began: Instant,
+    /// When there last was an active node.
+    last_active: Instant,
+    rebalanced: Instant,
+    /// Removes the run's folder, even if the controller is killed.
+    _root: Spawner,
+}
+
+impl Executor for Hub {
+    type Input = HubInput;
+
+    fn run(&mut self, inputs: &Receiver<HubInput>) -> Result<(), Error> {
+        while !self.is_over() {
+            for input in next_inputs(inputs, REBALANCE) {
+                match input {
+                    HubInput::Command(Command::Close) => return Ok(()),
+                    HubInput::Command(command) => self.handle_command(command)?,
+                    HubInput::Node(node, update) => self.handle_update(node, update)?,
+                }
+            }
+            self.pass_deadlines()?;
+            if self.ending_since.is_some() {
+                self.dismiss_unused_nodes()?;
+            } else {
+                self.hand_out();
+            }
+            self.send_frames();
+            self.control.flush();
+        }
+        self.control.end(std::mem::take(&mut self.leaks))?;
+        // The controller may still be reading from the run's folder.
+        while !matches!(inputs.recv(), Ok(HubInput::Command(Command::Close)) | Err(_)) {}
+        Ok(())
+    }
+}
+
+impl Hub {
+    fn new(
+        launch: Launch,
+        node_timeout: Duration,
+        outgoing: Sender<(Node, Outgoing)>,
+        bus: Arc<EventBus>,
+    ) -> Result<Self, Error> {
+        let root = Spawner::spawn(&launch.root_keeper).map_err(Error::StartWorker)?;
+        root.remove_at_end(&launch.home).map_err(Error::RunFolder)?;
+        Ok(Self {
+            control: RunControl::new(Settings::default(), bus),
+            nodes: Vec::new(),
+            workers: Vec::new(),
+            failed_collections: Vec::new(),
+            slots: 0,
+            cores: 0,
+            leaks: Vec::new(),
+            outgoing,
+            ending_since: None,
+            launch,
+            node_timeout,
+            began: Instant::now(),
+            last_active: Instant::now(),
+            rebalanced: Instant::now(),
+            _root: root,
+        })
+    }
+
+    /// Tells the state machine, and carries out the effects that are the hub's.
+    pub fn apply(&mut self, input: Input) -> Result<(), Error> {
+        for effect in self.control.handle(input)? {
+            let is_ending = matches!(effect, Effect::StopWorkers | Effect::AllTestsFinished);
+            if is_ending && self.ending_since.is_none() {
+                self.ending_since = Some(Instant::now());
+                self.send_to_all(|| ToNode::Stop);
+            }
+        }
+        Ok(())
+    }
+
+    fn is_over(&self) -> bool {
+        self.control.state.are_tests_over() && !self.nodes.iter().any(NodeState::is_active)
+    }
+
+    pub fn timeline_now(&self) -> f64 {
+        self.launch.timeline_seconds(monotonic())
+    }
+
+    /// The settings of a node that starts now.
+    pub fn settings_for(&self, workers: usize) -> Settings {
+        let settings = self.control.settings.clone();
+        let left = settings.session_timeout.map(|all| all.saturating_sub(self.began.elapsed()));
+        // The timeline carries the node's collection, and the cost of its fixtures.
+        let has_timeline = true;
+        Settings {
+            workers,
+            session_timeout: left,
+            history: None,
+            max_crashes: None,
+            has_timeline,
+            ..settings
+        }
+    }
+
+    fn handle_command(&mut self, command: Command) -> Result<(), Error> {
+        match command {
+            Command::Begin(settings) => {
+                self.control.begin(settings, false);
+                self.last_active = Instant::now();
+            }
+            Command::Resume { worker } => {
+                let input = fs::read(worker_file(&self.launch.folder, worker, "input"));
+                let input = Payload(input.map_err(Error::RunFolder)?);
+                self.send_to_node_of(worker, ToNode::Resume { worker, input });
+            }
+            Command::CloseLostAttempt { worker, reports, wants_retry } => {
+                // A node that has been stopped meanwhile must not decide otherwise than the run.
+                let wants_retry = wants_retry && !self.control.state.is_stopped();
+                let message =
+                    ToNode::CloseLostAttempt { worker, reports: reports.clone(), wants_retry };
+                self.send_to_node_of(worker, message);
+                self.apply(Input::LostAttemptClosed { worker, reports, wants_retry })?;
+            }
+            Command::Stop => self.apply(Input::Stop(StopReason::Requested, String::new()))?,
+            Command::Interrupt => self.interrupt(StopReason::Interrupted, String::new())?,
+            Command::Abort { reason } => self.interrupt(StopReason::Aborted, reason)?,
+            Command::Kill => {
+                self.interrupt(StopReason::Interrupted, String::new())?;
+                self.send_to_all(|| ToNode::Kill);
+            }
+            Command::DumpStacks => self.send_to_all(|| ToNode::DumpStacks),
+            Command::Estimate => {
+                self.control.publish(Estimate { seconds_left: self.status().seconds_left });
+            }
+            Command::Status(to) => drop(to.send(self.status())),
+            Command::Inspect(worker, mut command) => {
+                if let InspectCommand::KillTest(test) = &mut command {
+                    *test = self.nodes[self.workers[worker].node].position(*test);
+                }
+                self.send_to_node_of(worker, ToNode::Inspect(worker, command));
+            }
+            // Neither Ctrl-Z nor a debugger reaches a node.
+            Command::Suspend(_) | Command::Continue | Command::Hold(_) => {}
+            Command::Node(_) | Command::Close => {}
+        }
+        Ok(())
+    }
+
+    fn interrupt(&mut self, reason: StopReason, text: String) -> Result<(), Error> {
+        self.apply(Input::Stop(reason, text))?;
+        self.send_to_all(|| ToNode::Interrupt);
+        Ok(())
+    }
+
+    fn status(&self) -> Status {
+        let state = &self.control.state;
+        let running = self.nodes.iter().flat_map(|node| &node.running);
+        // A node's status is older than its events.
+        let running = running.filter(|running| state.test_of(running.worker) == Some(running.test));
+        let seconds_left = state.scheduler().map_or(0.0, Leasing::seconds_left);
+        Status { now: self.timeline_now(), seconds_left, running: running.cloned().collect() }
+    }
+
+    fn send_to_node_of(&mut self, worker: WorkerId, message: ToNode) {
+        self.nodes[self.workers[worker].node].outgoing.push(message);
+    }
+
+    fn send_to_all(&mut self, message: fn() -> ToNode) {
+        for node in self.nodes.iter_mut().filter(|node| node.is_active()) {
+            node.outgoing.push(message());
+        }
+    }
+
+    fn pass_deadlines(&mut self) -> Result<(), Error> {
+        for node in 0..self.nodes.len() {
+            let is_silent = self.nodes[node].received_at.elapsed() > self.node_timeout;
+            if self.nodes[node].is_active() && is_silent {
+                self.lose(node, &format!("it has been silent for {:?}", self.node_timeout))?;
+            }
+        }
+        let session_timeout = &mut self.control.settings.session_timeout;
+        if let Some(limit) = session_timeout.take_if(|limit| self.began.elapsed() >= *limit) {
+            // Each node has that deadline too, and fails its running tests by itself.
+            self.apply(Input::Stop(StopReason::SessionTimeout, session_timeout_text(limit)))?;
+        }
+        if self.nodes.iter().any(NodeState::is_active) {
+            self.last_active = Instant::now();
+        }
+        // A node that was lost may come back, or be replaced.
+        let has_failed = |node: &NodeState| node.status == NodeStatus::Gone && !node.was_lost;
+        let have_all_failed = !self.nodes.is_empty() && self.nodes.iter().all(has_failed);
+        let is_hopeless = (have_all_failed && self.control.state.scheduler().is_none())
+            || self.last_active.elapsed() > self.node_timeout;
+        let has_begun = self.control.settings.workers > 0;
+        if is_hopeless && has_begun && self.ending_since.is_none() {
+            self.give_up()?;
+        }
+        Ok(())
+    }
+
+    fn give_up(&mut self) -> Result<(), Error> {
+        if let Some((_, payload)) = self.failed_collections.pop() {
+            self.control.publish(Collected { payload });
+            return self.apply(Input::NothingToRun);
+        }
+        let reason = if self.nodes.iter().any(|node| node.status == NodeStatus::Found) {
+            "no Dask worker has had a thread free for this run"
+        } else {
+            "the cluster has no node that can run the tests"
+        };
+        self.apply(Input::Stop(StopReason::Aborted, reason.into()))
+    }
+
+    /// At the end of the run. Nodes that have run tests leave by themselves.
+    fn dismiss_unused_nodes(&mut self) -> Result<(), Error> {
+        // A node that is still collecting may yet show that the run lacks a test.
+        let awaits_collections = !self.control.state.is_stopped()
+            && self.ending_since.is_some_and(|since| since.elapsed() < self.node_timeout);
+        for node in 0..self.nodes.len() {
+            match self.nodes[node].status {
+                NodeStatus::Collecting if awaits_collections => {}
+                NodeStatus::Working | NodeStatus::Gone => {}
+                NodeStatus::Found | NodeStatus::Collecting => self.dismiss(node, false)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn hand_out(&mut self) {
+        let Some(mut wanting) = self.control.state.scheduler().map(Leasing::idlest_first) else {
+            return;
+        };
+        // One batch for each node in turn, so that the last few batches are spread too.
+        while !wanting.is_empty() {
+            wanting.retain(|&node| self.lease_to(node));
+        }
+        if self.rebalanced.elapsed() >= REBALANCE {
+            self.rebalanced = Instant::now();
+            for node in self.control.state.scheduler().into_iter().flat_map(Leasing::overloaded) {
+                self.nodes[node].outgoing.push(ToNode::Node(NodeCommand::GiveBack));
+            }
+        }
+    }
+
+    /// Returns whether there was a batch for the node.
+    fn lease_to(&mut self, node: Node) -> bool {
+        let state = &mut self.control.state;
+        let Some(lease) = state.scheduler_mut().and_then(|leasing| leasing.lease(node)) else {
+            return false;
+        };
+        let node = &mut self.nodes[node];
+        let tests = lease.tests.iter().copied();
+        let quarantined = tests.clone().filter(|&test| state.is_quarantined(test));
+        let feed = NodeCommand::Feed {
+            tests: tests.map(|test| node.position(test)).collect(),
+            quarantined: quarantined.map(|test| node.position(test)).collect(),
+            urgent: lease.urgent,
+        };
+        node.outgoing.push(ToNode::Node(feed));
+        true
+    }
+
+    fn send_frames(&mut self) {
+        for (number, node) in self.nodes.iter_mut().enumerate() {
+            let is_due = !node.outgoing.is_empty() || node.sent_at.elapsed() >= HEARTBEAT;
+            if node.is_active() && is_due {
+                let messages = std::mem::take(&mut node.outgoing);
+                let frame = Frame { number: node.frames_sent, messages };
+                node.frames_sent += 1;
+                node.sent_at = Instant::now();
+                let bytes = postcard::to_stdvec(&frame).expect("every message can be serialised");
+                let _ = self.outgoing.send((number, Outgoing::Frame(bytes)));
+            }
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! What a worker and the engine say to each other.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::ops::Range;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use warden_core::fingerprint::Fingerprint;
+use warden_process::{StartTime, TreeUsage};
+use warden_protocol::Payload;
+use warden_protocol::collection::Collection;
+use warden_protocol::frame::Marker;
+use warden_protocol::outcome::PhaseReport;
+
+use crate::Assignment;
+
+/// From a worker, in [`warden_protocol::frame`]s.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Message {
+    Hello(StartTime),
+    /// `units` is how many workers are sure to have something to do.
+    Collecting {
+        items: usize,
+        units: usize,
+    },
+    /// `suite` is `None` when nothing may run, as after a collection error.
+    Collected {
+        suite: Option<Collection>,
+        payload: Payload,
+    },
+    /// The answer to [`Reply::Fingerprint`].
+    Fingerprint(Fingerprint),
+    /// The lease is empty.
+    Ask(Need),
+    Started {
+        start_time: StartTime,
+        /// On [`warden_process::monotonic`].
+        at: Duration,
+        payload: Payload,
+    },
+    /// Replaces the deadline.
+    Clock {
+        epoch: u64,
+        limit: Option<Duration>,
+        /// How much of the limit is gone already.
+        spent: Duration,
+    },
+    /// A message for the controller's Python.
+    Forward(Payload),
+    /// The set-up of a fixture wider than a function begins. [`Self::FixtureCost`] ends it.
+    FixtureStart {
+        set_up: String,
+    },
+    FixtureCost {
+        definition: String,
+        seconds: f64,
+    },
+    /// pytest has logged a report.
+    Reported {
+        report: PhaseReport,
+        payload: Payload,
+    },
+    /// What the worker's tree has used by the end of an attempt. Sent only for the timeline.
+    Usage {
+        at: Duration,
+        usage: TreeUsage,
+    },
+    /// A plugin runs the current test again.
+    Restarted {
+        after_failure: bool,
+    },
+    /// Processes started in this span belong to the run, and survive a kill of this worker.
+    ShareProcesses(Range<StartTime>),
+    /// The running test has ended, after this many seconds of its own.
+    Finished {
+        seconds: f64,
+    },
+    /// An error that belongs to no test.
+    Fault(String),
+    /// The session's hooks have all run, and pytest will exit with this code.
+    SessionFinished {
+        exit_code: i32,
+    },
+    /// A debugger is attached, so the worker asks to have its timeout cancelled.
+    Debugged,
+    /// The interrupt reached Python, so the grace period is worth waiting for.
+    Answered,
+    /// No more tests will run here. With `wait`, the worker goes on once that is true of all.
+    Drained {
+        wait: bool,
+    },
+    Hold(HoldMessage),
+    /// The run's only worker has plugins that report at the end of their session. If it is lost,
+    /// another must end that session, even when no test is left.
+    HasReporters,
+    /// The session is over, and only the interpreter's exit remains.
+    Done,
+}
+
+/// A worker's request on behalf of a debugger.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum HoldMessage {
+    /// The worker times out if it is still stopped after `limit`. Said again, it renews that.
+    StopClock {
+        limit: Option<Duration>,
+        /// Otherwise it is only taking a snapshot.
+        for_debugger: bool,
+    },
+    StartClock,
+    /// Answered when it is this worker's turn, or when that will never come.
+    WantTerminal,
+    /// With `quit` the user has left the debugger for good.
+    ReturnTerminal {
+        quit: bool,
+    },
+}
+
+/// When a worker needs its next test.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Need {
+    /// Its present test has only begun, but a plugin must be told which comes next.
+    Ahead,
+    /// It is tearing down a test, and cannot wait.
+    Soon,
+    /// It is idle, and waits.
+    Now,
+}
+
+/// The first thing that a worker reads.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Welcome {
+    pub number: usize,
+    /// The number in its name, such as `gw0`, which it may have taken over from a lost worker.
+    pub name: usize,
+    pub may_be_fingerprinted: bool,
+    pub marker: Marker,
+    /// Paths, which serde refuses as `PathBuf` unless they are UTF-8.
+    pub folder: OsString,
+    pub shared_state: OsString,
+}
+
+/// From the engine. Each is awaited, so that writing one never blocks.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Reply {
+    Proceed,
+    Fingerprint,
+    /// Become the template. Each fork seeds these of the fingerprint's generators afresh.
+    Serve {
+        reseed: Vec<usize>,
+    },
+    Run(Assignment),
+    Later,
+    Finish,
+}
+
+/// Writes a value after its length.
+pub fn write(mut to: impl Write, value: &impl Serialize) -> io::Result<()> {
+    let body = postcard::to_stdvec(value).map_err(io::Error::other)?;
+    to.write_all(&[&(body.len() as u32).to_le_bytes()[..], &body].concat())
+}
+
+/// Reads no further than the value: what follows may be meant for a spawner.
+pub fn read<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
+    let mut length = [0; 4];
+    from.read_exact(&mut length)?;
+    let mut body = vec![0; u32::from_le_bytes(length) as usize];
+    from.read_exact(&mut body)?;
+    postcard::from_bytes(&body).map_err(io::Error::other)
+}

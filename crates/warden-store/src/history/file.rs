@@ -1,0 +1,216 @@
+//! The history file. `docs/scheduling.md` describes its format.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::{fs, io};
+
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior, params};
+use warden_core::record::{KEPT, Outcome, Sample};
+
+/// "WRDN": marks the file as ours.
+const APPLICATION_ID: i32 = 0x5752_444E;
+const VERSION: i32 = 1;
+
+/// Another run holds the lock for about a second for each 200,000 tests that it saves.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
+/// Beyond this many rows in a table, those unseen for longest go...
+const ROWS: usize = 100_000;
+/// ...unless one run has filled more, in which case there is room for this many such runs.
+const LARGEST_RUNS: usize = 2;
+const LONGEST_KEY: usize = 300;
+/// An outcome's letter, then seconds as a little-endian `f32`.
+const SAMPLE_BYTES: usize = 5;
+const TABLES: [&str; 2] = ["tests", "fixtures"];
+
+/// Why a history file cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it is another program's database")]
+    Foreign,
+    #[error("its format, version {0}, is newer than this pytest-warden")]
+    Newer(i32),
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Error {
+    /// Whether the file will be as unusable next time.
+    pub fn is_permanent(&self) -> bool {
+        matches!(self, Self::Foreign | Self::Newer(_)) || self.is_damaged()
+    }
+
+    /// Whether the file is no sound database, or has tables of another shape than ours.
+    pub fn is_damaged(&self) -> bool {
+        use ErrorCode::{DatabaseCorrupt, NotADatabase, Unknown};
+        use rusqlite::Error::{InvalidColumnType, SqlInputError, SqliteFailure};
+        match self {
+            // SQLite's generic error is the one for a missing column.
+            Self::Sqlite(SqliteFailure(error, _) | SqlInputError { error, .. }) => {
+                matches!(error.code, NotADatabase | DatabaseCorrupt | Unknown)
+            }
+            Self::Sqlite(InvalidColumnType(..)) => true,
+            _ => false,
+        }
+    }
+}
+
+type Table = HashMap<Vec<u8>, Vec<u8>>;
+
+/// The contents of a history file.
+#[derive(Debug, Default)]
+pub struct History {
+    tests: Table,
+    fixtures: Table,
+}
+
+impl History {
+    /// Newest first.
+    pub fn test(&self, id: &[u8]) -> Vec<Sample> {
+        samples(&self.tests, id)
+    }
+
+    pub fn fixture(&self, definition: &str) -> Vec<Sample> {
+        samples(&self.fixtures, definition.as_bytes())
+    }
+}
+
+fn samples(table: &Table, id: &[u8]) -> Vec<Sample> {
+    let bytes = table.get(&*key(id)).map_or(&[][..], Vec::as_slice);
+    let sample = |&[letter, ref seconds @ ..]: &[u8; SAMPLE_BYTES]| {
+        let seconds = Some(f32::from_le_bytes(*seconds)).filter(|s| s.is_finite() && *s >= 0.0)?;
+        Some(Sample { outcome: Outcome::from_letter(letter)?, seconds })
+    };
+    bytes.as_chunks().0.iter().filter_map(sample).collect()
+}
+
+/// An id can be of any length, so a long one is cut and ends in a checksum of the whole.
+fn key(id: &[u8]) -> Cow<'_, [u8]> {
+    if id.len() <= LONGEST_KEY {
+        return id.into();
+    }
+    [&id[..LONGEST_KEY], format!("#{:08x}", crc32fast::hash(id)).as_bytes()].concat().into()
+}
+
+/// One run's additions.
+#[derive(Debug, Default)]
+pub struct Results {
+    pub tests: Vec<(Vec<u8>, Sample)>,
+    pub fixtures: Vec<(Vec<u8>, Sample)>,
+}
+
+/// An open history file.
+pub struct Store(Connection);
+
+impl Store {
+    /// Creates the file, and a folder for it that git ignores, if they are missing.
+    pub fn open(path: &Path) -> Result<Self, Error> {
+        if let Some(folder) = path.parent() {
+            let ours = !folder.exists() || folder.ends_with(".pytest_warden");
+            fs::create_dir_all(folder)?;
+            if ours && !folder.join(".gitignore").exists() {
+                fs::write(folder.join(".gitignore"), "*\n")?;
+            }
+        }
+        let connection = Connection::open(path)?;
+        connection.busy_timeout(LOCK_TIMEOUT)?;
+        Ok(Self(connection))
+    }
+
+    pub fn load(&self) -> Result<History, Error> {
+        let transaction = self.0.unchecked_transaction()?;
+        if is_new(&transaction)? {
+            return Ok(History::default());
+        }
+        let [tests, fixtures] = TABLES.map(|table| -> rusqlite::Result<Table> {
+            if !transaction.table_exists(None, table)? {
+                return Ok(Table::new());
+            }
+            let mut rows = transaction.prepare(&format!("SELECT id, samples FROM {table}"))?;
+            rows.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
+        });
+        Ok(History { tests: tests?, fixtures: fixtures? })
+    }
+
+    /// One test's samples, newest first, without loading the others.
+    pub fn test(&self, id: &[u8]) -> Result<Vec<Sample>, Error> {
+        let mut row = self.0.prepare("SELECT id, samples FROM tests WHERE id = ?1")?;
+        let rows = row.query_map([key(id)], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(samples(&rows.collect::<rusqlite::Result<_>>()?, id))
+    }
+
+    /// Adds to what the file holds now, which another run may have changed since it was loaded.
+    pub fn save(&mut self, results: Results) -> Result<(), Error> {
+        let transaction = self.0.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        if is_new(&transaction)? {
+            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+            transaction.pragma_update(None, "user_version", VERSION)?;
+        }
+        create_missing_tables(&transaction)?;
+        let largest: i64 = transaction.query_row(
+            "UPDATE runs SET largest = max(largest, ?1) RETURNING largest",
+            [results.tests.len() as i64],
+            |row| row.get(0),
+        )?;
+        let room = ROWS.max(largest as usize * LARGEST_RUNS);
+        for (table, rows) in TABLES.into_iter().zip([results.tests, results.fixtures]) {
+            add(&transaction, table, rows, room)?;
+        }
+        Ok(transaction.commit()?)
+    }
+}
+
+fn is_new(transaction: &Transaction) -> Result<bool, Error> {
+    let pragma = |name| transaction.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
+    let count = "SELECT count(*) FROM sqlite_schema";
+    let objects: i64 = transaction.query_row(count, [], |row| row.get(0))?;
+    match (pragma("application_id")?, pragma("user_version")?) {
+        (APPLICATION_ID, VERSION) => Ok(false),
+        (APPLICATION_ID, version) => Err(Error::Newer(version)),
+        (0, 0) if objects == 0 => Ok(true),
+        _ => Err(Error::Foreign),
+    }
+}
+
+fn create_missing_tables(transaction: &Transaction) -> rusqlite::Result<()> {
+    for table in TABLES {
+        transaction.execute_batch(&format!(
+            "CREATE TABLE IF NOT EXISTS {table}
+             (id BLOB PRIMARY KEY, samples BLOB NOT NULL, seen INTEGER NOT NULL) WITHOUT ROWID"
+        ))?;
+    }
+    transaction.execute_batch(
+        "CREATE TABLE IF NOT EXISTS runs (largest INTEGER NOT NULL);
+         INSERT INTO runs SELECT 0 WHERE NOT EXISTS (SELECT * FROM runs)",
+    )
+}
+
+fn add(
+    transaction: &Transaction,
+    table: &str,
+    mut rows: Vec<(Vec<u8>, Sample)>,
+    room: usize,
+) -> rusqlite::Result<()> {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
+    let kept = KEPT * SAMPLE_BYTES;
+    let mut upsert = transaction.prepare(&format!(
+        "INSERT INTO {table} VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE
+         SET samples = substr(CAST(excluded.samples || samples AS BLOB), 1, {kept}), seen = ?3"
+    ))?;
+    // In key order, each page of the file is visited once. The sort keeps a test's samples in order.
+    rows.sort_by(|a, b| a.0.cmp(&b.0));
+    for (id, sample) in &rows {
+        let bytes = [&[sample.outcome.letter()][..], &sample.seconds.to_le_bytes()].concat();
+        upsert.execute(params![key(id), bytes, now])?;
+    }
+    let count = format!("SELECT count(*) FROM {table}");
+    let excess = transaction.query_row(&count, [], |row| row.get::<_, i64>(0))? - room as i64;
+    if excess > 0 {
+        let oldest = format!("SELECT id FROM {table} ORDER BY seen LIMIT ?1");
+        transaction.execute(&format!("DELETE FROM {table} WHERE id IN ({oldest})"), [excess])?;
+    }
+    Ok(())
+}

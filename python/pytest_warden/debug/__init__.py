@@ -1,1 +1,0 @@
-"""Debugging in a worker: pdb, editors, snapshots and coding agents."""

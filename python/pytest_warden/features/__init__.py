@@ -1,0 +1,49 @@
+"""The registry of features. Every pytest run imports this, so it stays light.
+
+A feature is a folder. Its ``__init__`` declares its options, and its ``plugin`` module is a pytest
+plugin with the hooks of ``hookspecs``. The controller and the workers know nothing of it.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+from typing import TYPE_CHECKING
+
+from pytest_warden.config.feature import Feature, Option
+from pytest_warden.pytest_api import parser
+
+if TYPE_CHECKING:
+    import pytest
+
+NAMES = (
+    "cluster",
+    "debug",
+    "event_log",
+    "poolwatch",
+    "quarantine",
+    "run_once",
+    "shards",
+    "watch",
+)
+
+_FEATURES: dict[str, Feature] = {
+    name: importlib.import_module(f"{__name__}.{name}").FEATURE for name in NAMES
+}
+OPTIONS = [option for feature in _FEATURES.values() for option in feature.options]
+
+
+def load(config: pytest.Config, options: argparse.Namespace, without_warden: bool = False) -> None:
+    """Registers the plugin of each feature that is asked for, unless that has been done."""
+
+    def is_given(option: Option) -> bool:
+        flag = getattr(options, option.key, None)
+        return (flag is not None and flag is not False) or bool(parser.ini_text(config, option.key))
+
+    for name, feature in _FEATURES.items():
+        if without_warden and not feature.works_without_warden:
+            continue
+        is_wanted = feature.is_always_on or any(map(is_given, feature.options))
+        if is_wanted and not config.pluginmanager.has_plugin(f"warden-{name}"):
+            plugin = importlib.import_module(f"{__name__}.{name}.plugin")
+            config.pluginmanager.register(plugin, f"warden-{name}")

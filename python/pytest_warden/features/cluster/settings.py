@@ -1,0 +1,74 @@
+"""The flags of a run on a cluster, read and checked."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import pytest
+
+from pytest_warden.config.values import SECONDS, SWITCH, TEXT, Sources, first
+
+_PATIENCE = 30.0
+# A heartbeat goes each half second, and a node gives up at two thirds of this.
+_LEAST_PATIENCE = 3.0
+_LOCAL_ONLY = {
+    "--pdb": "usepdb",
+    "--trace": None,
+    "--stepwise": None,
+    "--warden-debug": None,
+    "--warden-debug-from-start": None,
+    "--warden-shard": None,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Cluster:
+    address: str
+    timeout: float
+    # As the user gave it, for each node to work out.
+    workers: str | None
+
+
+def read(given: Sources) -> Cluster | None:
+    address = first(TEXT, *given.own("cluster"))
+    if address is None:
+        return None
+    _check_address(address, bool(first(SWITCH, *given.own("cluster-allow-tcp"))))
+    for flag, dest in _LOCAL_ONLY.items():
+        if given.flag(flag, dest)[1]:
+            raise pytest.UsageError(f"{flag} does not work with --warden-cluster")
+    timeout = first(SECONDS, *given.own("cluster-timeout"))
+    return Cluster(
+        address,
+        _PATIENCE if timeout is None else min(max(timeout, _LEAST_PATIENCE), 1e6),
+        first(TEXT, given.flag("--numprocesses"), given.ini("warden_numprocesses")),
+    )
+
+
+def _check_address(address: str, allow_tcp: bool) -> None:
+    import importlib.util
+    import ipaddress
+    from urllib.parse import urlsplit
+
+    try:
+        parts = urlsplit(address if "://" in address else f"tcp://{address}")
+        if (
+            parts.scheme not in ("tcp", "tls")
+            or not (parts.hostname and parts.port)
+            or parts.username
+        ):
+            raise ValueError
+    except ValueError:
+        text = f"--warden-cluster takes tls://HOST:PORT or tcp://HOST:PORT, not {address!r}"
+        raise pytest.UsageError(text) from None
+    try:
+        is_loopback = ipaddress.ip_address(parts.hostname).is_loopback
+    except ValueError:
+        is_loopback = parts.hostname == "localhost"
+    if parts.scheme == "tcp" and not (is_loopback or allow_tcp):
+        raise pytest.UsageError(
+            f"--warden-cluster: plain TCP would send the project to {parts.hostname} unencrypted, "
+            "and let it answer with anything. Use tls://, or pass --warden-cluster-allow-tcp"
+        )
+    if not importlib.util.find_spec("distributed"):
+        raise pytest.UsageError("--warden-cluster needs Dask: pip install distributed")

@@ -1,0 +1,158 @@
+"""In the controller: a task on each of Dask's workers, and the hub's frames to and from them."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+import pytest
+from distributed import Client, Queue
+
+from pytest_warden import _native
+from pytest_warden.features.cluster.settings import Cluster
+
+# Both go to the workers as text for eval: a pickled function would not load under another Python,
+# and the scheduler would have to import this package.
+_VERSIONS = """[
+    "Python %d.%d" % __import__("sys").version_info[:2],
+    *(
+        "%s %s" % (name, next((d.version for d in __import__("importlib.metadata", fromlist="_")
+        .distributions(name=name)), "not installed"))
+        for name in ("pytest", "pytest-warden")
+    ),
+]"""
+_HOST = "__import__('pytest_warden.features.cluster.task', fromlist='_').host(**given)"
+_SCOUT_SECONDS = 0.5
+_CLOSE_SECONDS = 2
+_MOST_RETURNS = 3
+# A node waits when the controller is this many frames behind.
+_BACKLOG = 2000
+
+
+@dataclasses.dataclass
+class _Node:
+    address: str
+    future: Any = None
+    queue: Any = None
+
+
+class DaskTransport:
+    def __init__(self, cluster: Cluster, hub: _native.HubConnection, bundle: bytes) -> None:
+        self._cluster, self._hub, self._bundle = cluster, hub, bundle
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        try:
+            self._client = Client(cluster.address, timeout=cluster.timeout, set_as_default=False)
+            self._up = Queue(f"warden-{os.urandom(16).hex()}", self._client, maxsize=_BACKLOG)
+        except (OSError, TypeError, ValueError, RuntimeError) as error:
+            text = f"cannot connect to {cluster.address}: {error.__cause__ or error}"
+            raise pytest.UsageError(f"--warden-cluster: {text}") from None
+        own = [f"{name} {version(name)}" for name in ("pytest", "pytest-warden")]
+        self._versions = ["Python {}.{}".format(*sys.version_info), *own]
+        self._nodes: list[_Node] = []
+        # Each worker's address, while it is a node or is not to be one.
+        self._known: dict[str, int] = {}
+        self._visits: collections.Counter[str] = collections.Counter()
+        self._closing = threading.Event()
+        self._threads = [self._thread(work) for work in (self._send, self._receive)]
+
+    def start(self) -> None:
+        self._thread(self._scout)
+
+    def _thread(self, work: Callable[[], None]) -> threading.Thread:
+        def guarded() -> None:
+            try:
+                work()
+            except Exception as error:
+                self._hub.abort(f"the connection to {self._cluster.address} failed: {error!r}")
+
+        thread = threading.Thread(target=guarded, name="warden-carrier", daemon=True)
+        thread.start()
+        return thread
+
+    def _submit(self, address: str, source: str, **given: object) -> Any:
+        return self._client.submit(eval, source, {"given": given}, workers=[address], pure=False)
+
+    def _scout(self) -> None:
+        while True:
+            scheduler = self._client.scheduler
+            workers = self._client.sync(scheduler.identity, n_workers=-1)["workers"]
+            for address in workers.keys() - self._known.keys():
+                self._invite(address, workers[address]["name"])
+            for address in self._known.keys() - workers.keys():
+                if (number := self._known.pop(address, None)) is not None:
+                    self._hub.gone(number, "its Dask worker has left")
+            if self._closing.wait(_SCOUT_SECONDS):
+                return
+
+    def _invite(self, address: str, name: object) -> None:
+        number = self._known[address] = len(self._nodes)
+        self._nodes.append(node := _Node(address))
+        self._visits[address] += 1
+        self._hub.found(number, address if name == address else f"{name} ({address})")
+        node.future = self._submit(address, _VERSIONS)
+        node.future.add_done_callback(functools.partial(self._begin, number))
+
+    def _begin(self, number: int, probe: Any) -> None:
+        node = self._nodes[number]
+        if node.future is None or self._has_failed(number, probe):
+            return
+        for theirs, ours in zip(probe.result(), self._versions, strict=True):
+            if theirs != ours:
+                self._hub.refused(number, f"it has {theirs}, not {ours}")
+                return
+        node.queue = Queue(f"{self._up.name}-{number}", self._client)
+        node.queue.put({"bundle": self._bundle})
+        names = {"up": self._up.name, "down": node.queue.name}
+        timeout = self._cluster.timeout
+        node.future = self._submit(node.address, _HOST, number=number, timeout=timeout, **names)
+        node.future.add_done_callback(functools.partial(self._has_failed, number))
+
+    def _has_failed(self, number: int, future: Any) -> bool:
+        if future.status == "error":
+            self._hub.gone(number, repr(future.exception()))
+        return bool(future.status != "finished")
+
+    def _receive(self) -> None:
+        while not self._closing.is_set():
+            for number, frame in [self._up.get(), *self._up.get(batch=True)]:
+                if isinstance(frame, bytes):
+                    self._hub.frame(number, frame)
+                elif frame:
+                    self._hub.gone(number, frame)
+
+    def _send(self) -> None:
+        while outgoing := self._hub.next_outgoing():
+            node, content = self._nodes[outgoing[0]], outgoing[1]
+            if isinstance(content, bytes):
+                node.queue.put(content)
+                continue
+            # Without a reference to its future, Dask will not run the task again.
+            node.future = None
+            if node.queue:
+                node.queue.put(None)
+            if content and self._visits[node.address] <= _MOST_RETURNS:
+                self._known.pop(node.address, None)
+
+    def close(self) -> None:
+        """Once the hub has ended."""
+        self._closing.set()
+        # Dask's timeouts are the scheduler's to keep, and it may be frozen.
+        self._thread(self._tidy_up).join(_CLOSE_SECONDS)
+        with contextlib.suppress(Exception):
+            self._client.close(timeout=_CLOSE_SECONDS)
+
+    def _tidy_up(self) -> None:
+        self._threads[0].join()
+        self._up.put((0, None))
+        self._threads[1].join()
+        for queue in (self._up, *(node.queue for node in self._nodes if node.queue)):
+            queue.close()

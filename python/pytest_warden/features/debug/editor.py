@@ -1,0 +1,115 @@
+"""Holding a worker for an editor. debugpy is loaded only once it is this worker's turn."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Generator, Iterator
+from types import FrameType
+from typing import Any
+
+import pytest
+
+from pytest_warden.features.debug import frames
+from pytest_warden.features.debug.loopback import LoopbackClient
+from pytest_warden.features.debug.messages import DebugpyFailed, Held
+from pytest_warden.worker.context import WorkerContext
+from pytest_warden.worker.interrupts import Timeout
+
+
+@contextlib.contextmanager
+def _tracing_set_aside() -> Iterator[None]:
+    """debugpy's tracer would stay in the place of coverage's, and slow every later test."""
+    set_trace, tracer, for_threads = sys.settrace, sys.gettrace(), threading.gettrace()
+    set_trace(None)
+    threading.settrace(None)
+    try:
+        yield
+    finally:
+        sys.settrace = set_trace
+        set_trace(tracer)
+        threading.settrace(for_threads)
+
+
+class EditorHold:
+    def __init__(self, worker: WorkerContext, relay: str, from_start: bool) -> None:
+        self._worker, self._relay, self._from_start = worker, relay, from_start
+        self._frame_filter = frames.FrameFilter(str(worker.config.rootpath))
+        self._debugpy: Any = None
+        self._port = 0
+        self._attached: LoopbackClient | None = None
+
+    def _listen(self) -> int:
+        if self._debugpy is None:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setitem(os.environ, "PYDEVD_DISABLE_FILE_VALIDATION", "1")
+                import debugpy
+
+                # debugpy's adapter is a daemon, and no test's leak.
+                with self._worker.sharing_processes():
+                    debugpy.configure(subProcess=False)
+                    _, self._port = debugpy.listen(("127.0.0.1", 0))
+            self._debugpy = debugpy
+        return self._port
+
+    def _queue(self, title: str, from_start: bool = False) -> LoopbackClient:
+        self._worker.send(Held(title))
+        line = LoopbackClient(self._relay)
+        line.send({"worker": self._worker.number, "title": title, "from_start": from_start})
+        return line
+
+    def _attach(self, line: LoopbackClient) -> bool:
+        try:
+            line.send(self._listen())
+        except Exception as error:
+            self._worker.send(DebugpyFailed(repr(error)))
+            return False
+        return bool(line.receive() == "attached")
+
+    def _hold(self, title: str, error: BaseException, places: list[frames.Place]) -> None:
+        if self._worker.is_interrupted() or not places:
+            return
+        # Left on, a library's frames would be the ones that the editor opens.
+        last = self._frame_filter.focus(places)[-1]
+        places = places[: max(at for at, place in enumerate(places) if place == last) + 1]
+        shown = (type(error), error, frames.as_traceback(places))
+        with self._worker.clock_stopped():
+            if self._attached and self._debugpy.is_client_connected():
+                self._debugpy.trigger_exception_handler(shown, as_uncaught=False)
+                return
+            with contextlib.closing(self._queue(title)) as line:
+                if line.receive() == "listen":
+                    with _tracing_set_aside():
+                        if self._attach(line):
+                            self._debugpy.trigger_exception_handler(shown, as_uncaught=False)
+                        line.send("done")
+                        line.receive()
+
+    def pytest_exception_interact(self, node: Any, call: pytest.CallInfo[None]) -> None:
+        if isinstance(node, pytest.Item) and call.excinfo and not self._worker.is_terminating():
+            self._worker.send_unlogged_reports()
+            what = "failed" if call.when == "call" else f"had an error in {call.when}"
+            self._hold(f"{node.nodeid} {what}", *frames.of_error(call.excinfo.value))
+
+    def pytest_warden_hung(self, item: pytest.Item, frame: FrameType | None) -> None:
+        error = Timeout("the test has passed its deadline")
+        self._hold(f"{item.nodeid} timed out", error, frames.of_hang(frame, item))
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection(self) -> Generator[None, Any, Any]:
+        if self._from_start:
+            with self._worker.clock_stopped():
+                line = self._queue("the tests are about to start", from_start=True)
+                if line.receive() == "listen" and self._attach(line):
+                    self._attached = line
+                else:
+                    line.close()
+        return (yield)
+
+    def pytest_unconfigure(self) -> None:
+        if self._attached:
+            self._attached.send("done")
+            self._attached.receive()
+            self._attached.close()

@@ -1,0 +1,43 @@
+"""What the two sides of the debugging features send each other."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from pytest_warden.protocol.codec import message
+
+
+@message("debug setup")
+class DebugSetup(NamedTuple):
+    """From the controller: what each worker is to do."""
+
+    takes_snapshots: bool
+    # The key to the relay, if an editor may attach.
+    relay: str | None
+    from_start: bool
+    hold: float
+    # The MCP server's JSON, if that has started the run.
+    agent: str | None
+
+
+@message("debug held")
+class Held(NamedTuple):
+    """The worker waits for an editor."""
+
+    title: str
+
+
+@message("debug debugpy failed")
+class DebugpyFailed(NamedTuple):
+    """The worker could not start debugpy."""
+
+    error: str
+
+
+@message("debug snapshot")
+class SnapshotParts(NamedTuple):
+    """The frames and exceptions of a failure, ahead of its report."""
+
+    # A phase, "hung", or "collect" and a node id.
+    when: str
+    parts: dict[str, Any]

@@ -1,0 +1,44 @@
+"""Subscribing a file to the run's events."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from pytest_warden import _native
+from pytest_warden.config.settings import Needs
+from pytest_warden.config.values import Sources
+from pytest_warden.controller.context import ControllerContext
+
+
+def pytest_warden_needs(given: Sources) -> Needs:
+    return Needs(supervision=given.own_path("events") is not None)
+
+
+def pytest_warden_controller_start(controller: ControllerContext) -> None:
+    config = controller.config
+    if path := Sources(config, config.option).own_path("events"):
+        config.pluginmanager.register(_EventLog(controller.engine, path))
+
+
+class _EventLog:
+    """The engine writes the events. This adds the last line, with pytest's exit code."""
+
+    def __init__(self, engine: _native.Engine, path: Path) -> None:
+        self._path = path
+        self._session: pytest.Session | None = None
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._writer = _native.EventLogWriter(engine, path)
+        except OSError as error:
+            raise pytest.UsageError(f"--warden-events: cannot write {path}: {error}") from None
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self._session = session
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_unconfigure(self) -> None:
+        if self._session and (error := self._writer.finish(int(self._session.exitstatus))):
+            print(f"warden: warning: {self._path} is incomplete: {error}", file=sys.stderr)

@@ -1,0 +1,134 @@
+"""``pytest-warden merge``: the shards' reports, replayed through one pytest session."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import pytest
+
+from pytest_warden import _native
+from pytest_warden.controller import faults
+from pytest_warden.controller.forwarding import ReportForwarder
+from pytest_warden.features.shards import timings
+from pytest_warden.features.shards.reading import ShardFile, is_result_file
+from pytest_warden.protocol.messages import RecordedWarning
+from pytest_warden.pytest_api import reports, terminal
+from pytest_warden.pytest_api import session as session_api
+from pytest_warden.runtime import reporting_session
+
+_SPLIT_FAULTS = "pytest-warden merge"
+
+
+def _files(paths: list[Path]) -> Iterator[Path]:
+    for path in paths:
+        found = sorted(filter(is_result_file, path.rglob("*"))) if path.is_dir() else [path]
+        if not found:
+            raise pytest.UsageError(f"there is no result file of a shard in {path}")
+        yield from found
+
+
+def run(paths: list[Path], new_timings: Path | None, for_pytest: list[str]) -> int:
+    shard_files = sorted(map(ShardFile, _files(paths)), key=lambda shard_file: shard_file.shard)
+    merger = _Merger(shard_files)
+    args = [f"--override-ini={name}={value}" for name, value in shard_files[0].ini.items()]
+    args += ["-q", f"--poolwatch-target={sum(shard_file.workers for shard_file in shard_files)}"]
+    code = reporting_session.run(merger, [*args, *for_pytest])
+    if new_timings and merger.seconds and not merger.faults:
+        try:
+            timings.write(new_timings, merger.seconds)
+        except OSError as error:
+            raise pytest.UsageError(f"cannot write {new_timings}: {error.strerror}") from None
+    return code
+
+
+class _Merger:
+    """Replaces collection and the test loop with the shards' reports."""
+
+    def __init__(self, shard_files: list[ShardFile]) -> None:
+        self._shard_files = shard_files
+        self._origin = min(shard_file.first_start for shard_file in shard_files)
+        self._said: set[str] = set()
+        self.faults = _native.shard_faults(shard_files)
+        self.seconds: dict[str, float] = collections.defaultdict(float)
+
+    def pytest_collection(self, session: pytest.Session) -> bool:
+        session.testscollected = len(self._shard_files[0].collected)
+        return True
+
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        config, first = session.config, self._shard_files[0]
+        if reporter := terminal.reporter(config):
+            reporter.write_line(f"warden: merging {len(self._shard_files)} shard(s)")
+            if deselected := first.ending.get("deselected"):
+                reporter.pytest_deselected([SimpleNamespace()] * deselected)  # type: ignore[list-item]
+        for shard_file in self._shard_files:
+            self._replay(config, shard_file)
+        if writer := session_api.junit(config):
+            properties = (
+                tuple(p) for a in self._shard_files for p in a.ending.get("properties", ())
+            )
+            for name, value in dict.fromkeys(properties):
+                writer.add_global_property(name, value)
+        problems = self.faults + [
+            f"{shard_file.file} ended with exit code {shard_file.exit_code}. "
+            f"{shard_file.ending['reason']}"
+            for shard_file in self._shard_files
+            if shard_file.exit_code and not (shard_file.has_failures and shard_file.exit_code <= 2)
+        ]
+        if problems:
+            # As a report, so that the JUnit file cannot look green either.
+            fault = pytest.CollectReport(_SPLIT_FAULTS, "failed", "\n".join(problems), None)
+            config.hook.pytest_collectreport(report=fault)
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if (worst := max(shard_file.exit_code for shard_file in self._shard_files)) > 1:
+            session.exitstatus = worst
+
+    def _replay(self, config: pytest.Config, shard_file: ShardFile) -> None:
+        forwarder, said_before = ReportForwarder(config), set(self._said)
+        for kind, value in shard_file.entries():
+            if kind not in ("warning", "report"):
+                continue
+            # Every shard collects the whole suite, and so says the same about that.
+            if value[4] != "runtest" if kind == "warning" else "start" not in value:
+                gist = str(value[:2] if kind == "warning" else (value["nodeid"], value["outcome"]))
+                self._said.add(gist)
+                if gist in said_before:
+                    continue
+            if kind == "warning":
+                forwarder.warn(RecordedWarning(*_with_tuples(value)))
+            else:
+                self._report(config, shard_file, value)
+
+    def _report(self, config: pytest.Config, shard_file: ShardFile, data: dict[str, Any]) -> None:
+        if isinstance(data["longrepr"], list):
+            data["longrepr"] = tuple(data["longrepr"])
+        if "start" not in data:
+            config.hook.pytest_collectreport(report=reports.deserialise(config, data))
+            return
+        # On one timeline, as if the jobs had started together.
+        for key in ("start", "stop"):
+            data[key] = data[key] and data[key] + self._origin - shard_file.first_start
+        data["worker_id"] = f"{shard_file.shard[0]}/{data.get('worker_id', 'main')}"
+        report = reports.deserialise(config, data | {"location": tuple(data["location"])})
+        is_phase, place = (
+            type(report) is pytest.TestReport,
+            {"nodeid": report.nodeid, "location": report.location},
+        )
+        if is_phase and report.when == "setup":
+            config.hook.pytest_runtest_logstart(**place)
+        config.hook.pytest_runtest_logreport(report=report)
+        if is_phase and report.nodeid != faults.NODEID:
+            self.seconds[report.nodeid] += report.duration
+            if report.when == "teardown":
+                config.hook.pytest_runtest_logfinish(**place)
+
+
+def _with_tuples(value: Any) -> Any:
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value

@@ -1,0 +1,37 @@
+"""The flags of a shard, read and checked."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+
+from pytest_warden.config.values import Sources, first
+
+# Unless the user set one. Under another seed, a parameter from a set keeps its id, not its value.
+HASH_SEED = "0"
+_MOST = 10_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Shard:
+    """Part ``number`` of ``count``, which is counted from 1."""
+
+    number: int
+    count: int
+    timings: Path | None
+    results: Path
+
+
+def _part(text: str) -> tuple[int, int]:
+    number, count = map(int, text.split("/"))
+    if not 1 <= number <= count <= _MOST:
+        raise ValueError(text)
+    return number, count
+
+
+def read(given: Sources) -> Shard | None:
+    part = first((f"K/N, with K from 1 to N, and N up to {_MOST}", _part), *given.own("shard"))
+    if part is None:
+        return None
+    default = given.config.invocation_params.dir / "warden-shard-{}-of-{}.jsonl".format(*part)
+    return Shard(*part, given.own_path("timings"), given.own_path("shard-results") or default)

@@ -1,0 +1,47 @@
+"""Becoming the host, or taking part in a run that a host has started."""
+
+from __future__ import annotations
+
+import os
+
+from pytest_warden.config.settings import Needs, Settings
+from pytest_warden.config.values import Sources
+from pytest_warden.controller.context import ControllerContext
+from pytest_warden.features.watch import imports, request, selection, writes
+from pytest_warden.features.watch import settings as watch_settings
+from pytest_warden.worker.context import WorkerContext
+
+
+def pytest_warden_needs(given: Sources) -> Needs | None:
+    if watch_settings.read(given) and (asked := request.current()):
+        return Needs(supervision=True, timeline=True, temp_parent=asked["folder"])
+    return None
+
+
+def pytest_warden_before_launch(given: Sources, settings: Settings) -> None:
+    if (chosen := watch_settings.read(given)) and not request.current():
+        from pytest_warden.features.watch import host
+
+        host.serve(given.config, settings, chosen)
+
+
+def pytest_warden_controller_start(controller: ControllerContext) -> None:
+    config = controller.config
+    chosen, asked = watch_settings.read(Sources(config, config.option)), request.current()
+    if chosen and asked:
+        from pytest_warden.features.watch.feed import Feed, PageFeed
+
+        feed = Feed(controller, asked["key"], asked["run"]["number"])
+        config.pluginmanager.register(feed)
+        if chosen.page_port is not None:
+            config.pluginmanager.register(PageFeed(feed))
+
+
+def pytest_warden_worker_start(worker: WorkerContext) -> None:
+    if asked := request.current():
+        if asked["run"]["written"]:
+            writes.report_to(asked["run"]["written"])
+        # A pytest run inside a test is not the host's.
+        del os.environ[request.VARIABLE]
+        worker.config.pluginmanager.register(selection.Selection(worker, asked["run"]))
+        worker.config.pluginmanager.register(imports.Imports(worker))

@@ -1,0 +1,58 @@
+"""The start of a run under a host, in a new process or in a fork of the zygote."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+from pytest_warden import _native
+from pytest_warden.features.watch import request, writes
+from pytest_warden.runtime import hosted, terminal_sharing
+
+
+def run_cold() -> None:
+    _native.connect_to_host(sys.argv[1])
+    _run()
+
+
+def run_warm() -> None:
+    from pytest_warden.features.watch import preloading
+
+    preloading.load(Path(sys.argv[1]))
+    _native.serve_as_zygote(sys.argv[2])
+    preloading.after_fork()
+    _run()
+
+
+def _run() -> None:
+    given = request.current()
+    assert given
+    address, secret = given["terminal"]
+    # Standard error stays with the host, which shows it on the page if pytest cannot start.
+    for standard, fd in enumerate(terminal_sharing.take((address, bytes.fromhex(secret)))):
+        if standard < 2:
+            os.dup2(fd, standard)
+        os.close(fd)
+    sys.stdout.reconfigure(line_buffering=os.isatty(1))  # type: ignore[union-attr]
+    for saved in given["run"]["saved"]:
+        _forget_bytecode(saved)
+    importlib.invalidate_caches()
+    if given["run"]["written"]:
+        writes.report_to(given["run"]["written"])
+    debug = ["--warden-debug-from-start"] * given["run"]["selection"]["debug"]
+    sys.argv[1:] = [*debug, *(os.fsdecode(bytes.fromhex(arg)) for arg in given["args"])]
+    hosted.run_pytest()
+
+
+def _forget_bytecode(source: str) -> None:
+    """Bytecode knows its source by size and second, which two quick saves can share."""
+    if source.endswith(".py"):
+        folder, prefix = Path(importlib.util.cache_from_source(source)).parent, Path(source).stem
+        with contextlib.suppress(OSError):
+            for cached in folder.iterdir():
+                if cached.name.startswith(f"{prefix}.") and cached.suffix == ".pyc":
+                    cached.unlink()

@@ -1,1 +1,0 @@
-"""The concurrency report. It imports nothing here, so that ``witness`` can run without pytest."""

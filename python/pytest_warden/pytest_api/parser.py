@@ -1,0 +1,86 @@
+"""Options and ini keys."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    # The crash reporter imports this module in a Python that has no pytest on its path.
+    import pytest
+
+
+def find_option(parser: pytest.Parser, flag: str) -> Any:
+    groups = [*parser._groups, parser._anonymous]
+    return next((o for group in groups for o in group.options if flag in o.names()), None)
+
+
+def add_option(group: pytest.OptionGroup, *flags: str, **attributes: Any) -> None:
+    """The public method refuses lower-case short flags such as ``-n``."""
+    group._addoption(*flags, **attributes)
+
+
+def swap_type(option: Any, convert: Callable[[str], object]) -> Callable[[str], object]:
+    """Returns the option's former converter."""
+    attributes = vars(option._action) if hasattr(option, "_action") else option._attrs
+    former: Callable[[str], object] = attributes["type"]
+    attributes["type"] = convert
+    return former
+
+
+def has_ini(parser: pytest.Parser, name: str) -> bool:
+    return name in parser._inidict
+
+
+def ini_names(config: pytest.Config) -> list[str]:
+    return list(config._parser._inidict)
+
+
+def accept_ini_names(config: pytest.Config, names: list[str]) -> None:
+    """For keys that a conftest registered during collection, which the controller does not see."""
+    for name in names:
+        if not has_ini(config._parser, name):
+            config._parser.addini(name, "")
+
+
+def ini_text(config: pytest.Config, name: str) -> str | None:
+    """Any value as text: ``getini`` refuses a TOML number for a string key."""
+    value = _raw_ini(config, name)
+    if value is None:
+        return None
+    text = " ".join(map(str, value)) if isinstance(value, list) else str(value)
+    # An ini file keeps the quotes and the trailing comment that people type.
+    return re.sub(r"(^|\s)[#;].*", "", text).strip().strip("\"'")
+
+
+def _raw_ini(config: pytest.Config, name: str) -> object:
+    if hasattr(config, "_inicfg"):
+        entry = config._inicfg.get(name)
+        return None if entry is None else entry.value
+    from pytest import version_tuple  # noqa: PT013
+
+    old: Any = config
+    override = old._get_override_ini_value(name) if version_tuple < (9,) else None
+    entry = old.inicfg.get(name) if override is None else override
+    return getattr(entry, "value", entry)
+
+
+def set_ini(config: pytest.Config, name: str, value: object) -> None:
+    config._inicache[name] = value
+
+
+def parse_again(config: pytest.Config, args: list[str]) -> None:
+    """Brings ``known_args_namespace`` up to date with the options added since it was made."""
+    known = config.known_args_namespace
+    fresh = config._parser.parse_known_args(args, namespace=copy.copy(config.option))
+    vars(known).update(vars(fresh), confcutdir=known.confcutdir)
+
+
+def given_flags(config: pytest.Config) -> list[str]:
+    """The long flags whose values are not their defaults."""
+    groups = [*config._parser._groups, config._parser._anonymous]
+    options = [option for group in groups for option in group.options]
+    given = [o for o in options if config.getoption(o.dest, None) != getattr(o, "default", None)]
+    return [flag for option in given for flag in option.names() if flag.startswith("--")]

@@ -1,0 +1,99 @@
+"""What pytest's serialisation of a report loses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pytest
+from _pytest._code.code import TerminalRepr
+
+from pytest_warden.pytest_api import hooks
+
+WAS_REPR = "$warden_was_repr"
+STATUS = "$warden_status"
+
+
+class _Text(TerminalRepr):
+    """A bare string would be taken for the failure's message, and printed in the short summary."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def toterminal(self, tw: Any) -> None:
+        tw.line(self._text)
+
+
+def crash_longrepr(path: str, line: int, text: str) -> dict[str, Any]:
+    """A text as a serialised exception, so that summaries and JUnit get its headline."""
+    entry = {"type": "ReprEntryNative", "data": {"lines": [f"{text}\n"]}}
+    return {
+        "reprcrash": {"path": path, "lineno": line, "message": text.partition("\n")[0]},
+        "reprtraceback": {"reprentries": [entry], "extraline": None, "style": "native"},
+        "sections": [],
+        "chain": None,
+    }
+
+
+def deserialise(config: pytest.Config, data: dict[str, Any]) -> Any:
+    was_repr = data.pop(WAS_REPR, False)
+    report = config.hook.pytest_report_from_serializable(config=config, data=data)
+    if was_repr:
+        report.longrepr = _Text(report.longrepr)
+    if context := data.get("_subtest.context"):
+        # These are reprs already, of which pytest has just taken the repr again.
+        object.__setattr__(report.context, "kwargs", context["kwargs"])
+    return report
+
+
+def deserialise_plainly(data: dict[str, Any]) -> pytest.TestReport:
+    """Without the hooks of plugins."""
+    return pytest.TestReport._from_json(data)
+
+
+def status_from_worker(report: Any) -> Any:
+    """The category, letter and word that the worker chose, unless the outcome has changed since."""
+    outcome, status = vars(report).get(STATUS, (None, None))
+    return status if outcome == report.outcome else None
+
+
+def without_origin(report: Any) -> Any:
+    """A copy without what the controller adds for the sake of xdist's plugins."""
+    copy = object.__new__(type(report))
+    added = ("node", "worker_id", "item_index", "testrun_uid", STATUS)
+    vars(copy).update({name: value for name, value in vars(report).items() if name not in added})
+    return copy
+
+
+def is_serialised_by_pytest_alone(config: pytest.Config) -> bool:
+    """If so, ``Quiet`` reports need not go through the hooks, which would only copy them."""
+    names = ("pytest_report_to_serializable", "pytest_report_from_serializable")
+    return not any(hooks.foreign(config, name) for name in names)
+
+
+class Quiet:
+    """Most reports say only that a phase passed, and when. These travel as just that."""
+
+    _BLANK = vars(pytest.TestReport("", ("", 0, ""), {}, "passed", None, "call"))
+    _FIELDS = len(_BLANK)
+
+    @classmethod
+    def matches(cls, report: pytest.TestReport) -> bool:
+        fields = report.__dict__
+        return (
+            fields["outcome"] == "passed"
+            and len(fields) == cls._FIELDS
+            and type(report) is pytest.TestReport
+            and not (fields["longrepr"] or fields["sections"] or fields["user_properties"])
+        )
+
+    @staticmethod
+    def common_fields(nodeid: str, location: Any, **extra: object) -> dict[str, Any]:
+        return vars(pytest.TestReport(nodeid, location, {}, "passed", None, "call", **extra))  # type: ignore[arg-type]
+
+    @staticmethod
+    def build(common: dict[str, Any], timing: tuple[str, float, float, float]) -> pytest.TestReport:
+        report = object.__new__(pytest.TestReport)
+        report.__dict__ = fields = common.copy()
+        fields["when"], fields["duration"], fields["start"], fields["stop"] = timing
+        fields["sections"], fields["user_properties"] = [], []
+        return report

@@ -1,0 +1,1 @@
+"""What the controller and the workers both need from their process."""

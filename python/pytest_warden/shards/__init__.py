@@ -1,1 +1,0 @@
-"""One part of a suite for each CI job, and merging their results."""

@@ -1,0 +1,1 @@
+"""Putting the controller or a worker together with the features and ``compat``."""
