@@ -85,16 +85,20 @@ def test(args: list[str], quick: bool) -> None:
 
 
 def lint() -> None:
-    set_up("lint")
+    set_up("build", "lint")
 
     # Rust
     run("cargo", "fmt", "--check")
     run("cargo", "clippy", "-q", "--locked", "--all-targets", "--", "-D", "warnings")
 
-    # Python: checks of the source. One that imports the extension must call install() first.
+    # Python
     module("ruff", "format", "--check", "-q")
     module("ruff", "check", "-q")
     module("mypy")
+    # These two look at the installed package: its layers, and whether the stub is true.
+    install()
+    run(PYTHON.with_name("lint-imports"), "--no-cache")
+    module("mypy.stubtest", "pytest_warden._native", "--allowlist=tools/stubtest-allowlist.txt")
 
     # The pages' JavaScript
     if npx := shutil.which("npx"):

@@ -145,3 +145,43 @@ def pytest_warden_terminating(item: pytest.Item) -> None:
 @pytest.hookspec
 def pytest_warden_tests_over(worker: WorkerContext) -> None:
     """No worker has a test left, so what they have shared can be torn down."""
+
+
+class XdistHooks:
+    """The hooks of xdist that warden calls or that a conftest may have, where xdist is absent."""
+
+    @pytest.hookspec
+    def pytest_xdist_setupnodes(self, config: pytest.Config, specs: object) -> None: ...
+
+    @pytest.hookspec
+    def pytest_xdist_newgateway(self, gateway: object) -> None: ...
+
+    @pytest.hookspec
+    def pytest_xdist_rsyncstart(self, source: object, gateways: object) -> None: ...
+
+    @pytest.hookspec
+    def pytest_xdist_rsyncfinish(self, source: object, gateways: object) -> None: ...
+
+    @pytest.hookspec(firstresult=True)
+    def pytest_xdist_getremotemodule(self) -> object: ...
+
+    @pytest.hookspec
+    def pytest_configure_node(self, node: object) -> None: ...
+
+    @pytest.hookspec
+    def pytest_testnodeready(self, node: object) -> None: ...
+
+    @pytest.hookspec
+    def pytest_testnodedown(self, node: object, error: object) -> None: ...
+
+    @pytest.hookspec
+    def pytest_xdist_node_collection_finished(self, node: object, ids: object) -> None: ...
+
+    @pytest.hookspec(firstresult=True)
+    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: object) -> object: ...
+
+    @pytest.hookspec(firstresult=True)
+    def pytest_xdist_auto_num_workers(self, config: pytest.Config) -> object: ...
+
+    @pytest.hookspec(firstresult=True)
+    def pytest_handlecrashitem(self, crashitem: str, report: object, sched: object) -> object: ...

@@ -4,54 +4,14 @@ from __future__ import annotations
 
 import sys
 from types import SimpleNamespace
-from typing import Any
 
 import pytest
 
 from pytest_warden.config import settings
 from pytest_warden.controller.nodes import execnet_spec
+from pytest_warden.hookspecs import XdistHooks
 from pytest_warden.pytest_api import hooks
 from pytest_warden.worker.context import WorkerContext
-
-
-class Hooks:
-    """The hooks of xdist that warden calls, or that a conftest may define for it."""
-
-    @pytest.hookspec
-    def pytest_xdist_setupnodes(self, config: pytest.Config, specs: Any) -> None: ...
-
-    @pytest.hookspec
-    def pytest_xdist_newgateway(self, gateway: Any) -> None: ...
-
-    @pytest.hookspec
-    def pytest_xdist_rsyncstart(self, source: Any, gateways: Any) -> None: ...
-
-    @pytest.hookspec
-    def pytest_xdist_rsyncfinish(self, source: Any, gateways: Any) -> None: ...
-
-    @pytest.hookspec(firstresult=True)
-    def pytest_xdist_getremotemodule(self) -> Any: ...
-
-    @pytest.hookspec
-    def pytest_configure_node(self, node: Any) -> None: ...
-
-    @pytest.hookspec
-    def pytest_testnodeready(self, node: Any) -> None: ...
-
-    @pytest.hookspec
-    def pytest_testnodedown(self, node: Any, error: object) -> None: ...
-
-    @pytest.hookspec
-    def pytest_xdist_node_collection_finished(self, node: Any, ids: Any) -> None: ...
-
-    @pytest.hookspec(firstresult=True)
-    def pytest_xdist_make_scheduler(self, config: pytest.Config, log: Any) -> Any: ...
-
-    @pytest.hookspec(firstresult=True)
-    def pytest_xdist_auto_num_workers(self, config: pytest.Config) -> Any: ...
-
-    @pytest.hookspec(firstresult=True)
-    def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> Any: ...
 
 
 class _AutoCount:
@@ -90,7 +50,7 @@ def install(config: pytest.Config) -> None:
         names = ["pytest_cmdline_main", "pytest_configure", "pytest_xdist_auto_num_workers"]
         hooks.remove(config, real, names)
     else:
-        config.pluginmanager.add_hookspecs(Hooks)
+        config.pluginmanager.add_hookspecs(XdistHooks)
     config.pluginmanager.register(_AutoCount())
 
 

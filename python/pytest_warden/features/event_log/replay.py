@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from pytest_warden import _native, hookspecs
-from pytest_warden.compat import xdist
 from pytest_warden.config import settings
 from pytest_warden.config.values import Sources
 from pytest_warden.controller.faults import GREEN, Faults
@@ -97,7 +96,7 @@ class _Replay:
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.pluginmanager.add_hookspecs(hookspecs)
-        config.pluginmanager.add_hookspecs(xdist.Hooks)
+        config.pluginmanager.add_hookspecs(hookspecs.XdistHooks)
         config.pluginmanager.register(QuarantineReporter())
 
     def pytest_collection(self, session: pytest.Session) -> bool:
