@@ -229,9 +229,12 @@ impl Hub {
                 }
                 self.send_to_node_of(worker, ToNode::Inspect(worker, command));
             }
-            // Neither Ctrl-Z nor a debugger reaches a node.
-            Command::Suspend(_) | Command::Continue | Command::Hold(_) => {}
-            Command::Node(_) | Command::Close => {}
+            // Neither Ctrl-Z nor a debugger reaches a node. `Node` is for nodes, and `run` has `Close`.
+            Command::Suspend(_)
+            | Command::Continue
+            | Command::Hold(_)
+            | Command::Node(_)
+            | Command::Close => {}
         }
         Ok(())
     }

@@ -104,7 +104,7 @@ fn a_node_runs_the_batches_of_an_ordered_suite_by_position_and_keeps_them() {
     let mut schedule = Schedule::fed(suite, costs, 1);
     schedule.feed(vec![0], false);
     schedule.feed(vec![1], true);
-    assert_eq!(schedule.unfeed(0.0), []);
+    assert!(schedule.unfeed(0.0).is_empty());
     assert_eq!(schedule.next(0, 0.0), Answer::Run(0));
 }
 
@@ -200,7 +200,7 @@ fn a_lease_goes_up_to_the_position_of_a_locked_test() {
 fn a_worker_is_leased_a_little_while_another_holds_the_lock() {
     let mut schedule = schedule_with_lock(&[0, 1]);
     assert_eq!(begin(&mut schedule, 0, 0.0), Answer::Run(0));
-    assert_eq!(leases(&mut schedule, 0), [], "the holder goes on to the next locked test");
+    assert!(leases(&mut schedule, 0).is_empty(), "the holder goes on to the next locked test");
     assert_eq!(begin(&mut schedule, 1, 0.0), Answer::Run(101));
     assert_eq!(leases(&mut schedule, 1).len(), 22, "20 ms of tests");
 }

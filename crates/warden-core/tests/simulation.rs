@@ -157,7 +157,7 @@ impl Run {
         self.workers[slot].number = self.started_workers;
         self.started_workers += 1;
         if !self.schedule.wants_worker(slot) {
-            assert_eq!(self.schedule.close(slot), [], "tests were left without a worker");
+            assert!(self.schedule.close(slot).is_empty(), "tests were left without a worker");
             self.workers[slot].finished = true;
         }
     }

@@ -1,4 +1,8 @@
 //! The types that workers, the engine and the controller exchange.
+#![allow(
+    clippy::unsafe_derive_deserialize,
+    reason = "the unsafe code is PyO3's, and reads no field"
+)]
 
 #[macro_use]
 mod macros;

@@ -77,7 +77,7 @@ fn translate(event: &Event, send: impl Fn(ToHost)) {
         }
         Event::Timeline(TimelineEvent::Grown { slots, .. }) => send(ToHost::Slots(*slots)),
         Event::Timeline(TimelineEvent::Attempt(attempt)) => {
-            send(ToHost::Attempt(Box::new(attempt.clone())))
+            send(ToHost::Attempt(Box::new(attempt.clone())));
         }
         Event::TestsAbandoned(event) => send(ToHost::Abandoned(event.tests.clone())),
         Event::Ended(event) => {

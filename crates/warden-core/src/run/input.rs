@@ -63,6 +63,7 @@ pub enum Input {
 
 /// What the executor must do next, in this order.
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "most effects are events, so a box would only cost")]
 pub enum Effect {
     Publish(Event),
     /// Start no more tests, though some have not run.

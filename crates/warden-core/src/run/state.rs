@@ -302,7 +302,9 @@ impl<S: Scheduler> RunState<S> {
             }
             return self.publish(TestRequeued { worker, test });
         }
-        reports.iter().for_each(|report| attempt.add(report));
+        for report in reports {
+            attempt.add(report);
+        }
         let mut failures = reports.iter().filter(|report| report.counts_as_failure).count();
         // A test that is blamed for a loss fails, whatever its reports say.
         if loss.is_blamed {

@@ -57,7 +57,9 @@ impl Hub {
         // A node that lives runs its own lost test again.
         if let Some(node) = self.machines.iter_mut().flatten().find(|node| node.worker == worker) {
             node.worker = replacement;
-            again.into_iter().for_each(|test| node.queue.push_front(test));
+            if let Some(test) = again {
+                node.queue.push_front(test);
+            }
         }
     }
 

@@ -79,7 +79,9 @@ fn a_loss_is_blamed_on_the_first_phase_that_has_no_report() {
     ];
     for (reports, current, blamed) in cases {
         let mut run = started(Policy::default());
-        reports.iter().for_each(|&(phase, outcome)| run.report(0, phase, outcome));
+        for &(phase, outcome) in reports {
+            run.report(0, phase, outcome);
+        }
         run.lose(0, LossKind::Timeout, current);
         let blame = run.reporters.losses[&0];
         assert_eq!((blame.phase, blame.is_fault), (blamed, blamed.is_none()), "{current:?}");

@@ -32,7 +32,7 @@ impl Pool {
         if self.run.scheduler().wants_worker(slot) {
             self.start_worker(slot);
         } else {
-            assert_eq!(self.run.scheduler().close(slot), []);
+            assert!(self.run.scheduler().close(slot).is_empty());
         }
     }
 

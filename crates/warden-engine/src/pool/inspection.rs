@@ -1,5 +1,6 @@
 //! Showing the running tests: their status, stacks, output and processes.
 
+use warden_core::schedule::Schedule;
 use warden_process::{KeeperCommand, ProcessUsage};
 use warden_protocol::WorkerId;
 use warden_protocol::event::{StacksDumped, WorkerInspected};
@@ -67,7 +68,7 @@ impl Pool {
     }
 
     pub(super) fn seconds_left(&self) -> f64 {
-        self.schedule().map_or(0.0, |schedule| schedule.seconds_left())
+        self.schedule().map_or(0.0, Schedule::seconds_left)
     }
 
     pub(super) fn status(&self) -> Status {

@@ -89,7 +89,7 @@ impl Pool {
                 self.open_slots(units.min(self.control.settings.workers))?;
             }
             Message::Collected { suite, payload } => {
-                self.handle_collection(index, suite, payload)?
+                self.handle_collection(index, suite, payload)?;
             }
             Message::Fingerprint(fingerprint) => self.handle_fingerprint(index, fingerprint)?,
             Message::Ask(need) => self.handle_request(index, need),

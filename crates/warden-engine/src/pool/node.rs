@@ -17,7 +17,9 @@ impl Pool {
             NodeCommand::Feed { tests, quarantined, urgent } => {
                 if let Some(schedule) = self.control.state.scheduler_mut() {
                     schedule.feed(tests, urgent);
-                    quarantined.into_iter().for_each(|test| self.control.state.quarantine(test));
+                    for test in quarantined {
+                        self.control.state.quarantine(test);
+                    }
                 }
             }
             NodeCommand::GiveBack => {

@@ -1,5 +1,6 @@
 //! The pool's timeline events: each attempt as a whole, and why each slot is idle.
 
+use warden_core::schedule::Schedule;
 use warden_core::{Slot, TestIndex};
 use warden_process::{TreeUsage, monotonic};
 use warden_protocol::outcome::{Phase, PhaseReport};
@@ -80,7 +81,7 @@ impl Pool {
 
     /// For a slot that gets no test. The cause is `otherwise`, unless a debugger or a lock is.
     pub(super) fn mark_without_test(&mut self, slot: Slot, otherwise: IdleCause) {
-        let is_constrained = self.schedule().is_some_and(|schedule| schedule.is_constrained());
+        let is_constrained = self.schedule().is_some_and(Schedule::is_constrained);
         let cause = if self.is_any_debugged() {
             IdleCause::DebuggerHold
         } else if is_constrained && !self.shared.is_stopped() {
