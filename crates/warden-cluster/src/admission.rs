@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use warden_core::leasing::{Leasing, Node};
+use warden_core::cluster_schedule::{ClusterSchedule, Node};
 use warden_core::matching::compare;
 use warden_core::run::Input;
 use warden_engine::Error;
@@ -36,14 +36,14 @@ impl Hub {
     pub fn check_collection(&mut self, node: Node, planned: Planned) -> Result<(), Error> {
         let payload = self.nodes[node].collected.take().unwrap_or_default();
         let workers = planned.slots;
-        let Some(leasing) = self.control.state.scheduler() else {
+        let Some(schedule) = self.control.state.scheduler() else {
             self.plan(planned, payload);
             for (failed, _) in std::mem::take(&mut self.failed_collections) {
                 self.refuse(failed, NO_COLLECTION)?;
             }
             return self.admit(node, workers);
         };
-        let (ours, theirs) = (&leasing.suite().tests, &planned.suite.tests);
+        let (ours, theirs) = (&schedule.suite().tests, &planned.suite.tests);
         if let Some(matching) = compare(ours, theirs) {
             // It may be the run that lacks a test, which must not pass in silence.
             if let Some(id) = extra_id(theirs, ours) {
@@ -70,7 +70,7 @@ impl Hub {
         self.control.publish(Collected { payload });
         self.control.plan(planned.suite.clone(), |suite, costs| {
             planned.informed = costs.has_history();
-            (Leasing::new(suite, costs), planned.slots)
+            (ClusterSchedule::new(suite, costs), planned.slots)
         });
         self.control.publish_timeline(TimelineEvent::Planned(Box::new(planned)));
     }
@@ -82,8 +82,8 @@ impl Hub {
         node.first_slot = self.slots;
         self.slots += workers;
         self.cores += node.cores;
-        if let Some(leasing) = self.control.state.scheduler_mut() {
-            leasing.join(number, workers);
+        if let Some(schedule) = self.control.state.scheduler_mut() {
+            schedule.join(number, workers);
         }
         if self.ending_since.is_some() {
             node.outgoing.push(ToNode::Stop);
@@ -101,7 +101,7 @@ impl Hub {
         self.dismiss(node, false)
     }
 
-    pub fn lose(&mut self, number: Node, reason: &str) -> Result<(), Error> {
+    pub fn node_lost(&mut self, number: Node, reason: &str) -> Result<(), Error> {
         let at = self.timeline_now();
         let node = &mut self.nodes[number];
         node.was_lost = true;

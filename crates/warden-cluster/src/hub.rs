@@ -1,11 +1,11 @@
-//! The hub's thread: the controller's commands, the nodes' leases, and their deadlines.
+//! The hub's thread: the controller's commands, the nodes' batches, and their deadlines.
 
 use std::fs;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use warden_core::leasing::{Leasing, Node};
+use warden_core::cluster_schedule::{ClusterSchedule, Node};
 use warden_core::run::{Effect, Input};
 use warden_engine::evidence::worker_file;
 use warden_engine::{
@@ -77,7 +77,7 @@ pub fn start_hub(
 
 /// The executor for a cluster. It has no workers of its own.
 pub(crate) struct Hub {
-    pub control: RunControl<Leasing>,
+    pub control: RunControl<ClusterSchedule>,
     pub nodes: Vec<NodeState>,
     /// By worker number.
     pub workers: Vec<RemoteWorker>,
@@ -88,7 +88,7 @@ pub(crate) struct Hub {
     pub cores: usize,
     pub leaks: Vec<Leak>,
     pub outgoing: Sender<(Node, Outgoing)>,
-    /// Since when there has been nothing more to lease.
+    /// Since when there has been nothing more to hand out.
     pub ending_since: Option<Instant>,
     launch: Launch,
     node_timeout: Duration,
@@ -250,7 +250,7 @@ impl Hub {
         let running = self.nodes.iter().flat_map(|node| &node.running);
         // A node's status is older than its events.
         let running = running.filter(|running| state.test_of(running.worker) == Some(running.test));
-        let seconds_left = state.scheduler().map_or(0.0, Leasing::seconds_left);
+        let seconds_left = state.scheduler().map_or(0.0, ClusterSchedule::seconds_left);
         Status { now: self.timeline_now(), seconds_left, running: running.cloned().collect() }
     }
 
@@ -268,7 +268,7 @@ impl Hub {
         for node in 0..self.nodes.len() {
             let is_silent = self.nodes[node].received_at.elapsed() > self.node_timeout;
             if self.nodes[node].is_active() && is_silent {
-                self.lose(node, &format!("it has been silent for {:?}", self.node_timeout))?;
+                self.node_lost(node, &format!("it has been silent for {:?}", self.node_timeout))?;
             }
         }
         let session_timeout = &mut self.control.settings.session_timeout;
@@ -320,36 +320,40 @@ impl Hub {
     }
 
     fn hand_out(&mut self) {
-        let Some(mut wanting) = self.control.state.scheduler().map(Leasing::idlest_first) else {
+        let Some(mut wanting) = self.control.state.scheduler().map(ClusterSchedule::idlest_first)
+        else {
             return;
         };
         // One batch for each node in turn, so that the last few batches are spread too.
         while !wanting.is_empty() {
-            wanting.retain(|&node| self.lease_to(node));
+            wanting.retain(|&node| self.send_batch_to(node));
         }
         if self.rebalanced.elapsed() >= REBALANCE {
             self.rebalanced = Instant::now();
-            for node in self.control.state.scheduler().into_iter().flat_map(Leasing::overloaded) {
+            for node in
+                self.control.state.scheduler().into_iter().flat_map(ClusterSchedule::overloaded)
+            {
                 self.nodes[node].outgoing.push(ToNode::Node(NodeCommand::GiveBack));
             }
         }
     }
 
     /// Returns whether there was a batch for the node.
-    fn lease_to(&mut self, node: Node) -> bool {
+    fn send_batch_to(&mut self, node: Node) -> bool {
         let state = &mut self.control.state;
-        let Some(lease) = state.scheduler_mut().and_then(|leasing| leasing.lease(node)) else {
+        let Some(batch) = state.scheduler_mut().and_then(|schedule| schedule.next_batch(node))
+        else {
             return false;
         };
         let node = &mut self.nodes[node];
-        let tests = lease.tests.iter().copied();
+        let tests = batch.tests.iter().copied();
         let quarantined = tests.clone().filter(|&test| state.is_quarantined(test));
-        let feed = NodeCommand::Feed {
+        let command = NodeCommand::AddBatch {
             tests: tests.map(|test| node.position(test)).collect(),
             quarantined: quarantined.map(|test| node.position(test)).collect(),
-            urgent: lease.urgent,
+            urgent: batch.urgent,
         };
-        node.outgoing.push(ToNode::Node(feed));
+        node.outgoing.push(ToNode::Node(command));
         true
     }
 

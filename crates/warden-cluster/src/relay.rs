@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use warden_core::leasing::Node;
+use warden_core::cluster_schedule::Node;
 use warden_core::run::Input;
 use warden_engine::{Error, NodeCommand};
 use warden_protocol::event::{
@@ -24,7 +24,7 @@ impl Hub {
             NodeUpdate::Found(name) => self.nodes.push(NodeState::new(name)),
             _ if self.nodes[node].status == NodeStatus::Gone => {}
             NodeUpdate::Refused(reason) => self.refuse(node, &reason)?,
-            NodeUpdate::Gone(reason) => self.lose(node, &reason)?,
+            NodeUpdate::Gone(reason) => self.node_lost(node, &reason)?,
             NodeUpdate::Frame(bytes) => self.handle_frame(node, &bytes)?,
         }
         Ok(())
@@ -34,7 +34,7 @@ impl Hub {
         let state = &mut self.nodes[node];
         let frame = postcard::from_bytes::<Frame<ToHub>>(bytes).ok();
         let Some(frame) = frame.filter(|frame| frame.number == state.frames_received) else {
-            return self.lose(node, "a message from it went missing");
+            return self.node_lost(node, "a message from it went missing");
         };
         state.frames_received += 1;
         state.received_at = Instant::now();
@@ -156,8 +156,8 @@ impl Hub {
 
     fn take_back(&mut self, node: Node, positions: &[TestIndex]) {
         let tests = positions.iter().map(|&position| self.nodes[node].test(position)).collect();
-        if let Some(leasing) = self.control.state.scheduler_mut() {
-            leasing.take_back(tests);
+        if let Some(schedule) = self.control.state.scheduler_mut() {
+            schedule.take_back(tests);
         }
     }
 
@@ -181,10 +181,10 @@ impl Hub {
             // A node that collected in another order has other numbers for its fixtures too.
             TimelineEvent::SetUp(set_up) if node.renumbering.is_none() => {
                 set_up.slot += node.first_slot;
-                let leasing = self.control.state.scheduler();
-                let fixture = leasing.and_then(|l| l.suite().fixtures.get(set_up.fixture));
+                let schedule = self.control.state.scheduler();
+                let fixture = schedule.and_then(|s| s.suite().fixtures.get(set_up.fixture));
                 let Some(fixture) = fixture else { return Ok(()) };
-                self.control.saw_fixture(fixture.definition, set_up.seconds);
+                self.control.record_fixture(fixture.definition, set_up.seconds);
             }
             _ => return Ok(()),
         }

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use warden_core::leasing::Node;
+use warden_core::cluster_schedule::Node;
 use warden_core::run::Input;
 use warden_engine::RunningTest;
 use warden_protocol::event::Event;

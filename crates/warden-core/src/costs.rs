@@ -66,12 +66,12 @@ impl Costs {
         };
         for (test, seconds) in tests.iter().enumerate() {
             if let Some(seconds) = *seconds {
-                costs.saw_test(suite, test, seconds);
+                costs.record_test(suite, test, seconds);
             }
         }
         for (definition, seconds) in definitions.iter().enumerate() {
             if let Some(seconds) = *seconds {
-                costs.saw_fixture(definition, seconds);
+                costs.record_fixture(definition, seconds);
             }
         }
         costs.tests = tests;
@@ -83,13 +83,13 @@ impl Costs {
     }
 
     /// Records a measured test, which improves the guess for tests without history.
-    pub fn saw_test(&mut self, suite: &Collection, test: TestIndex, seconds: f64) {
+    pub fn record_test(&mut self, suite: &Collection, test: TestIndex, seconds: f64) {
         self.files[suite.tests[test].file].add(seconds);
         self.overall.add(seconds);
     }
 
     /// Records a measured set-up of a fixture.
-    pub fn saw_fixture(&mut self, definition: usize, seconds: f64) {
+    pub fn record_fixture(&mut self, definition: usize, seconds: f64) {
         self.definitions[definition] = Some(seconds);
         self.fixtures_by_name[self.name_of_definition[definition]].add(seconds);
     }

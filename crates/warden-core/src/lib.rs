@@ -1,10 +1,10 @@
 //! The decisions of a run, free of I/O and of clocks: callers pass the time in.
 
+pub mod cluster_schedule;
 pub mod concurrency;
 pub mod costs;
 pub mod fingerprint;
 pub mod fixture_losses;
-pub mod leasing;
 pub mod matching;
 pub mod plan;
 pub mod record;

@@ -20,7 +20,7 @@
 //!
 //! Asking costs a round trip, so a worker is also *leased* tests in advance (`leases`). The caller
 //! reports what workers do with [`Schedule::start`] and [`Schedule::finish`], and a worker's death
-//! with [`Schedule::lose`] (`recovery`). On a node of a cluster, the tests arrive in batches from
+//! with [`Schedule::worker_lost`] (`recovery`). On a node of a cluster, the tests arrive in batches from
 //! the hub instead of from a plan (`node`).
 //!
 //! # Order
@@ -83,7 +83,7 @@ pub struct Schedule {
     queues: Vec<SlotQueue>,
     shared: SharedQueue,
     resources: ResourcePool,
-    /// More tests may still arrive through [`Self::feed`].
+    /// The schedule is a node's, so more tests may arrive through [`Self::add_batch`].
     expects_batches: bool,
     /// How long a new worker takes to load the suite.
     worker_start_seconds: f64,
@@ -151,7 +151,7 @@ impl Schedule {
         {
             self.queues[slot].priority = unit.into();
         }
-        if self.looks_elsewhere(slot) {
+        if self.will_try_stealing(slot) {
             self.steal(slot, now, asked);
         }
         if self.is_retiring(slot) {
@@ -181,17 +181,17 @@ impl Schedule {
     pub fn finish(&mut self, slot: Slot, seconds: f64) {
         if let Some(test) = self.queues[slot].assigned.pop_front() {
             self.resources.release(test);
-            self.info.costs.saw_test(&self.info.suite, test, seconds);
+            self.info.costs.record_test(&self.info.suite, test, seconds);
         }
     }
 
     /// Records how long a fixture took to set up.
-    pub fn saw_fixture(&mut self, definition: usize, seconds: f64) {
-        self.info.costs.saw_fixture(definition, seconds);
+    pub fn record_fixture(&mut self, definition: usize, seconds: f64) {
+        self.info.costs.record_fixture(definition, seconds);
     }
 
     /// Records how long a new worker takes to load the suite.
-    pub fn saw_start(&mut self, seconds: f64) {
+    pub fn record_worker_start(&mut self, seconds: f64) {
         self.worker_start_seconds = seconds;
     }
 

@@ -88,13 +88,13 @@ impl Workload {
                 return outcome;
             }
             if let Some(test) = workers[slot].running.take() {
-                self.set_up.inspect(|&set_up| schedule.saw_fixture(0, set_up));
+                self.set_up.inspect(|&set_up| schedule.record_fixture(0, set_up));
                 schedule.finish(slot, seconds[test]);
                 outcome.seconds = now;
             }
             let answer = workers[slot].leased.pop_front().map(Answer::Run).unwrap_or_else(|| {
                 outcome.requests += 1;
-                if schedule.looks_elsewhere(slot) {
+                if schedule.will_try_stealing(slot) {
                     for (slot, worker) in workers.iter_mut().enumerate() {
                         schedule.recall(slot, worker.leased.drain(..).count());
                     }
@@ -113,7 +113,7 @@ impl Workload {
                 }
                 Answer::Wait => RECONSIDER,
                 Answer::Finish if schedule.is_retiring(slot) => {
-                    schedule.lose(slot, false);
+                    schedule.worker_lost(slot, false);
                     worker.file = None;
                     0.0
                 }

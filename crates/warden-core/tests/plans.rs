@@ -79,7 +79,7 @@ fn a_file_that_holds_up_the_run_gets_a_new_worker_in_place_of_one_that_has_passe
     schedule.finish(1, 0.01);
     assert_eq!(schedule.next(1, 0.2), Answer::Wait);
     assert_eq!((schedule.next(1, 2.0), schedule.is_retiring(1)), (Answer::Finish, true));
-    schedule.lose(1, false);
+    schedule.worker_lost(1, false);
     assert_eq!(schedule.next(1, 2.0), Answer::Run(1));
 }
 
@@ -92,7 +92,7 @@ fn a_thief_takes_a_whole_class_rather_than_part_of_the_victims() {
     assert_eq!(begin(&mut schedule, 0, 0.0), Answer::Run(0));
     assert_eq!(begin(&mut schedule, 1, 0.0), Answer::Run(8));
     schedule.finish(1, 1.0);
-    schedule.lose(1, false);
+    schedule.worker_lost(1, false);
     assert_eq!(schedule.next(1, 1.0), Answer::Run(2));
     assert_eq!(leases(&mut schedule, 1), [3, 4]);
 }
@@ -101,20 +101,20 @@ fn a_thief_takes_a_whole_class_rather_than_part_of_the_victims() {
 fn a_node_runs_the_batches_of_an_ordered_suite_by_position_and_keeps_them() {
     let (mut suite, costs) = suite(&[&[1.0], &[1.0]], None);
     suite.order = Order::WithinWorker;
-    let mut schedule = Schedule::fed(suite, costs, 1);
-    schedule.feed(vec![0], false);
-    schedule.feed(vec![1], true);
-    assert!(schedule.unfeed(0.0).is_empty());
+    let mut schedule = Schedule::for_node(suite, costs, 1);
+    schedule.add_batch(vec![0], false);
+    schedule.add_batch(vec![1], true);
+    assert!(schedule.give_back(0.0).is_empty());
     assert_eq!(schedule.next(0, 0.0), Answer::Run(0));
 }
 
 #[test]
 fn a_node_gives_back_the_end_of_a_long_queue() {
     let (suite, costs) = suite(&[&[1.0; 4]], None);
-    let mut schedule = Schedule::fed(suite, costs, 1);
-    schedule.feed(vec![0, 1, 2, 3], false);
+    let mut schedule = Schedule::for_node(suite, costs, 1);
+    schedule.add_batch(vec![0, 1, 2, 3], false);
     begin(&mut schedule, 0, 0.0);
-    assert_eq!(schedule.unfeed(0.1), [2, 3]);
+    assert_eq!(schedule.give_back(0.1), [2, 3]);
 }
 
 #[test]
@@ -145,7 +145,7 @@ fn a_module_is_split_only_once_that_beats_setting_it_up_again() {
     schedule.finish(1, 0.1);
     assert_eq!(schedule.next(1, 0.1), Answer::Wait);
     assert_eq!(schedule.next(1, 5.0), Answer::Finish, "the first test has overrun by far");
-    schedule.lose(1, false);
+    schedule.worker_lost(1, false);
     assert_eq!(schedule.next(1, 5.0), Answer::Run(1));
 }
 
@@ -167,9 +167,9 @@ fn a_dismissed_slot_wants_a_worker_for_a_test_that_was_lost() {
         let mut schedule = Schedule::new(suite, costs, 1, Strategy::LongestFirst);
         assert_eq!(schedule.next(0, 0.0), Answer::Run(0));
         assert_eq!(schedule.next_ahead(0, 0.0), Answer::Finish);
-        schedule.lose(0, running);
+        schedule.worker_lost(0, running);
         if running {
-            schedule.settle(0, true);
+            schedule.resolve_lost_test(0, true);
         }
         assert!(schedule.wants_worker(0));
         assert_eq!(schedule.next(0, 1.0), Answer::Run(0));
@@ -216,11 +216,11 @@ fn a_worker_gets_the_next_test_of_its_lock_before_its_teardown_ends() {
 fn a_lost_test_keeps_its_lock_until_it_is_settled() {
     let mut schedule = schedule_with_lock(&[0, 1]);
     assert_eq!(begin(&mut schedule, 0, 0.0), Answer::Run(0));
-    schedule.lose(0, true);
+    schedule.worker_lost(0, true);
     assert_eq!(schedule.close(0).len(), 99);
     assert_eq!(begin(&mut schedule, 1, 0.0), Answer::Run(101));
     schedule.finish(1, 0.001);
-    schedule.settle(0, false);
+    schedule.resolve_lost_test(0, false);
     assert_eq!(begin(&mut schedule, 1, 0.0), Answer::Run(1));
 }
 
@@ -228,7 +228,7 @@ fn a_lost_test_keeps_its_lock_until_it_is_settled() {
 fn closing_a_slot_frees_the_lock_of_a_test_that_it_never_started() {
     let mut schedule = schedule_with_lock(&[0, 1]);
     assert_eq!(schedule.next(0, 0.0), Answer::Run(0));
-    schedule.lose(0, false);
+    schedule.worker_lost(0, false);
     assert!(schedule.close(0).contains(&0));
     assert_eq!(schedule.next(1, 0.0), Answer::Run(1));
 }

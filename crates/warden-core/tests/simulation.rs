@@ -69,7 +69,7 @@ impl Run {
         if worker.claimed.is_some() || worker.finished {
             return;
         }
-        if self.schedule.looks_elsewhere(slot) {
+        if self.schedule.will_try_stealing(slot) {
             self.recall();
         }
         let ahead = ahead && self.workers[slot].running.is_some();
@@ -149,9 +149,9 @@ impl Run {
     fn kill(&mut self, slot: usize, again: bool) {
         let dead = std::mem::take(&mut self.workers[slot]);
         self.killed.insert(dead.number);
-        self.schedule.lose(slot, dead.running.is_some());
+        self.schedule.worker_lost(slot, dead.running.is_some());
         if let Some(test) = dead.running {
-            self.schedule.settle(slot, again);
+            self.schedule.resolve_lost_test(slot, again);
             self.results.extend((!again).then_some(test));
         }
         self.workers[slot].number = self.started_workers;

@@ -78,7 +78,7 @@ pub enum NodeCommand {
     /// The number for the node's next worker.
     WorkerNumber(WorkerId),
     /// More tests for the node. `urgent` ones hold a lock, and go first.
-    Feed { tests: Vec<TestIndex>, quarantined: Vec<TestIndex>, urgent: bool },
+    AddBatch { tests: Vec<TestIndex>, quarantined: Vec<TestIndex>, urgent: bool },
     /// Asks for the tests that another node would finish sooner.
     GiveBack,
 }

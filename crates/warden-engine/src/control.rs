@@ -103,11 +103,11 @@ impl<S: Scheduler> RunControl<S> {
         Ok(())
     }
 
-    pub fn saw_fixture(&mut self, definition: usize, seconds: f64) {
+    pub fn record_fixture(&mut self, definition: usize, seconds: f64) {
         let slowest = self.set_ups.entry(definition).or_default();
         *slowest = slowest.max(seconds);
         if let Some(scheduler) = self.state.scheduler_mut() {
-            scheduler.saw_fixture(definition, *slowest);
+            scheduler.record_fixture(definition, *slowest);
         }
     }
 

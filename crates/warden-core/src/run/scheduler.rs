@@ -5,7 +5,7 @@
 use warden_protocol::TestIndex;
 use warden_protocol::collection::Collection;
 
-use crate::leasing::Leasing;
+use crate::cluster_schedule::ClusterSchedule;
 use crate::schedule::Schedule;
 
 /// Where tests are handed out to: a slot on one machine, or a node of a cluster.
@@ -29,7 +29,7 @@ pub trait Scheduler {
     fn vacate(&mut self, place: Place, undecided: &[TestIndex]) -> usize;
 
     /// Updates the expected cost of setting up a fixture.
-    fn saw_fixture(&mut self, definition: usize, seconds: f64);
+    fn record_fixture(&mut self, definition: usize, seconds: f64);
 }
 
 impl Scheduler for Schedule {
@@ -42,24 +42,24 @@ impl Scheduler for Schedule {
     }
 
     fn drop_attempt(&mut self, slot: Place, _test: TestIndex, _seconds: f64) {
-        self.settle(slot, false);
+        self.resolve_lost_test(slot, false);
     }
 
     fn requeue(&mut self, slot: Place, _test: TestIndex) {
-        self.settle(slot, true);
+        self.resolve_lost_test(slot, true);
     }
 
     fn vacate(&mut self, slot: Place, undecided: &[TestIndex]) -> usize {
         // Workers may start on a guess, in more slots than the plan then uses.
-        if slot < self.slots() { self.lose(slot, !undecided.is_empty()) } else { 0 }
+        if slot < self.slots() { self.worker_lost(slot, !undecided.is_empty()) } else { 0 }
     }
 
-    fn saw_fixture(&mut self, definition: usize, seconds: f64) {
-        self.saw_fixture(definition, seconds);
+    fn record_fixture(&mut self, definition: usize, seconds: f64) {
+        self.record_fixture(definition, seconds);
     }
 }
 
-impl Scheduler for Leasing {
+impl Scheduler for ClusterSchedule {
     fn suite(&self) -> &Collection {
         self.suite()
     }
@@ -77,11 +77,11 @@ impl Scheduler for Leasing {
     }
 
     fn vacate(&mut self, node: Place, undecided: &[TestIndex]) -> usize {
-        self.lose(node, |test| undecided.contains(&test));
+        self.node_lost(node, |test| undecided.contains(&test));
         0
     }
 
-    fn saw_fixture(&mut self, definition: usize, seconds: f64) {
-        self.saw_fixture(definition, seconds);
+    fn record_fixture(&mut self, definition: usize, seconds: f64) {
+        self.record_fixture(definition, seconds);
     }
 }

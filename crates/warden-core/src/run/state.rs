@@ -87,7 +87,7 @@ impl<S: Scheduler> RunState<S> {
             Input::TestRestarted(event) => self.restart(event),
             Input::TestFinished { worker, seconds } => self.finish(worker, seconds)?,
             Input::TestInterrupted { worker } => self.interrupt(worker),
-            Input::WorkerLost(event) => self.lose(event),
+            Input::WorkerLost(event) => self.worker_lost(event),
             Input::LostAttemptClosed { worker, reports, wants_retry } => {
                 self.close_lost(worker, &reports, wants_retry);
             }
@@ -245,7 +245,7 @@ impl<S: Scheduler> RunState<S> {
         }
     }
 
-    fn lose(&mut self, mut event: WorkerLost) {
+    fn worker_lost(&mut self, mut event: WorkerLost) {
         let kind = event.cause.kind;
         if kind == LossKind::Interrupted && !event.phase.is_after_tests() {
             self.interrupt(event.worker);

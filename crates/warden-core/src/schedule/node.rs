@@ -1,6 +1,6 @@
 //! The schedule of a cluster's node, which gets its tests in batches from the hub.
 //!
-//! The hub decides locks and serial tests for the whole cluster (see [`crate::leasing`]), so a
+//! The hub decides locks and serial tests for the whole cluster (see [`crate::cluster_schedule`]), so a
 //! node's own resource pool stays empty.
 
 use std::collections::{BTreeSet, HashSet};
@@ -20,7 +20,7 @@ const MIN_GIVE_BACK_SECONDS: f64 = 0.1;
 
 impl Schedule {
     /// A schedule for a node, which has no tests until its hub sends some.
-    pub fn fed(suite: Collection, costs: Costs, workers: usize) -> Self {
+    pub fn for_node(suite: Collection, costs: Costs, workers: usize) -> Self {
         let queues = vec![Vec::new(); workers.min(suite.tests.len())];
         let empty_plan = Plan { queues, ..Plan::default() };
         let is_ordered = suite.is_ordered();
@@ -28,20 +28,15 @@ impl Schedule {
     }
 
     /// Adds a batch from the hub. An `urgent` batch goes first, unless the suite is ordered.
-    pub fn feed(&mut self, batch: Vec<TestIndex>, urgent: bool) {
+    pub fn add_batch(&mut self, batch: Vec<TestIndex>, urgent: bool) {
         self.shared.push(&self.info.layout, batch, urgent);
-    }
-
-    /// Records that the hub has no more batches, so that idle workers may finish.
-    pub fn stop_feeding(&mut self) {
-        self.expects_batches = false;
     }
 
     /// Gives up the tests that another node's idle workers would finish sooner. Leases must be
     /// recalled first.
     ///
     /// An ordered suite gives up nothing, because those workers have passed this node's tests.
-    pub fn unfeed(&mut self, now: f64) -> Vec<TestIndex> {
+    pub fn give_back(&mut self, now: f64) -> Vec<TestIndex> {
         let info = &self.info;
         if info.layout.is_ordered {
             return Vec::new();

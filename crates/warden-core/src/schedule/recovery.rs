@@ -1,6 +1,6 @@
 //! What happens to a slot's tests when its worker is lost, or has collected different tests.
 //!
-//! After a worker's death the caller calls [`Schedule::lose`], and [`Schedule::settle`] once it
+//! After a worker's death the caller calls [`Schedule::worker_lost`], and [`Schedule::resolve_lost_test`] once it
 //! knows whether the interrupted test runs again. The caller starts a new worker if
 //! [`Schedule::wants_worker`] says so, and otherwise calls [`Schedule::close`].
 
@@ -14,8 +14,8 @@ use crate::{Slot, TestIndex};
 impl Schedule {
     /// Records that the slot's worker is gone. Returns how many unstarted tests were planned for it.
     ///
-    /// A test that was `running` keeps its locks until [`Self::settle`].
-    pub fn lose(&mut self, slot: Slot, running: bool) -> usize {
+    /// A test that was `running` keeps its locks until [`Self::resolve_lost_test`].
+    pub fn worker_lost(&mut self, slot: Slot, running: bool) -> usize {
         self.recall(slot, self.queues[slot].assigned.len() - usize::from(running));
         let queue = &mut self.queues[slot];
         let unstarted = queue.unassigned_count();
@@ -28,7 +28,7 @@ impl Schedule {
 
     /// Ends the test that was running when the slot's worker was lost, or queues it to run `again`
     /// in the same slot.
-    pub fn settle(&mut self, slot: Slot, again: bool) {
+    pub fn resolve_lost_test(&mut self, slot: Slot, again: bool) {
         let queue = &mut self.queues[slot];
         let Some(test) = queue.assigned.pop_front() else { return };
         if !again {

@@ -19,7 +19,7 @@ const TOLERATED_LAG: f64 = 0.05;
 impl Schedule {
     /// Whether [`Self::next`] may steal for the slot. If so, the caller should first recall the other
     /// slots' leases, because a leased test cannot be stolen.
-    pub fn looks_elsewhere(&self, slot: Slot) -> bool {
+    pub fn will_try_stealing(&self, slot: Slot) -> bool {
         self.queues[slot].priority.is_empty()
             && (self.upcoming(slot).is_none() || self.is_about_to_skip(slot))
     }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use warden_core::leasing::Leasing;
+use warden_core::cluster_schedule::ClusterSchedule;
 use warden_core::run::Input;
 use warden_protocol::{TestIndex, WorkerId};
 
@@ -17,7 +17,7 @@ struct Node {
 }
 
 struct Hub {
-    run: Run<Leasing>,
+    run: Run<ClusterSchedule>,
     /// Each machine's node. `None` once that has ended.
     machines: Vec<Option<Node>>,
     next_number: usize,
@@ -74,8 +74,8 @@ impl Hub {
             self.remove_node(machine);
         } else if let Some(test) = node.queue.pop_front() {
             self.run.start(node.worker, node.number, test);
-        } else if let Some(lease) = self.run.scheduler().lease(node.number) {
-            node.queue.extend(lease.tests);
+        } else if let Some(batch) = self.run.scheduler().next_batch(node.number) {
+            node.queue.extend(batch.tests);
         } else {
             self.close_oldest_loss();
         }
@@ -93,7 +93,7 @@ proptest! {
         steps in vec((0..3_usize, fates(), prop::bool::weighted(0.08)), 0..120),
     ) {
         let costs = no_history(&suite);
-        let run = Run::new(Leasing::new(suite, costs), policy);
+        let run = Run::new(ClusterSchedule::new(suite, costs), policy);
         let mut hub = Hub { run, machines: (0..machines).map(|_| None).collect(), next_number: 0 };
         (0..machines).for_each(|machine| hub.join(machine));
         for (machine, fate, is_node_lost) in steps {

@@ -76,7 +76,7 @@ impl Pool {
         }
         // The lease may have been filled since the worker found it empty.
         self.recall_lease(index);
-        if self.schedule().is_some_and(|schedule| schedule.looks_elsewhere(slot)) {
+        if self.schedule().is_some_and(|schedule| schedule.will_try_stealing(slot)) {
             self.recall_leases();
         }
         let now = self.clock.now().as_secs_f64();

@@ -68,7 +68,7 @@ impl Pool {
         if is_first {
             self.forking.load_time = self.clock.now().saturating_sub(worker.launched);
             if let Some(schedule) = self.control.state.scheduler_mut() {
-                schedule.saw_start(self.forking.load_time.as_secs_f64());
+                schedule.record_worker_start(self.forking.load_time.as_secs_f64());
             }
         }
         match self.sources.launch.start {

@@ -56,7 +56,7 @@ impl Pool {
         let worker = &self.workers[index];
         let is_tree_gone = worker.survivors.is_some() || worker.tree.is_none();
         if worker.life == Life::Killing && is_tree_gone {
-            self.lose(index)?;
+            self.worker_lost(index)?;
         }
         Ok(())
     }
@@ -80,7 +80,7 @@ impl Pool {
         Ok(())
     }
 
-    fn lose(&mut self, index: usize) -> Result<(), Error> {
+    fn worker_lost(&mut self, index: usize) -> Result<(), Error> {
         self.adopt_workers_stop()?;
         let event = self.describe_loss(index);
         let worker = &mut self.workers[index];

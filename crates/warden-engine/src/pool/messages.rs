@@ -183,7 +183,7 @@ impl Pool {
         self.control.plan(suite, |suite, costs| {
             informed = costs.has_history() && strategy == Strategy::LongestFirst;
             let schedule = if self.sources.launch.is_node {
-                Schedule::fed(suite, costs, workers)
+                Schedule::for_node(suite, costs, workers)
             } else {
                 Schedule::new(suite, costs, workers, strategy)
             };
@@ -228,7 +228,7 @@ impl Pool {
         let (Some(running), Some(&definition)) = (running, self.definitions.get(name)) else {
             return;
         };
-        self.control.saw_fixture(definition, seconds);
+        self.control.record_fixture(definition, seconds);
         // A fixture that the test asked for by name is not among its fixtures in the collection.
         let fixture = self.schedule().map(Schedule::suite).and_then(|suite| {
             let mut fixtures = suite.fixtures_of(running.test).iter().copied();

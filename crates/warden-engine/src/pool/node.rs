@@ -14,9 +14,9 @@ impl Pool {
                     self.start_numbered(slot, number)?;
                 }
             }
-            NodeCommand::Feed { tests, quarantined, urgent } => {
+            NodeCommand::AddBatch { tests, quarantined, urgent } => {
                 if let Some(schedule) = self.control.state.scheduler_mut() {
-                    schedule.feed(tests, urgent);
+                    schedule.add_batch(tests, urgent);
                     for test in quarantined {
                         self.control.state.quarantine(test);
                     }
@@ -25,7 +25,7 @@ impl Pool {
             NodeCommand::GiveBack => {
                 self.recall_leases();
                 if let Some(schedule) = self.control.state.scheduler_mut() {
-                    let tests = schedule.unfeed(self.clock.now().as_secs_f64());
+                    let tests = schedule.give_back(self.clock.now().as_secs_f64());
                     self.control.publish(Event::NodeRequest(NodeRequest::TakeBack(tests)));
                 }
             }

@@ -1,4 +1,4 @@
-//! Decides which node of a cluster runs which tests. The hub leases batches to the nodes, and each
+//! Decides which node of a cluster runs which tests. The hub sends batches to the nodes, and each
 //! node divides its batches among its workers with a [`Schedule`](crate::schedule::Schedule).
 //!
 //! Batches are sized by time: long enough to be worth a message, and shorter towards the end, so
@@ -31,14 +31,14 @@ type BatchId = usize;
 
 /// A batch of tests to send to a node.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Lease {
+pub struct Batch {
     pub tests: Vec<TestIndex>,
     /// The batch holds resources that others may wait for, so the node should run it first.
     pub urgent: bool,
 }
 
-/// A batch that a node has been leased and has not finished.
-struct Batch {
+/// A batch that a node has been sent and has not finished.
+struct OpenBatch {
     node: Node,
     tests: Vec<TestIndex>,
     unfinished: usize,
@@ -54,25 +54,25 @@ struct NodeLoad {
 }
 
 /// The unfinished tests of a cluster and the nodes that have them.
-pub struct Leasing {
+pub struct ClusterSchedule {
     suite: Collection,
     costs: Costs,
     is_ordered: bool,
-    /// The units that are not leased and need no resources, in the order of leasing.
+    /// The units that are on no node and need no resources, in the order of sending.
     queue: VecDeque<Unit>,
     queued_tests: usize,
     /// Each batch is a holder of its own, because a node runs its batches side by side.
     resources: ResourcePool,
-    batches: BTreeMap<BatchId, Batch>,
-    next_batch: BatchId,
-    /// The batch of each test that is leased and unfinished.
+    batches: BTreeMap<BatchId, OpenBatch>,
+    next_id: BatchId,
+    /// The batch of each test that is on a node and unfinished.
     batch_of: Vec<Option<BatchId>>,
     loads: Vec<NodeLoad>,
     total_workers: usize,
     unfinished: usize,
 }
 
-impl Leasing {
+impl ClusterSchedule {
     pub fn new(suite: Collection, costs: Costs) -> Self {
         let mut resources = ResourcePool::new(&suite);
         let mut queue = resources.enqueue(&suite, units(&suite, 0..suite.tests.len()));
@@ -86,7 +86,7 @@ impl Leasing {
             queue: queue.into(),
             resources,
             batches: BTreeMap::new(),
-            next_batch: 0,
+            next_id: 0,
             batch_of: vec![None; suite.tests.len()],
             loads: Vec::new(),
             total_workers: 0,
@@ -100,19 +100,14 @@ impl Leasing {
         &self.suite
     }
 
-    /// Whether every test has finished.
-    pub fn is_done(&self) -> bool {
-        self.unfinished == 0
-    }
-
     /// Expected seconds until the last test ends, if all tests are average.
     pub fn seconds_left(&self) -> f64 {
         self.unfinished as f64 * self.costs.mean().unwrap_or(0.0) / self.total_workers.max(1) as f64
     }
 
     /// Records how long a fixture took to set up.
-    pub fn saw_fixture(&mut self, definition: usize, seconds: f64) {
-        self.costs.saw_fixture(definition, seconds);
+    pub fn record_fixture(&mut self, definition: usize, seconds: f64) {
+        self.costs.record_fixture(definition, seconds);
     }
 
     /// Records that a node is ready to run tests.
@@ -122,7 +117,7 @@ impl Leasing {
         self.total_workers += workers;
     }
 
-    /// The order in which to call [`Self::lease`]. In any other order, a node that has given tests
+    /// The order in which to call [`Self::next_batch`]. In any other order, a node that has given tests
     /// back could get them again.
     pub fn idlest_first(&self) -> Vec<Node> {
         let excess_batches = |load: NodeLoad| load.batches as isize - load.workers as isize;
@@ -132,31 +127,31 @@ impl Leasing {
     }
 
     /// The node's next batch, if the node has room for one.
-    pub fn lease(&mut self, node: Node) -> Option<Lease> {
+    pub fn next_batch(&mut self, node: Node) -> Option<Batch> {
         let NodeLoad { workers, batches, .. } = *self.loads.get(node)?;
-        if workers == 0 || self.resources.is_exclusively_held(self.next_batch) {
+        if workers == 0 || self.resources.is_exclusively_held(self.next_id) {
             return None;
         }
         // A second batch for each worker hides the round trip. Near the end of the run, such a batch
         // would only wait while other nodes are idle.
         let max_batches = if self.queue.len() > self.total_workers { 2 * workers } else { workers };
         // A unit with resources may exceed the limit by one, so that a full node leaves no lock unused.
-        let lease = if batches <= max_batches
+        let batch = if batches <= max_batches
             && let Some(tests) = self.resources.acquire(self.resource_request())
         {
-            Lease { tests, urgent: true }
+            Batch { tests, urgent: true }
         } else if batches < max_batches && !self.queue.is_empty() {
-            Lease { tests: self.take_from_queue(), urgent: false }
+            Batch { tests: self.take_from_queue(), urgent: false }
         } else {
             return None;
         };
-        self.open_batch(node, lease.tests.clone());
-        Some(lease)
+        self.open_batch(node, batch.tests.clone());
+        Some(batch)
     }
 
     fn resource_request(&self) -> Request {
         Request {
-            holder: self.next_batch,
+            holder: self.next_id,
             before: self.queue.front().filter(|_| self.is_ordered).map(|unit| unit[0]),
             is_alone: self.queue.is_empty() && self.batches.is_empty(),
         }
@@ -164,12 +159,12 @@ impl Leasing {
 
     fn open_batch(&mut self, node: Node, tests: Vec<TestIndex>) {
         for &test in &tests {
-            self.batch_of[test] = Some(self.next_batch);
+            self.batch_of[test] = Some(self.next_id);
         }
         self.loads[node].batches += 1;
         self.loads[node].tests += tests.len();
-        self.batches.insert(self.next_batch, Batch { node, unfinished: tests.len(), tests });
-        self.next_batch += 1;
+        self.batches.insert(self.next_id, OpenBatch { node, unfinished: tests.len(), tests });
+        self.next_id += 1;
     }
 
     /// How long the next batch from the queue should take.
@@ -210,15 +205,15 @@ impl Leasing {
         tests
     }
 
-    /// Records that a leased test ended after `seconds`.
+    /// Records that a test that was sent to a node ended after `seconds`.
     pub fn finish(&mut self, test: TestIndex, seconds: f64) {
         if self.remove_from_batch(test) {
             self.unfinished -= 1;
-            self.costs.saw_test(&self.suite, test, seconds);
+            self.costs.record_test(&self.suite, test, seconds);
         }
     }
 
-    /// Returns whether the test was leased.
+    /// Returns whether the test was in a batch.
     fn remove_from_batch(&mut self, test: TestIndex) -> bool {
         let Some(id) = self.batch_of[test].take() else { return false };
         self.resources.release(test);
@@ -232,7 +227,7 @@ impl Leasing {
         true
     }
 
-    /// Queues tests again, at the front, that will not run on the node to which they were leased.
+    /// Queues tests again, at the front, that will not run on the node to which they were sent.
     pub fn take_back(&mut self, mut tests: Vec<TestIndex>) {
         tests.retain(|&test| self.remove_from_batch(test));
         tests.sort_unstable();
@@ -244,8 +239,8 @@ impl Leasing {
     }
 
     /// Records that a node is gone, and takes back its unfinished tests. A test that `is_decided`
-    /// stays leased, because a result for it is on its way.
-    pub fn lose(&mut self, node: Node, is_decided: impl Fn(TestIndex) -> bool) {
+    /// stays in its batch, because a result for it is on its way.
+    pub fn node_lost(&mut self, node: Node, is_decided: impl Fn(TestIndex) -> bool) {
         let Some(load) = self.loads.get_mut(node) else { return };
         self.total_workers -= std::mem::take(&mut load.workers);
         let mut lost = Vec::new();

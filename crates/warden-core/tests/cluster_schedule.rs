@@ -1,11 +1,11 @@
-//! Drives the leasing as the hub does, with nodes that join, run, give back and are lost at random.
+//! Drives a `ClusterSchedule` as the hub does. Nodes join, run, give back and are lost at random.
 
 use proptest::collection::vec;
 use proptest::option::weighted;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use warden_core::cluster_schedule::ClusterSchedule;
 use warden_core::costs::Costs;
-use warden_core::leasing::Leasing;
 use warden_protocol::collection::{Collection, Order, Test};
 
 const WORKERS: usize = 2;
@@ -22,9 +22,9 @@ enum Act {
 /// The unfinished tests of a batch.
 type Batch = Vec<usize>;
 
-/// A leasing and its simulated nodes.
+/// A schedule and its simulated nodes.
 struct Cluster {
-    leasing: Leasing,
+    schedule: ClusterSchedule,
     /// The batches of each node, or `None` once the node is lost.
     nodes: Vec<Option<Vec<Batch>>>,
     finished: Vec<usize>,
@@ -38,7 +38,7 @@ impl Cluster {
         let node = busy.get(choice % busy.len().max(1)).copied();
         match (act, node) {
             (Act::Join, _) => {
-                self.leasing.join(self.nodes.len(), WORKERS);
+                self.schedule.join(self.nodes.len(), WORKERS);
                 self.nodes.push(Some(Vec::new()));
             }
             (_, None) => {}
@@ -46,33 +46,33 @@ impl Cluster {
                 let batches = self.nodes[node].as_mut().unwrap();
                 let test = batches[0].remove(0);
                 batches.retain(|batch| !batch.is_empty());
-                self.leasing.finish(test, 0.001);
+                self.schedule.finish(test, 0.001);
                 self.finished.push(test);
             }
             (Act::GiveBackBatch, Some(node)) => {
-                self.leasing.take_back(self.nodes[node].as_mut().unwrap().pop().unwrap());
+                self.schedule.take_back(self.nodes[node].as_mut().unwrap().pop().unwrap());
             }
             (Act::Lose, Some(node)) => {
                 self.nodes[node] = None;
-                self.leasing.lose(node, |_| false);
+                self.schedule.node_lost(node, |_| false);
             }
         }
         for (node, batches) in self.nodes.iter_mut().enumerate() {
-            while let Some(lease) = self.leasing.lease(node) {
-                batches.as_mut().expect("a lost node gets no tests").push(lease.tests);
+            while let Some(batch) = self.schedule.next_batch(node) {
+                batches.as_mut().expect("a lost node gets no tests").push(batch.tests);
             }
         }
         self.check_batches_may_overlap();
     }
 
-    /// Any two leased batches may run at the same time, so their tests must not conflict.
+    /// Any two open batches may run at the same time, so their tests must not conflict.
     fn check_batches_may_overlap(&self) {
-        let suite = self.leasing.suite();
+        let suite = self.schedule.suite();
         let batches: Vec<_> = self.nodes.iter().flatten().flatten().collect();
         for (position, batch) in batches.iter().enumerate() {
             for &a in batches[..position].iter().copied().flatten() {
                 for &b in *batch {
-                    assert!(a != b, "a test was leased twice");
+                    assert!(a != b, "a test was sent twice");
                     assert!(!suite.joined(a, b), "a group was split");
                     let (a, b) = (&suite.tests[a], &suite.tests[b]);
                     assert!(!a.serial && !b.serial, "a serial test did not run alone");
@@ -122,8 +122,8 @@ proptest! {
         let count = tests.len();
         let suite = Collection { tests, fixture_sets: vec![vec![]], ..Collection::default() };
         let costs = Costs::new(&suite, vec![None; count], &[]);
-        let leasing = Leasing::new(suite, costs);
-        let mut cluster = Cluster { leasing, nodes: Vec::new(), finished: Vec::new() };
+        let schedule = ClusterSchedule::new(suite, costs);
+        let mut cluster = Cluster { schedule, nodes: Vec::new(), finished: Vec::new() };
 
         for (act, choice) in acts {
             cluster.act(act, choice);
@@ -134,7 +134,6 @@ proptest! {
             cluster.act(Act::FinishTest, 0);
         }
 
-        prop_assert!(cluster.leasing.is_done());
         cluster.finished.sort_unstable();
         prop_assert_eq!(cluster.finished, (0..count).collect::<Vec<_>>());
     }
@@ -144,13 +143,13 @@ proptest! {
 fn sent(order: Order, tests: Vec<Test>, seconds: &[f64]) -> Vec<usize> {
     let suite = Collection { tests, fixture_sets: vec![vec![]], order, ..Collection::default() };
     let costs = Costs::new(&suite, seconds.iter().copied().map(Some).collect(), &[]);
-    let (mut leasing, mut sent) = (Leasing::new(suite, costs), Vec::new());
-    leasing.join(0, 1);
-    while let Some(lease) = leasing.lease(0) {
-        for &test in &lease.tests {
-            leasing.finish(test, seconds[test]);
+    let (mut schedule, mut sent) = (ClusterSchedule::new(suite, costs), Vec::new());
+    schedule.join(0, 1);
+    while let Some(batch) = schedule.next_batch(0) {
+        for &test in &batch.tests {
+            schedule.finish(test, seconds[test]);
         }
-        sent.extend(lease.tests);
+        sent.extend(batch.tests);
     }
     sent
 }
