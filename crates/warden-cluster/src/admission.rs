@@ -45,7 +45,7 @@ impl Hub {
         };
         let (ours, theirs) = (&schedule.suite().tests, &planned.suite.tests);
         if let Some(matching) = compare(ours, theirs) {
-            // It may be the run that lacks a test, which must not pass in silence.
+            // The run's own collection may be the incomplete one, so the run must fail.
             if let Some(id) = extra_id(theirs, ours) {
                 let name = &self.nodes[node].name;
                 let text =
@@ -114,7 +114,7 @@ impl Hub {
         self.dismiss(number, true)
     }
 
-    /// Nothing more is read from the node. It gets no more frames either, and so ends its processes.
+    /// Stops reading from the node and sending to it. Without frames, the node ends its processes.
     pub fn dismiss(&mut self, node: Node, may_return: bool) -> Result<(), Error> {
         if std::mem::replace(&mut self.nodes[node].status, NodeStatus::Gone) == NodeStatus::Gone {
             return Ok(());

@@ -156,7 +156,7 @@ impl Hub {
         })
     }
 
-    /// Tells the state machine, and carries out the effects that are the hub's.
+    /// Passes an input to the state machine, and carries out the effects that are the hub's.
     pub fn apply(&mut self, input: Input) -> Result<(), Error> {
         for effect in self.control.handle(input)? {
             let is_ending = matches!(effect, Effect::StopWorkers | Effect::AllTestsFinished);

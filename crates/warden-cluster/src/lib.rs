@@ -1,8 +1,8 @@
 //! One run on several machines.
 //!
-//! Each node runs a pool of its own. The hub, in the controller, sends batches of tests to the nodes and
-//! feeds their events into the run's state machine. A transport, which is Dask, carries the frames
-//! between them.
+//! Each node runs a pool of its own. The hub, in the controller, sends batches of tests to the
+//! nodes and feeds their events into the run's state machine. A transport, which is Dask, carries
+//! the frames between them.
 
 mod admission;
 mod hub;

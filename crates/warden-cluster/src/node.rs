@@ -33,8 +33,9 @@ pub fn serve_as_node(
     let hello = ToHub::Hello { workers, cores: warden_process::logical_cpus(), now };
     let sender = EventSender { engine: engine.remote(), bus: Arc::clone(engine.bus()), paths };
 
-    // Either thread may block for ever on a frozen transport, so this one keeps the deadline.
-    // `None` says that one of them has ended.
+    // The reader or the writer may block for ever on a frozen transport, so the main thread keeps
+    // the deadline.
+    // `None` on the channel means that the reader or the writer has ended.
     let (frames, incoming) = mpsc::channel();
     let ended = frames.clone();
     thread::spawn(move || read_frames(&frames));

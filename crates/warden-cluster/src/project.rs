@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ignore::{DirEntry, WalkBuilder};
 
+/// Folders of version control and of caches, which no node needs.
 const LEFT_OUT: [&str; 5] = [".git", ".hg", "__pycache__", ".pytest_cache", ".pytest_warden"];
 
 /// Whether the folder is a virtual environment, or conda's.
@@ -11,9 +12,10 @@ pub fn is_environment(folder: &Path) -> bool {
     ["pyvenv.cfg", "conda-meta"].iter().any(|name| folder.join(name).exists())
 }
 
-/// All that git would not ignore, hidden files and empty folders too, but no virtual environment.
+/// Lists the paths that git would not ignore, with hidden files and empty folders. Virtual
+/// environments are left out.
 pub fn project_files(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    // Above a repository, or without one, an ignore file is about something else.
+    // Ignore files above the repository, or above a project without one, belong to other projects.
     let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
     let is_wanted = |entry: &DirEntry| {
         !is_environment(entry.path()) && !LEFT_OUT.iter().any(|name| entry.file_name() == *name)

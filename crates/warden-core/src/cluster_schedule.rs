@@ -117,8 +117,8 @@ impl ClusterSchedule {
         self.total_workers += workers;
     }
 
-    /// The order in which to call [`Self::next_batch`]. In any other order, a node that has given tests
-    /// back could get them again.
+    /// The order in which to call [`Self::next_batch`]. In any other order, a node that has given
+    /// tests back could get them again.
     pub fn idlest_first(&self) -> Vec<Node> {
         let excess_batches = |load: NodeLoad| load.batches as isize - load.workers as isize;
         let mut nodes: Vec<_> = (0..self.loads.len()).collect();

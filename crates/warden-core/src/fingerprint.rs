@@ -1,4 +1,4 @@
-//! Whether forks of a loaded worker would equal workers that load for themselves.
+//! Decides whether forks of a loaded worker would equal workers that load the suite themselves.
 //!
 //! Two workers have loaded the suite independently, under different names. Whatever differs between
 //! them is something that each worker should have for itself, and that forks would wrongly share.
@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-/// What one worker holds once it has collected.
+/// A summary of one worker's global state after collection.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Fingerprint {
     /// A reason not to fork that needs no comparison, such as a running thread.
@@ -29,11 +29,12 @@ pub struct Owner {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Obstacle {
     pub text: String,
-    /// Whether it lies in code that the user can change.
+    /// Whether the obstacle is in code that the user can change.
     pub in_project: bool,
 }
 
-/// If `template` may be forked: the indexes of its generators that each fork must seed afresh.
+/// Checks that `template` may be forked. Returns the indexes of the generators that each fork must
+/// reseed, or the obstacle. An obstacle in the project is preferred to one in a library.
 pub fn compare(other: &Fingerprint, template: &Fingerprint) -> Result<Vec<usize>, Obstacle> {
     let found = [&template.obstacle, &other.obstacle].into_iter().flatten().cloned();
     let differences = differing(template, other).chain(differing(other, template));

@@ -9,6 +9,7 @@ pub const KEPT: usize = 20;
 /// This many failures in a row make a test broken, not flaky.
 const BROKEN_AFTER: usize = 3;
 
+/// The outcome of one attempt, as the history stores it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome {
     Passed,
@@ -17,6 +18,7 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// The byte that stands for the outcome in the history file.
     pub fn letter(self) -> u8 {
         match self {
             Self::Passed => b'P',
@@ -40,13 +42,14 @@ impl Outcome {
     }
 }
 
+/// One past result of a test, or of a fixture's set-up.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sample {
     pub outcome: Outcome,
     pub seconds: f32,
 }
 
-/// The median duration. Skips count only when there is nothing else: they say little about a run.
+/// The median duration. A skip says little about a real run, so skips count only if all are skips.
 pub fn median_seconds(samples: &[Sample]) -> Option<f64> {
     let ran = samples.iter().any(|s| s.outcome != Outcome::Skipped);
     let mut seconds: Vec<f32> = samples
@@ -56,7 +59,8 @@ pub fn median_seconds(samples: &[Sample]) -> Option<f64> {
         .collect();
     seconds.sort_by(f32::total_cmp);
     let upper = seconds.get(seconds.len() / 2)?;
-    Some(f64::from(seconds[(seconds.len() - 1) / 2].midpoint(*upper)))
+    let lower = seconds[(seconds.len() - 1) / 2];
+    Some(f64::from(lower.midpoint(*upper)))
 }
 
 /// Whether a record, newest first, shows both passes and failures, and is not simply broken.

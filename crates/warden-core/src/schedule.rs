@@ -20,8 +20,8 @@
 //!
 //! Asking costs a round trip, so a worker is also *leased* tests in advance (`leases`). The caller
 //! reports what workers do with [`Schedule::start`] and [`Schedule::finish`], and a worker's death
-//! with [`Schedule::worker_lost`] (`recovery`). On a node of a cluster, the tests arrive in batches from
-//! the hub instead of from a plan (`node`).
+//! with [`Schedule::worker_lost`] (`recovery`). On a node of a cluster, the tests arrive in batches
+//! from the hub instead of from a plan (`node`).
 //!
 //! # Order
 //!

@@ -20,7 +20,7 @@ impl<F: FnMut(&Event) + Send> Subscriber for F {
     }
 }
 
-/// The way out of the engine for events. The engine never waits for the controller to take them.
+/// Delivers the engine's events. The engine never waits for the controller to take them.
 pub struct EventBus {
     state: Mutex<BusState>,
     /// Notified when the queue has gained its first event, or has been emptied.
@@ -28,6 +28,7 @@ pub struct EventBus {
     waker: Option<Waker>,
 }
 
+/// The part of an [`EventBus`] that its lock guards.
 #[derive(Default)]
 struct BusState {
     subscribers: Vec<Box<dyn Subscriber>>,
@@ -96,7 +97,7 @@ impl EventBus {
         self.publish(&mut vec![output.into()]);
     }
 
-    /// Output is no longer held back. The little that is left in the pipes must not be lost.
+    /// Lifts the limit on queued output, so that the last output in the pipes is not lost.
     pub(crate) fn close(&self) {
         self.lock().is_closing = true;
         self.changed.notify_all();

@@ -12,7 +12,7 @@ use crate::Settings;
 #[derive(Debug)]
 pub enum Command {
     Begin(Settings),
-    /// What the worker waits for, its input or the terminal, is in the run's folder.
+    /// The file that the worker waits for, its input or the terminal's key, is in the run's folder.
     Resume {
         worker: WorkerId,
     },
@@ -26,7 +26,7 @@ pub enum Command {
     Stop,
     /// Starts no more tests, and interrupts the running ones.
     Interrupt,
-    /// An interrupt that does not come from the controller, which must be told the reason.
+    /// An interrupt that does not come from the controller. The controller shows the reason.
     Abort {
         reason: String,
     },

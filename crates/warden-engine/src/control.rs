@@ -92,7 +92,7 @@ impl<S: Scheduler> RunControl<S> {
 
     /// Publishes the last events. Every worker must be gone.
     pub fn end(&mut self, leaks: Vec<Leak>) -> Result<(), Error> {
-        // The history must be on disk before the controller hears that the run is over.
+        // The history must be on disk before the controller receives the last event.
         if !self.state.are_tests_over() {
             self.save_history();
         }

@@ -16,15 +16,18 @@ use crate::wire::{self, HoldMessage, Message, Need, Reply, Welcome};
 /// The answer to a worker that wants its next test.
 pub enum Claim {
     Run(Assignment),
-    /// Nothing now, but perhaps once this test is over.
+    /// No test is available now. The worker should ask again when its current test is over.
     Later,
     Finish,
 }
 
 /// What the engine wants of a worker that has collected.
 pub enum AfterCollection {
+    /// Run tests.
     Work,
+    /// Send a fingerprint, and wait for another reply.
     Fingerprint,
+    /// Become the template. Each fork reseeds the random generators at these indexes.
     Serve { reseed: Vec<usize> },
 }
 
@@ -43,6 +46,7 @@ pub struct Link {
     shared: SharedWorkerState,
     start_times: StartTimeClock,
     unsent: Mutex<Unsent>,
+    /// Set only in a run that has a timeline.
     meter: OnceLock<Mutex<UsageMeter>>,
 }
 
@@ -86,7 +90,7 @@ impl Link {
         self.channel
     }
 
-    /// The message leaves with the next one that is sent, which is before any more test code runs.
+    /// Buffers a message until the next flush, which comes before any more test code runs.
     pub fn queue(&self, message: &Message) -> io::Result<()> {
         let body = postcard::to_stdvec(message).map_err(io::Error::other)?;
         let mut unsent = self.unsent.lock().expect("no holder panics");
@@ -117,7 +121,7 @@ impl Link {
         })
     }
 
-    /// Blocks for the answer. Returns whether the timeout is taken back.
+    /// Asks the engine to cancel this worker's timeout, and blocks. Returns whether the engine did.
     pub fn cancel_timeout(&self) -> io::Result<bool> {
         self.send(&Message::Debugged)?;
         Ok(wire::read::<Reply>(self.channel.reader())? == Reply::Proceed)
@@ -129,7 +133,7 @@ impl Link {
         Ok(wire::read::<Reply>(self.channel.reader())? == Reply::Proceed)
     }
 
-    /// Replaces the deadline. A worker that is being terminated keeps the one it has.
+    /// Replaces the worker's deadline. A worker that is being terminated keeps its old deadline.
     pub fn set_clock(&self, limit: Option<Duration>, spent: Duration) -> io::Result<()> {
         match self.shared.next_epoch() {
             Some(epoch) => self.send(&Message::Clock { epoch, limit, spent }),
@@ -137,12 +141,13 @@ impl Link {
         }
     }
 
+    /// Records the worker's phase, and sends the queued messages.
     pub fn enter(&self, phase: Phase) -> io::Result<()> {
         self.shared.enter(phase);
         self.flush()
     }
 
-    /// The next test, if that needs no round trip.
+    /// The next test, if the shared memory has the answer. Otherwise the worker must [`Self::ask`].
     pub fn claim_leased(&self) -> Option<Claim> {
         if self.run.is_stopped() || self.is_terminating() {
             Some(Claim::Finish)
@@ -151,6 +156,7 @@ impl Link {
         }
     }
 
+    /// Asks the engine for a test, and blocks until the reply.
     pub fn ask(&self, need: Need) -> io::Result<Claim> {
         if need == Need::Now {
             self.set_clock(None, Duration::ZERO)?;
@@ -187,14 +193,14 @@ impl Link {
         self.queue(&Message::Restarted { after_failure })
     }
 
-    /// Ends the current test. What is queued leaves with the start of the next.
+    /// Ends the current test. The queued messages are sent with the start of the next test.
     pub fn finish(&self, seconds: f64) -> io::Result<()> {
         self.shared.enter(Phase::BetweenTests);
         self.queue_usage()?;
         self.queue(&Message::Finished { seconds })
     }
 
-    /// From here on, the CPU time and memory of each attempt are measured.
+    /// Starts measuring the CPU time and memory of each attempt.
     pub fn measure_usage(&self) -> io::Result<()> {
         self.meter.get_or_init(Mutex::default);
         self.queue_usage()

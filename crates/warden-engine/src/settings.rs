@@ -10,13 +10,17 @@ use warden_process::Program;
 /// How workers start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
-    /// Workers load for themselves, and are forked where that pays and two loads agree.
+    /// Workers load the suite themselves. They are forked only if that saves time, and if two loads
+    /// have the same fingerprint.
     Auto,
+    /// One worker loads the suite, and all workers are forked from it.
     Fork,
+    /// Every worker loads the suite itself.
     Spawn,
 }
 
-/// Known before conftests load, so that the first worker loads them beside the controller.
+/// The settings that are known before conftests load. They let the first worker load its conftests
+/// while the controller does the same.
 #[derive(Clone, Debug)]
 pub struct Launch {
     pub start: Start,
@@ -30,9 +34,9 @@ pub struct Launch {
     pub root_keeper: Program,
     /// The run's private folder.
     pub folder: PathBuf,
-    /// What is removed at the end: that folder, or one that holds it.
+    /// The folder to remove at the end: `folder`, or one that contains it.
     pub home: PathBuf,
-    /// Its tests, and its workers' numbers, come from a hub.
+    /// The pool is a cluster's node. Its tests, and its workers' numbers, come from the hub.
     pub is_node: bool,
     pub collect_timeout: Option<Duration>,
     /// When the controller began, on [`warden_process::monotonic`].
@@ -40,7 +44,7 @@ pub struct Launch {
 }
 
 impl Launch {
-    /// A reading of [`warden_process::monotonic`], as the timeline counts time.
+    /// Converts a reading of [`warden_process::monotonic`] to seconds on the timeline.
     pub fn timeline_seconds(&self, at: Duration) -> f64 {
         at.saturating_sub(self.origin).as_secs_f64()
     }
@@ -56,19 +60,20 @@ pub enum Leaks {
     Keep,
 }
 
-/// Known once the controller is configured.
+/// The settings that are known once the controller is configured.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Settings {
     pub workers: usize,
     pub strategy: Strategy,
     pub max_failures: usize,
     pub max_crashes: Option<usize>,
+    /// How long an interrupted worker may take to tear down before it is killed.
     pub grace: Duration,
     /// Whether every test has a deadline.
     pub has_timeout: bool,
     pub collect_timeout: Option<Duration>,
     pub session_timeout: Option<Duration>,
-    /// A test without a deadline is named after this long.
+    /// A test without a deadline is reported as slow after this long.
     pub slow_after: Duration,
     pub max_memory: Option<u64>,
     pub leaks: Leaks,
@@ -78,7 +83,7 @@ pub struct Settings {
     pub has_timeline: bool,
 }
 
-/// pytest-timeout's words for a run that has passed its deadline.
+/// The message for a run that has passed its deadline, worded as pytest-timeout's.
 pub fn session_timeout_text(limit: Duration) -> String {
     format!("session-timeout: {} sec exceeded", limit.as_secs_f64())
 }

@@ -1,6 +1,6 @@
 //! The few facts that worker and engine must agree on without waiting for each other.
 //!
-//! They are atomic words in shared memory. Nobody polls them: each is read when a message, a
+//! The facts are atomic words in shared memory. Nobody polls them: each is read when a message, a
 //! deadline or the end of a test gives a reason to.
 
 use std::io;
@@ -18,6 +18,7 @@ pub(crate) struct SharedRunState(SharedWords);
 
 impl SharedRunState {
     const FILE: &str = "run.state";
+    // The indexes of the words.
     const STOPPED: usize = 0;
     const FAILURES: usize = 1;
     const MAX_FAILURES: usize = 2;
@@ -30,10 +31,12 @@ impl SharedRunState {
         SharedWords::open(&folder.join(Self::FILE)).map(Self)
     }
 
+    /// Sets `--maxfail`. 0 means no limit.
     pub fn limit_failures(&self, limit: u64) {
         self.0[Self::MAX_FAILURES].store(limit, SeqCst);
     }
 
+    /// Adds failures, and stops the run if they reach the limit.
     pub fn count_failures(&self, count: u64) {
         let failures = self.0[Self::FAILURES].fetch_add(count, SeqCst) + count;
         if (1..=failures).contains(&self.0[Self::MAX_FAILURES].load(SeqCst)) {
@@ -55,12 +58,13 @@ impl SharedRunState {
 pub struct Assignment {
     /// In the worker's own collection. `None` if the worker did not collect the test.
     pub position: Option<u32>,
-    /// Earlier attempts, the last of which went down with its worker.
+    /// How many attempts at the test came before. The last of those ended with its worker's loss.
     pub attempts: u16,
     pub quarantined: bool,
 }
 
 impl Assignment {
+    /// Bits 0 to 31 hold the position, 32 to 47 the attempts, and 48 the quarantine.
     fn pack(self) -> u64 {
         let position = self.position.unwrap_or(u32::MAX);
         u64::from(position) | u64::from(self.attempts) << 32 | u64::from(self.quarantined) << 48
@@ -72,24 +76,28 @@ impl Assignment {
     }
 }
 
+/// The most tests that a lease holds.
 pub(crate) const LEASE_SIZE: usize = 256;
 
 /// One worker's lease and clock.
 ///
 /// The lease is a ring of assignments. The worker takes them without asking, and the engine can take
-/// back those not yet taken, even from a worker that hangs. Its two counters only ever grow.
+/// back those not yet taken, even from a worker that hangs. The lease word holds two counters that
+/// only ever grow: assignments taken in its low half, and assignments given in its high half.
 ///
 /// The clock word holds the phase, and an epoch that grows with each new deadline. The engine
 /// terminates a worker only in the epoch whose deadline passed, so never for the test after it.
 pub(crate) struct SharedWorkerState(SharedWords);
 
 impl SharedWorkerState {
+    // The indexes of the words.
     const LEASE: usize = 0;
     const CLOCK: usize = 1;
     const SENT: usize = 2;
     const INTERRUPTED: usize = 3;
     const RING: usize = 8;
 
+    // The parts of the clock word. The epoch fills the bits from `EPOCH` upwards.
     const PHASE: u64 = 0b0111;
     const TERMINATING: u64 = 0b1000;
     const EPOCH: u64 = 0b1_0000;
@@ -102,22 +110,25 @@ impl SharedWorkerState {
         SharedWords::open(path).map(Self)
     }
 
+    /// Splits the lease word into how many assignments were taken, and how many were given.
     fn counters(word: u64) -> (usize, usize) {
         (word as u32 as usize, (word >> 32) as usize)
     }
 
+    /// How many assignments the worker has yet to take.
     pub fn leased(&self) -> usize {
         let (taken, given) = Self::counters(self.0[Self::LEASE].load(SeqCst));
         given - taken
     }
 
-    /// For the engine, while fewer than [`LEASE_SIZE`] are leased.
+    /// Adds to the lease. Only the engine calls this, and only while the lease has room.
     pub fn give(&self, assignment: Assignment) {
         let (_, given) = Self::counters(self.0[Self::LEASE].load(SeqCst));
         self.0[Self::RING + given % LEASE_SIZE].store(assignment.pack(), SeqCst);
         self.0[Self::LEASE].fetch_add(1 << 32, SeqCst);
     }
 
+    /// Claims the next assignment. Only the worker calls this.
     pub fn take(&self) -> Option<Assignment> {
         let mut assignment = 0;
         let taken = self.0[Self::LEASE].fetch_update(SeqCst, SeqCst, |word| {
@@ -128,15 +139,18 @@ impl SharedWorkerState {
         taken.ok().map(|_| Assignment::unpack(assignment))
     }
 
-    /// Voids the assignments not yet taken, and returns how many there were.
+    /// Takes back the assignments that the worker has not taken, and returns how many there were.
     pub fn recall(&self) -> usize {
-        let void = |word: u64| Some(word >> 32 << 32 | word >> 32);
-        let (Ok(word) | Err(word)) = self.0[Self::LEASE].fetch_update(SeqCst, SeqCst, void);
+        let take_all = |word: u64| {
+            let given = word >> 32;
+            Some((given << 32) | given)
+        };
+        let (Ok(word) | Err(word)) = self.0[Self::LEASE].fetch_update(SeqCst, SeqCst, take_all);
         let (taken, given) = Self::counters(word);
         given - taken
     }
 
-    /// The phase stays as it was once the worker is being terminated.
+    /// What the worker is doing. The phase no longer changes once the worker is being terminated.
     pub fn phase(&self) -> Phase {
         Phase::ALL[(self.0[Self::CLOCK].load(SeqCst) & Self::PHASE) as usize]
     }
@@ -145,7 +159,7 @@ impl SharedWorkerState {
         self.change_clock(|word| Some(word & !Self::PHASE | phase as u64));
     }
 
-    /// The new epoch, unless the worker is being terminated.
+    /// Begins a new epoch and returns it, unless the worker is being terminated.
     pub fn next_epoch(&self) -> Option<u64> {
         self.change_clock(|word| Some(word + Self::EPOCH)).map(|epoch| epoch + 1)
     }
@@ -157,6 +171,7 @@ impl SharedWorkerState {
         })
     }
 
+    /// Updates the clock word, unless the worker is being terminated. Returns the previous epoch.
     fn change_clock(&self, change: impl Fn(u64) -> Option<u64>) -> Option<u64> {
         let change = |word| if word & Self::TERMINATING == 0 { change(word) } else { None };
         self.0[Self::CLOCK].fetch_update(SeqCst, SeqCst, change).ok().map(|word| word / Self::EPOCH)
@@ -178,7 +193,8 @@ impl SharedWorkerState {
         self.0[Self::INTERRUPTED].load(SeqCst) != 0
     }
 
-    /// The channel need not close when a worker dies, so this tells when all of it has been read.
+    /// How many messages the worker has sent. A child process can keep the channel open after the
+    /// worker has died, so the engine needs this count to know that it has read them all.
     pub fn sent(&self) -> u64 {
         self.0[Self::SENT].load(SeqCst)
     }

@@ -1,4 +1,4 @@
-//! What a worker and the engine say to each other.
+//! The messages between a worker and the engine, and their encoding.
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
@@ -16,11 +16,12 @@ use warden_protocol::outcome::PhaseReport;
 
 use crate::Assignment;
 
-/// From a worker, in [`warden_protocol::frame`]s.
+/// A message from a worker to the engine. Each is sent in a [`warden_protocol::frame`].
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
+    /// The first message. Processes that started after this time may be the worker's children.
     Hello(StartTime),
-    /// `units` is how many workers are sure to have something to do.
+    /// Collection's progress. `units` is how many workers are sure to have a test to run.
     Collecting {
         items: usize,
         units: usize,
@@ -32,8 +33,9 @@ pub enum Message {
     },
     /// The answer to [`Reply::Fingerprint`].
     Fingerprint(Fingerprint),
-    /// The lease is empty.
+    /// The worker's lease is empty, and the worker waits for a [`Reply`].
     Ask(Need),
+    /// The worker has begun the next test that it was assigned.
     Started {
         start_time: StartTime,
         /// On [`warden_process::monotonic`].
@@ -44,7 +46,7 @@ pub enum Message {
     Clock {
         epoch: u64,
         limit: Option<Duration>,
-        /// How much of the limit is gone already.
+        /// How much of the limit has been used already.
         spent: Duration,
     },
     /// A message for the controller's Python.
@@ -85,15 +87,15 @@ pub enum Message {
     },
     /// A debugger is attached, so the worker asks to have its timeout cancelled.
     Debugged,
-    /// The interrupt reached Python, so the grace period is worth waiting for.
+    /// The interrupt reached Python code, so the engine should wait out the grace period.
     Answered,
-    /// No more tests will run here. With `wait`, the worker goes on once that is true of all.
+    /// The worker will run no more tests. With `wait`, it blocks until the run's tests are over.
     Drained {
         wait: bool,
     },
     Hold(HoldMessage),
-    /// The run's only worker has plugins that report at the end of their session. If it is lost,
-    /// another must end that session, even when no test is left.
+    /// The run's only worker has plugins that report at the end of their session. If the worker is
+    /// lost, a replacement must end that session, even when no test is left.
     HasReporters,
     /// The session is over, and only the interpreter's exit remains.
     Done,
@@ -102,14 +104,14 @@ pub enum Message {
 /// A worker's request on behalf of a debugger.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum HoldMessage {
-    /// The worker times out if it is still stopped after `limit`. Said again, it renews that.
+    /// The worker times out if it is still stopped after `limit`. A repeat renews the limit.
     StopClock {
         limit: Option<Duration>,
-        /// Otherwise it is only taking a snapshot.
+        /// False if the worker has stopped only to take a snapshot.
         for_debugger: bool,
     },
     StartClock,
-    /// Answered when it is this worker's turn, or when that will never come.
+    /// The engine replies when the worker may have the terminal, or when it never will.
     WantTerminal,
     /// With `quit` the user has left the debugger for good.
     ReturnTerminal {
@@ -120,11 +122,11 @@ pub enum HoldMessage {
 /// When a worker needs its next test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Need {
-    /// Its present test has only begun, but a plugin must be told which comes next.
+    /// The worker's test has only begun, but a plugin needs to know which test comes next.
     Ahead,
-    /// It is tearing down a test, and cannot wait.
+    /// The worker is tearing down a test, and cannot wait.
     Soon,
-    /// It is idle, and waits.
+    /// The worker is idle, and can wait.
     Now,
 }
 
@@ -132,7 +134,7 @@ pub enum Need {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Welcome {
     pub number: usize,
-    /// The number in its name, such as `gw0`, which it may have taken over from a lost worker.
+    /// The number in the worker's name, such as `gw0`. It may be taken over from a lost worker.
     pub name: usize,
     pub may_be_fingerprinted: bool,
     pub marker: Marker,
@@ -141,17 +143,20 @@ pub(crate) struct Welcome {
     pub shared_state: OsString,
 }
 
-/// From the engine. Each is awaited, so that writing one never blocks.
+/// A message from the engine to a worker. The worker is waiting to read each one, so the engine's
+/// write never blocks.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Reply {
     Proceed,
     Fingerprint,
-    /// Become the template. Each fork seeds these of the fingerprint's generators afresh.
+    /// Become the template. Each fork reseeds the fingerprint's generators at these indexes.
     Serve {
         reseed: Vec<usize>,
     },
     Run(Assignment),
+    /// No test is available now.
     Later,
+    /// No more tests will come, or the request is refused.
     Finish,
 }
 
@@ -161,7 +166,7 @@ pub fn write(mut to: impl Write, value: &impl Serialize) -> io::Result<()> {
     to.write_all(&[&(body.len() as u32).to_le_bytes()[..], &body].concat())
 }
 
-/// Reads no further than the value: what follows may be meant for a spawner.
+/// Reads a value that [`write`] wrote, and no further: the next bytes may be meant for a spawner.
 pub fn read<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
     let mut length = [0; 4];
     from.read_exact(&mut length)?;

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::TestIndex;
 
+/// A worker's tests in collection order, with the fixtures that they use.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Collection {
     pub tests: Vec<Test>,
@@ -17,18 +18,23 @@ pub struct Collection {
     pub order: Order,
 }
 
+/// What the schedulers know about one test.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Test {
-    /// Bytes, because a node id may hold surrogates.
+    /// The node id. It is kept as bytes, because it may hold surrogates.
     #[serde(with = "serde_bytes")]
     pub id: Vec<u8>,
     /// A digest of the parameters that the id does not spell out.
     pub values: u32,
+    /// A number for the test's file.
     pub file: usize,
+    /// An index into [`Collection::fixture_sets`].
     pub fixture_set: usize,
     /// Tests of one group run on one worker, in order.
     pub group: Option<usize>,
+    /// Numbers for the locks that the test holds while it runs.
     pub locks: Vec<usize>,
+    /// No other test may run at the same time.
     pub serial: bool,
     /// The user chose this test's position, as `--ff` does for a failed one.
     pub placed: bool,
@@ -39,8 +45,9 @@ pub struct Test {
 /// One set-up of a definition: for one module, class or parameter.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fixture {
+    /// An index into [`Collection::definitions`].
     pub definition: usize,
-    /// It stays up for as long as its worker lives.
+    /// The fixture stays set up for as long as its worker lives.
     pub session_scoped: bool,
 }
 
@@ -50,7 +57,8 @@ pub enum Order {
     /// Nothing is known to rely on the order of files, so a cluster's hub may depart from it.
     #[default]
     Free,
-    /// Each worker runs all its tests in order: a plugin may rely on that, or it spares set-ups.
+    /// Each worker runs all its tests in order, because a plugin relies on that or it saves
+    /// set-ups.
     WithinWorker,
     /// The user asked for this order, so work is handed out front to back.
     Requested,

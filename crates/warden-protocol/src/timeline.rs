@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use crate::collection::Collection;
 use crate::{Slot, TestIndex};
 
+/// One addition to a run's timeline.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum TimelineEvent {
     Planned(Box<Planned>),
-    /// A node has joined, and the run now has this many of each.
+    /// A node has joined. These are the run's new totals.
     Grown {
         slots: usize,
         cores: usize,
@@ -22,6 +23,7 @@ pub enum TimelineEvent {
     Forked,
 }
 
+/// The run's tests, and the slots and cores that it has for them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Planned {
     pub suite: Collection,
@@ -33,7 +35,7 @@ pub struct Planned {
     pub could_fork: bool,
 }
 
-/// From this moment on, whenever the slot runs no test, this is why.
+/// Gives the cause of a slot's idle time, from `at` until the slot's next mark.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct IdleMark {
     pub slot: Slot,
@@ -41,6 +43,7 @@ pub struct IdleMark {
     pub cause: IdleCause,
 }
 
+/// Why a slot runs no test.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum IdleCause {
@@ -51,6 +54,7 @@ pub enum IdleCause {
     GroupOrLock,
     DispatchDelay,
     DebuggerHold,
+    /// No test is left for the slot, while other slots are still busy.
     Drain,
     /// The user's target is higher than the number of slots, or the slot's node is lost.
     NoWorker,
@@ -68,6 +72,7 @@ impl IdleCause {
         Self::NoWorker,
     ];
 
+    /// The cause as reports name it.
     pub fn words(self) -> &'static str {
         match self {
             Self::WorkerStartup => "worker startup",
@@ -92,8 +97,10 @@ pub struct SetUp {
     pub seconds: f64,
 }
 
+/// pytest's names for the phases of a test, in order.
 pub const PHASES: [&str; 3] = ["setup", "call", "teardown"];
 
+/// The outcome and duration of one phase of an attempt.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PhaseResult {
     pub outcome: String,
@@ -109,13 +116,14 @@ pub struct Usage {
     pub peak_bytes: u64,
 }
 
-/// How an attempt was closed from outside.
+/// How an attempt ended that was cut short, as by a timeout or a crash.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Interruption {
     pub outcome: String,
     pub reason: String,
 }
 
+/// One attempt at a test: where and when it ran, and how it ended.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Attempt {
     pub test: TestIndex,
@@ -125,6 +133,7 @@ pub struct Attempt {
     pub end: f64,
     /// In the order of [`PHASES`].
     pub phases: [Option<PhaseResult>; 3],
+    /// Set if the attempt did not run to its end.
     pub cut: Option<Interruption>,
     pub usage: Option<Usage>,
 }
@@ -134,6 +143,8 @@ impl Attempt {
         self.end - self.start
     }
 
+    /// The first that applies: a failed phase, an interruption, the call's outcome, a skip, and the
+    /// last phase's outcome.
     pub fn outcome(&self) -> &str {
         let outcomes = || self.phases.iter().flatten().map(|phase| phase.outcome.as_str());
         let any = |wanted| outcomes().find(|&outcome| outcome == wanted);

@@ -11,18 +11,21 @@ use warden_engine::{Launch, Leaks, Settings, Start};
 use warden_process::Program;
 use warden_protocol::collection::{Collection, Fixture, Order, Test};
 
-/// Far enough off to mean never, near enough to add to any clock.
+/// The longest duration in seconds. It stands for never, and overflows no clock.
 const LONGEST: f64 = 1e9;
 
+/// Converts seconds from Python, which may be negative or infinite.
 pub fn duration(seconds: f64) -> Duration {
     Duration::from_secs_f64(seconds.clamp(0.0, LONGEST))
 }
 
+/// The value for `name` among the choices, or a `ValueError`.
 pub fn choose<T: Copy>(name: &str, choices: &[(&str, T)]) -> PyResult<T> {
     let found = choices.iter().find(|(known, _)| *known == name);
     found.map(|(_, choice)| *choice).ok_or_else(|| PyValueError::new_err(name.to_owned()))
 }
 
+/// A program's arguments, environment and working folder.
 #[derive(FromPyObject)]
 pub struct ProgramArgument(Vec<OsString>, Vec<(OsString, OsString)>, PathBuf);
 
@@ -32,6 +35,7 @@ impl From<ProgramArgument> for Program {
     }
 }
 
+/// Python's form of [`Launch`].
 #[derive(FromPyObject)]
 pub struct LaunchArgument {
     start: String,
@@ -68,6 +72,7 @@ impl TryFrom<LaunchArgument> for Launch {
     }
 }
 
+/// Python's form of [`Settings`].
 #[derive(FromPyObject)]
 pub struct SettingsArgument {
     workers: usize,
@@ -112,6 +117,7 @@ impl TryFrom<SettingsArgument> for Settings {
     }
 }
 
+/// Python's form of [`Test`].
 #[derive(FromPyObject)]
 struct TestArgument {
     id: Vec<u8>,
@@ -125,6 +131,7 @@ struct TestArgument {
     ignored: bool,
 }
 
+/// Python's form of [`Collection`].
 #[derive(FromPyObject)]
 pub struct SuiteArgument {
     tests: Vec<TestArgument>,

@@ -12,6 +12,7 @@ use crate::arguments::{LaunchArgument, duration};
 use crate::engine::Engine;
 use crate::errors;
 
+/// The transport's connection to the hub.
 #[pyclass(frozen)]
 pub struct HubConnection(warden_cluster::Transport);
 
@@ -78,7 +79,8 @@ pub fn serve_as_node(
         .map_err(errors::to_python)
 }
 
-/// The list ends with the file that takes the total past `most_bytes`.
+/// Lists the project's files, and returns whether they fit in `most_bytes`. If they do not, the
+/// list ends with the file that passes the limit.
 #[pyfunction]
 pub fn project_files(root: PathBuf, most_bytes: u64) -> (Vec<PathBuf>, bool) {
     let mut bytes = 0;

@@ -1,3 +1,5 @@
+//! Bindings for the editor's debug relay and the MCP server.
+
 use std::path::Path;
 use std::sync::Mutex;
 
@@ -8,6 +10,7 @@ use warden_process::Program;
 use crate::arguments::{ProgramArgument, duration};
 use crate::engine::Engine;
 
+/// The relay between an editor and the workers that wait for a debugger.
 #[pyclass(frozen)]
 pub struct Relay {
     #[pyo3(get)]
@@ -31,6 +34,7 @@ impl Relay {
     }
 }
 
+/// Calls Python to build the pytest command for each of the MCP server's runs.
 struct PythonLauncher {
     root_keeper: Program,
     pytest: Py<PyAny>,

@@ -17,6 +17,7 @@ use crate::errors;
 #[pyclass(frozen)]
 pub struct Origin(pub Mutex<Option<Spawner>>);
 
+/// The controller's handle on a pool or a hub.
 #[pyclass(frozen)]
 pub struct Engine {
     /// `None` once the engine is closed.
@@ -24,7 +25,7 @@ pub struct Engine {
     pub remote: Remote,
     /// When the timeline's clock began, on [`warden_process::monotonic`].
     pub began: Duration,
-    /// A fork of the controller has this object but not its threads, and must leave it alone.
+    /// A fork of the controller inherits this object without its threads, and must not use it.
     owner_pid: u32,
 }
 
@@ -34,6 +35,7 @@ impl Engine {
         Self { running: Mutex::new(Some(engine)), remote, began, owner_pid: std::process::id() }
     }
 
+    /// Calls `act` on the engine. In a fork of the controller, returns the default instead.
     pub fn with<T: Default>(&self, act: impl FnOnce(&mut Option<warden_engine::Engine>) -> T) -> T {
         if self.owner_pid != std::process::id() {
             return T::default();
@@ -56,7 +58,9 @@ impl Engine {
 
 impl Drop for Engine {
     fn drop(&mut self) {
-        if let (Ok(engine), true) = (self.running.get_mut(), self.owner_pid != std::process::id()) {
+        // Dropping the engine in a fork would wait for a thread that the fork does not have.
+        let is_fork = self.owner_pid != std::process::id();
+        if is_fork && let Ok(engine) = self.running.get_mut() {
             std::mem::forget(engine.take());
         }
     }

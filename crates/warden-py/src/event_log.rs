@@ -12,6 +12,7 @@ use warden_store::event_log::{Reader, Writer};
 
 use crate::engine::Engine;
 
+/// Writes the engine's events to a file, and keeps the first error.
 #[pyclass(frozen)]
 #[derive(Clone)]
 pub struct EventLogWriter(Arc<Mutex<io::Result<Writer>>>);
@@ -44,6 +45,7 @@ impl EventLogWriter {
     }
 }
 
+/// Reads the events of a file, for a replay.
 #[pyclass(frozen)]
 pub struct EventLogReader(Mutex<Reader>);
 

@@ -22,11 +22,11 @@ const BEFORE_ADDRESS: &str = " at 0x";
 /// How the walk treats the instances of a type.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
-    /// Its references are followed.
+    /// The object's references are followed.
     Container,
-    /// It is not looked into.
+    /// The object is skipped.
     Opaque,
-    /// Its value is in native memory, so Python code must describe it.
+    /// The object's value is in native memory, so Python code must describe it.
     Native,
 }
 
@@ -34,7 +34,7 @@ enum Kind {
 #[derive(Clone, Copy)]
 struct Seen {
     owner: usize,
-    /// What a reference to it adds to another owner's digest.
+    /// What a reference to the object adds to another owner's digest.
     digest: u64,
 }
 
@@ -66,7 +66,8 @@ impl HeapWalk {
         let dicts = namespaces.iter().map(|(_, names, _)| names.as_any());
         walk.seen.extend(skipped.iter().chain(dicts).map(|object| (address(object), unowned)));
 
-        // Each global is given its own value first, so that no other name's walk takes that.
+        // Each global claims its own value first, so that no other name's walk can claim that
+        // value.
         let (mut owners, mut values) = (Vec::new(), Vec::new());
         for (prefix, names, in_project) in namespaces {
             for (key, value) in names.copy()? {
@@ -76,7 +77,10 @@ impl HeapWalk {
                 let digest = if is_harmless { 0 } else { mix(&name) };
                 let seen = Seen { owner: owners.len(), digest };
                 let is_first = match walk.seen.entry(address(&value)) {
-                    Entry::Vacant(entry) => entry.insert(seen).owner == seen.owner,
+                    Entry::Vacant(entry) => {
+                        entry.insert(seen);
+                        true
+                    }
                     Entry::Occupied(_) => false,
                 };
                 if !is_harmless {
@@ -85,7 +89,7 @@ impl HeapWalk {
                 }
             }
         }
-        // The project's names go first, so that a difference is laid to a name that users know.
+        // The project's names go first, so that a difference is reported under a name users know.
         for in_project in [true, false] {
             for (at, owner) in owners.iter_mut().enumerate() {
                 if owner.in_project == in_project {
@@ -103,6 +107,7 @@ impl HeapWalk {
     }
 }
 
+/// The state of a walk in progress. `kinds` and `seen` are keyed by objects' addresses.
 struct Walk<'py> {
     rules: Bound<'py, PyAny>,
     /// The process's mappings, in order.
@@ -113,6 +118,8 @@ struct Walk<'py> {
 }
 
 impl<'py> Walk<'py> {
+    /// The digest of all that is reached through one name. `is_first` is false if an earlier name
+    /// refers to the same object.
     fn digest(
         &mut self,
         owner: usize,
@@ -188,7 +195,7 @@ impl<'py> Walk<'py> {
         Ok(kind)
     }
 
-    /// `None` unless it is a string, bytes, a number or `None`. No code of a subclass runs.
+    /// The digest of a string, bytes, a number or `None`. No code of a subclass runs.
     fn scalar(&self, object: &Bound<'py, PyAny>, with_addresses: bool) -> Option<u64> {
         if let Ok(text) = object.cast::<PyString>() {
             let mut text = text.to_string_lossy();
@@ -256,7 +263,7 @@ fn int_hash(object: &Bound<PyAny>) -> u64 {
     })
 }
 
-/// Whether the garbage collector could follow its references.
+/// Whether the garbage collector could follow the object's references.
 fn is_container(object: &Bound<PyAny>) -> bool {
     let kind = object.get_type_ptr();
     // SAFETY: the slot is empty or holds a function of this signature, which the collector calls too.

@@ -1,3 +1,5 @@
+//! Running a controller in a supervised process tree, and connecting it to its host.
+
 use std::sync::mpsc;
 use std::time::Duration;
 

@@ -25,6 +25,7 @@ pub fn exit_process() {
     std::process::exit(0)
 }
 
+/// Ends the process without running exit handlers or flushing buffers.
 pub fn exit_at_once(code: i32) -> ! {
     unsafe extern "C" {
         safe fn _exit(code: i32) -> !;
@@ -44,7 +45,8 @@ mod unix {
     use crate::engine::Origin;
     use crate::link::Link;
 
-    /// Keepers run no Python, so the interpreter sees one fork however many lie between.
+    /// Runs Python's hooks for a fork. Keepers run no Python, so one call covers all the forks that
+    /// lie between this process and the worker.
     pub fn before_fork(_py: Python) {
         // SAFETY: the GIL is held.
         unsafe { ffi::PyOS_BeforeFork() }

@@ -19,9 +19,11 @@ use crate::interpreter::exit_at_once;
 /// The exit code of a worker that can no longer reach the engine (`EX_IOERR`).
 const CUT_OFF: i32 = 74;
 
+/// A point in time that can be compared with the start of a process.
 #[pyclass(frozen)]
 pub struct Moment(StartTime);
 
+/// One test that a worker is to run.
 #[pyclass(frozen, get_all)]
 pub struct Assignment {
     position: Option<u32>,
@@ -43,9 +45,10 @@ enum ReplyValue {
     Reseed(Vec<usize>),
 }
 
+/// A worker's connection to the engine.
 #[pyclass(frozen)]
 pub struct Link {
-    /// `None` in the template once it serves, and so in what it forks.
+    /// `None` once the worker serves as the template, and so in the template's forks too.
     link: RwLock<Option<Inner>>,
     owner_pid: u32,
 }
@@ -56,7 +59,7 @@ impl Link {
         Self { link: RwLock::new(Some(link)), owner_pid: std::process::id() }
     }
 
-    /// A process that has no engine to report to must not run on, so every failure ends it.
+    /// Calls `act` on the link. A failure ends the process, because no result could be reported.
     fn with<T>(&self, act: impl FnOnce(&Inner) -> io::Result<T>) -> T {
         if !self.is_owner() {
             exit_at_once(0);
@@ -69,19 +72,20 @@ impl Link {
         self.with(|link| Ok(act(link)))
     }
 
-    /// A plugin may run a test's phases in a fork. That fork has nothing to tell the engine.
-    fn inform(&self, act: impl FnOnce(&Inner) -> io::Result<()>) {
+    /// Like [`Self::with`], but does nothing in a fork. A plugin may run a test's phases in a fork,
+    /// which must not write to the worker's channel.
+    fn with_if_owner(&self, act: impl FnOnce(&Inner) -> io::Result<()>) {
         if self.is_owner() {
             self.with(act);
         }
     }
 
     fn send(&self, message: &Message) {
-        self.inform(|link| link.send(message));
+        self.with_if_owner(|link| link.send(message));
     }
 
     fn queue(&self, message: &Message) {
-        self.inform(|link| link.queue(message));
+        self.with_if_owner(|link| link.queue(message));
     }
 }
 
@@ -174,7 +178,7 @@ impl Link {
 
     #[pyo3(signature = (limit, spent = 0.0))]
     fn set_clock(&self, limit: Option<f64>, spent: f64) {
-        self.inform(|link| link.set_clock(limit.map(duration), duration(spent)));
+        self.with_if_owner(|link| link.set_clock(limit.map(duration), duration(spent)));
     }
 
     fn stop_clock(&self, limit: Option<f64>, for_debugger: bool) {
@@ -197,7 +201,7 @@ impl Link {
     }
 
     fn enter(&self, phase: Phase) {
-        self.inform(|link| link.enter(phase));
+        self.with_if_owner(|link| link.enter(phase));
     }
 
     fn forward(&self, payload: Vec<u8>) {
@@ -205,7 +209,7 @@ impl Link {
     }
 
     fn flush(&self) {
-        self.inform(Inner::flush);
+        self.with_if_owner(Inner::flush);
     }
 
     fn fixture_start(&self, set_up: String) {
@@ -217,11 +221,11 @@ impl Link {
     }
 
     fn report(&self, report: &PhaseReport, payload: Vec<u8>) {
-        self.inform(|link| link.report(*report, Payload(payload)));
+        self.with_if_owner(|link| link.report(*report, Payload(payload)));
     }
 
     fn restart(&self, after_failure: bool) {
-        self.inform(|link| link.restart(after_failure));
+        self.with_if_owner(|link| link.restart(after_failure));
     }
 
     fn finish(&self, seconds: f64) {

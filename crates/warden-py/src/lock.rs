@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 
+/// An exclusive lock on a file, as a context manager.
 #[pyclass(frozen)]
 pub struct FileLock(File);
 
@@ -25,7 +26,8 @@ impl FileLock {
         }
     }
 
-    /// Closing would not do: a process forked meanwhile shares the lock.
+    /// Unlocks explicitly. Closing the file is not enough, because a fork made meanwhile shares the
+    /// lock.
     #[pyo3(signature = (*_exception))]
     fn __exit__(&self, _exception: &Bound<PyAny>) {
         // On Windows this unlocks twice, and Wine reports the second as an error.

@@ -12,6 +12,7 @@ use warden_report::{ConcurrencyTarget, Format, Report, ReportSettings, observati
 
 use crate::engine::Engine;
 
+/// The settings of a report, and the files to write it to.
 #[derive(FromPyObject)]
 pub struct RequestArgument {
     target: (Option<usize>, String, String),
@@ -24,6 +25,7 @@ pub struct RequestArgument {
     trace: Option<PathBuf>,
 }
 
+/// A run's timeline, from which reports are made.
 #[pyclass(frozen)]
 pub struct Recording {
     recording: Arc<Mutex<concurrency::Recording>>,

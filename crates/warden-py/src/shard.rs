@@ -1,3 +1,5 @@
+//! Bindings for dividing a suite into shards, and for verifying their results.
+
 use pyo3::prelude::*;
 use warden_core::shard::{self, ShardSummary, Timings};
 
@@ -8,6 +10,7 @@ pub fn shards(suite: SuiteArgument, timings: Timings, count: usize) -> PyResult<
     Ok(shard::shards(&suite.try_into()?, &timings, count))
 }
 
+/// Python's form of [`ShardSummary`].
 #[derive(FromPyObject)]
 pub struct AccountArgument {
     file: String,

@@ -1,3 +1,5 @@
+//! Bindings for the host of the dashboard and of watch mode.
+
 use std::path::PathBuf;
 use std::sync::Mutex;
 
@@ -8,6 +10,7 @@ use warden_ui::HostSettings;
 use crate::arguments::{ProgramArgument, duration};
 use crate::engine::Engine;
 
+/// Python's form of [`HostSettings`].
 #[derive(FromPyObject)]
 pub struct HostArgument {
     root_keeper: ProgramArgument,
@@ -21,6 +24,7 @@ pub struct HostArgument {
     grace: f64,
 }
 
+/// Starts a controller for each run, watches files and serves the dashboard.
 #[pyclass(frozen)]
 pub struct Host(warden_ui::Host);
 
@@ -52,6 +56,7 @@ impl Host {
     }
 }
 
+/// Passes the engine's events to the host, and the host's commands to the engine.
 #[pyclass(frozen)]
 pub struct Feed(Mutex<Option<warden_ui::Feed>>);
 

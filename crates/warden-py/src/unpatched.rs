@@ -1,4 +1,5 @@
-//! Clocks, files and variables for a worker's own use. Tests fake Python's, even under other names.
+//! Clocks, files and environment variables for a worker's own use. Tests may patch Python's
+//! functions, even those that were imported under other names.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -19,7 +20,7 @@ pub fn wall_time() -> f64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0.0, |since| since.as_secs_f64())
 }
 
-/// As the C library has it, which `os.putenv` changes without telling `os.environ`.
+/// The C library's environment. `os.putenv` changes that without updating `os.environ`.
 #[pyfunction]
 pub fn environment() -> BTreeMap<OsString, OsString> {
     std::env::vars_os().collect()
@@ -62,11 +63,11 @@ impl RawFile {
         self.0.set_len(0)
     }
 
-    /// Tells the file from another that has been opened under its number.
+    /// Distinguishes the file from another that was opened later with the same descriptor.
     fn identity(&self) -> io::Result<u64> {
         #[cfg(unix)]
         return Ok(std::os::unix::fs::MetadataExt::ino(&self.0.metadata()?));
-        // A pipe has no identity there, and a closed descriptor has no handle to ask with.
+        // On Windows a pipe has no identity, and a closed descriptor has no handle to query.
         #[cfg(windows)]
         return Ok(0);
     }

@@ -1,7 +1,7 @@
 //! The schedule of a cluster's node, which gets its tests in batches from the hub.
 //!
-//! The hub decides locks and serial tests for the whole cluster (see [`crate::cluster_schedule`]), so a
-//! node's own resource pool stays empty.
+//! The hub decides locks and serial tests for the whole cluster (see [`crate::cluster_schedule`]),
+//! so a node's own resource pool stays empty.
 
 use std::collections::{BTreeSet, HashSet};
 

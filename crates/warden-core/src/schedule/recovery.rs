@@ -1,8 +1,9 @@
 //! What happens to a slot's tests when its worker is lost, or has collected different tests.
 //!
-//! After a worker's death the caller calls [`Schedule::worker_lost`], and [`Schedule::resolve_lost_test`] once it
-//! knows whether the interrupted test runs again. The caller starts a new worker if
-//! [`Schedule::wants_worker`] says so, and otherwise calls [`Schedule::close`].
+//! After a worker's death the caller calls [`Schedule::worker_lost`], and
+//! [`Schedule::resolve_lost_test`] once it knows whether the interrupted test runs again. The
+//! caller starts a new worker if [`Schedule::wants_worker`] says so, and otherwise calls
+//! [`Schedule::close`].
 
 use std::collections::HashSet;
 

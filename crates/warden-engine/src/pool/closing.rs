@@ -1,9 +1,10 @@
-//! After the last worker: list what outlived the workers, end it, and say that the run is over.
+//! The end of a run: list the processes that outlived the workers, kill or release them, and
+//! publish the last event.
 
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use warden_process::{KeeperCommand, KeeperEvent};
+use warden_process::{KeeperCommand, KeeperEvent, ProcessFilter};
 
 use warden_protocol::loss::Leak;
 
@@ -15,38 +16,39 @@ use crate::{Command, Error, Leaks};
 
 /// How long a keeper may take to answer.
 const KEEPER_TIME: Duration = Duration::from_secs(10);
-/// A process that is kept, or that escaped, may hold a worker's output open for ever.
+/// How long to wait for the last output. A process that is kept, or that escaped, may hold a
+/// worker's pipes open for ever.
 const OUTPUT_TIME: Duration = Duration::from_millis(250);
 
 impl Pool {
+    /// Ends the run once every worker is gone, then waits for [`Command::Close`].
     pub(super) fn close(&mut self, inputs: &Receiver<PoolInput>) -> Result<(), Error> {
         self.report_forking();
         self.control.flush();
         self.bus.close();
 
-        let leaks = self.survey(inputs);
+        let leaks = self.list_leaks(inputs);
         let keep = self.control.settings.leaks == Leaks::Keep && !leaks.is_empty();
-        // Workers' keepers first: they are in the template's tree.
+        // The workers' keepers go first, because they are in the template's tree.
         for life in [Life::Gone, Life::Template] {
             for worker in self.workers.iter_mut().filter(|worker| worker.life == life) {
                 worker.survivors = None;
-                let filter =
-                    warden_process::ProcessFilter { spare: Vec::new(), ..worker.filter.clone() };
-                match life {
-                    _ if !keep => worker.send_to_keeper(KeeperCommand::Kill(filter)),
-                    Life::Gone => worker.send_to_keeper(KeeperCommand::Release),
-                    _ => {
-                        self.sources.template.as_ref().inspect(|template| template.release());
-                        worker.send_to_keeper(KeeperCommand::Release);
-                    }
+                if !keep {
+                    let filter = ProcessFilter { spare: Vec::new(), ..worker.filter.clone() };
+                    worker.send_to_keeper(KeeperCommand::Kill(filter));
+                    continue;
                 }
+                if let (Life::Template, Some(template)) = (life, &self.sources.template) {
+                    template.release();
+                }
+                worker.send_to_keeper(KeeperCommand::Release);
             }
             self.await_keepers(inputs, |worker| worker.life == life);
         }
         self.await_until(inputs, OUTPUT_TIME, |worker| worker.open_outputs == 0);
 
         self.control.end(leaks)?;
-        // The root removes the run's folder, from which the controller may still be reading.
+        // The root keeper removes the run's folder, from which the controller may still be reading.
         while !matches!(inputs.recv(), Ok(PoolInput::Command(Command::Close)) | Err(_)) {}
         if keep {
             self.sources.root.release();
@@ -54,7 +56,8 @@ impl Pool {
         Ok(())
     }
 
-    fn survey(&mut self, inputs: &Receiver<PoolInput>) -> Vec<Leak> {
+    /// Asks the workers' keepers which processes are still running.
+    fn list_leaks(&mut self, inputs: &Receiver<PoolInput>) -> Vec<Leak> {
         for worker in self.workers.iter().filter(|worker| worker.life == Life::Gone) {
             worker.send_to_keeper(KeeperCommand::Survey(worker.filter.clone()));
         }
@@ -69,18 +72,21 @@ impl Pool {
         leaks
     }
 
+    /// Waits until the keeper of each `asked` worker has replied or is gone.
     fn await_keepers(&mut self, inputs: &Receiver<PoolInput>, asked: impl Fn(&Worker) -> bool) {
         let answered = |w: &Worker| !asked(w) || w.survivors.is_some() || w.tree.is_none();
         self.await_until(inputs, KEEPER_TIME, answered);
     }
 
+    /// Reads inputs until every worker is `done`, for at most `limit`.
     fn await_until(
         &mut self,
         inputs: &Receiver<PoolInput>,
         limit: Duration,
         done: impl Fn(&Worker) -> bool,
     ) {
-        let (until, mut closed) = (Instant::now() + limit, false);
+        let until = Instant::now() + limit;
+        let mut closed = false;
         while !self.workers.iter().all(&done) {
             match inputs.recv_timeout(until.saturating_duration_since(Instant::now())) {
                 Ok(PoolInput::Worker(index, update)) => match update {
@@ -96,6 +102,7 @@ impl Pool {
                 Err(_) => break,
             }
         }
+        // `close` waits for this command later, so the command goes back into the queue.
         if closed {
             let _ = self.inputs.send(Command::Close.into());
         }

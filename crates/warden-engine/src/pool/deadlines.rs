@@ -11,7 +11,7 @@ use super::termination::{ANSWER_TIME, Cause};
 use super::worker::{Life, Timer};
 use crate::Error;
 
-/// Time enough for a worker to write its stacks.
+/// How long a worker gets to write its stacks.
 pub(super) const DUMP_TIME: Duration = Duration::from_millis(100);
 
 /// The time since the pool's start, without the time in which the run was suspended.
@@ -34,11 +34,14 @@ impl RunClock {
     }
 
     pub fn resume(&mut self, at: Instant) {
-        self.zero += self.paused.take().map_or(Duration::ZERO, |paused| at - paused);
+        if let Some(paused) = self.paused.take() {
+            self.zero += at - paused;
+        }
     }
 }
 
 impl Pool {
+    /// When the earliest timer expires. `None` while the run is paused.
     pub(super) fn next_deadline(&self) -> Option<Duration> {
         let workers = self
             .alive()
@@ -51,6 +54,7 @@ impl Pool {
         next.filter(|_| self.clock.paused.is_none())
     }
 
+    /// Acts on every timer that has expired.
     pub(super) fn pass_deadlines(&mut self) -> Result<(), Error> {
         let now = self.clock.now();
         if self.dump_deadline.take_if(|at| *at <= now).is_some() {
@@ -82,7 +86,7 @@ impl Pool {
                 Some(Timer::Answer | Timer::Grace) => self.kill(index, Cause::Interrupted),
                 Some(Timer::LastMessages) => {
                     worker.received = None;
-                    // A keeper that is stopped, or stuck, is not waited for.
+                    // A keeper that has not replied by now is stopped or stuck, so give up on it.
                     if worker.life == Life::Killing && worker.survivors.is_none() {
                         worker.tree = None;
                     }

@@ -108,7 +108,7 @@ impl Pool {
                 is_any_waiting |= !self.try_answer(index, Need::Now);
             }
         }
-        self.release_drained()?;
+        self.release_waiting_workers()?;
         let now = self.clock.now();
         let mut longest_running = Duration::ZERO;
         for index in self.alive() {
@@ -137,7 +137,7 @@ impl Pool {
     }
 
     /// Lets the workers finish their sessions, once the state machine says that the tests are over.
-    fn release_drained(&mut self) -> Result<(), Error> {
+    fn release_waiting_workers(&mut self) -> Result<(), Error> {
         let waits = |index: usize| self.workers[index].waiting == Some(Waiting::ForOthers);
         let is_stuck = self.control.state.is_idle()
             && self.alive().next().is_some()

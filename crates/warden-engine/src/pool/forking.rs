@@ -1,7 +1,7 @@
 //! Deciding whether a worker that has collected becomes the template.
 //!
-//! Workers load for themselves, up to the number of CPUs. Where forks would pay, two of them send
-//! a fingerprint. The first goes on to its tests, and the second becomes the template if they agree.
+//! Workers load the suite themselves, up to the number of CPUs. If forks would save time, two send
+//! a fingerprint. The first goes on to its tests. The second becomes the template if they agree.
 
 use std::time::Duration;
 
@@ -15,8 +15,8 @@ use super::worker::Progress;
 use crate::wire::Reply;
 use crate::{Error, Start};
 
-/// From this length on, a load is worth sparing the replacement of a test that times out, and
-/// loads that a declined fork has caused are worth a line to the user.
+/// A delay that a user notices. If a load takes this long, replacements after a timeout are worth
+/// forking. If a declined fork has cost this much, the user is shown the cost.
 const NOTICEABLE: Duration = Duration::from_millis(500);
 
 /// What is known about forking this suite.
@@ -30,14 +30,14 @@ pub(super) enum Comparison {
     Declined(Obstacle),
 }
 
-/// The pool's state for this decision.
+/// What the pool needs in order to decide whether to fork.
 #[derive(Default)]
 pub(super) struct Forking {
     comparison: Comparison,
     /// How long the first worker took to load.
     load_time: Duration,
-    /// Loads that an agreement would have spared.
-    spared_loads: u32,
+    /// How many loads forking would have avoided.
+    avoidable_loads: u32,
 }
 
 impl Pool {
@@ -62,7 +62,7 @@ impl Pool {
         }
     }
 
-    /// Tells a worker that has collected what to do next.
+    /// After collection, a worker runs tests, sends a fingerprint, or becomes the template.
     pub(super) fn after_collection(&mut self, index: usize, is_first: bool) -> Result<(), Error> {
         let worker = &self.workers[index];
         if is_first {
@@ -78,7 +78,7 @@ impl Pool {
             Start::Auto if self.wants_fingerprint(index) => worker.reply(&Reply::Fingerprint),
             _ => {
                 let is_extra = worker.is_replacement || worker.slot >= self.loaders();
-                self.forking.spared_loads += u32::from(is_extra);
+                self.forking.avoidable_loads += u32::from(is_extra);
                 self.start_work(index);
             }
         }
@@ -103,13 +103,13 @@ impl Pool {
         own: Fingerprint,
     ) -> Result<(), Error> {
         let worker = &self.workers[index];
-        // Two loads under one name cannot show what was made from that name.
+        // Two loads under the same worker name cannot reveal values that are derived from the name.
         let is_same_name = |name: usize| name == worker.name && self.control.settings.workers > 1;
         match &self.forking.comparison {
             Comparison::None => self.forking.comparison = Comparison::OneLoad(worker.name, own),
             Comparison::OneLoad(name, other) if !is_same_name(*name) => {
-                match compare(other, &own).and_then(|reseed| self.has_the_runs_tests(index, reseed))
-                {
+                let compared = compare(other, &own);
+                match compared.and_then(|reseed| self.check_same_tests(index).map(|()| reseed)) {
                     Ok(reseed) => {
                         self.forking.comparison = Comparison::Agreed;
                         return self.make_template(index, reseed);
@@ -123,9 +123,10 @@ impl Pool {
         Ok(())
     }
 
-    fn has_the_runs_tests(&self, index: usize, reseed: Vec<usize>) -> Result<Vec<usize>, Obstacle> {
+    /// A template must have collected exactly the run's tests.
+    fn check_same_tests(&self, index: usize) -> Result<(), Obstacle> {
         match self.workers[index].matching {
-            None => Ok(reseed),
+            None => Ok(()),
             Some(_) => Err(Obstacle {
                 text: "the tests' ids or order differ between workers".into(),
                 in_project: true,
@@ -138,11 +139,11 @@ impl Pool {
         self.workers[index].reply(&Reply::Proceed);
     }
 
-    /// At the end of the run, when the cost of a declined fork is known.
+    /// Publishes whether workers were forked. Only at the end is the cost of a declined fork known.
     pub(super) fn report_forking(&mut self) {
-        let Forking { comparison, load_time, spared_loads } = &self.forking;
+        let Forking { comparison, load_time, avoidable_loads } = &self.forking;
         if let Comparison::Declined(obstacle) = comparison {
-            let cost = *load_time * *spared_loads / self.loaders().min(self.slots.len()) as u32;
+            let cost = *load_time * *avoidable_loads / self.loaders().min(self.slots.len()) as u32;
             self.control.publish(ForkDeclined {
                 reason: obstacle.text.clone(),
                 in_project: obstacle.in_project,

@@ -11,10 +11,10 @@ use super::worker::{Life, Timer, Worker};
 use crate::HoldCommand;
 use crate::wire::{HoldMessage, Reply};
 
-/// For a worker to get going again once its debugger has let go.
+/// How long a worker gets to continue after its debugger has gone.
 const RESUME_TIME: Duration = Duration::from_secs(10);
 
-/// A stopped clock. It runs again when neither worker nor editor holds it.
+/// A worker's stopped clock. The clock restarts when neither the worker nor an editor holds it.
 #[derive(Default)]
 pub(super) struct Hold {
     by_worker: bool,
@@ -22,16 +22,16 @@ pub(super) struct Hold {
     for_debugger: bool,
     since: Duration,
     /// The timer that was running, with the time that it had left.
-    pub rest: Option<(Duration, Timer)>,
+    pub paused_timer: Option<(Duration, Timer)>,
 }
 
-/// What debuggers share across the workers.
+/// The debuggers' state that is common to all workers.
 #[derive(Default)]
 pub(super) struct Holds {
-    /// The first has the terminal, and the others wait for it.
+    /// The first worker in the queue has the terminal, and the others wait for it.
     terminal_queue: VecDeque<usize>,
     /// The run is ending, and waits for no debugger.
-    over: bool,
+    are_forbidden: bool,
 }
 
 impl Worker {
@@ -43,14 +43,14 @@ impl Worker {
         let timer = &mut self.timer;
         self.hold.get_or_insert_with(|| Hold {
             since: now,
-            rest: timer.take().map(|(at, timer)| (at.saturating_sub(now), timer)),
+            paused_timer: timer.take().map(|(at, timer)| (at.saturating_sub(now), timer)),
             ..Hold::default()
         })
     }
 
     pub(super) fn start_clock(&mut self, now: Duration) {
         let Some(hold) = self.hold.take() else { return };
-        self.timer = hold.rest.map(|(left, timer)| (now.saturating_add(left), timer));
+        self.timer = hold.paused_timer.map(|(left, timer)| (now.saturating_add(left), timer));
         if let Some(running) = &mut self.running {
             let pause = now.saturating_sub(hold.since.max(running.since));
             running.since += pause;
@@ -58,16 +58,19 @@ impl Worker {
         }
     }
 
+    /// Makes the worker time out if it is still held after `limit`.
     fn limit_hold(&mut self, limit: Option<Duration>, now: Duration) {
-        // A worker cannot be terminated twice.
+        // A worker cannot be terminated twice, so one that is terminating is killed instead.
         let timer =
             |limit| if self.termination.is_some() { Timer::Grace } else { Timer::Deadline(limit) };
         self.timer = limit.map(|limit| (now.saturating_add(limit), timer(limit)));
     }
 
-    fn let_go(&mut self, now: Duration, change: impl FnOnce(&mut Hold)) {
-        self.hold.as_mut().map(change);
-        if self.hold.as_ref().is_some_and(|hold| !hold.by_worker && !hold.by_editor) {
+    /// `change` removes one holder. The clock restarts if none is left.
+    fn release_hold(&mut self, now: Duration, change: impl FnOnce(&mut Hold)) {
+        let Some(hold) = &mut self.hold else { return };
+        change(hold);
+        if !hold.by_worker && !hold.by_editor {
             self.start_clock(now);
         }
     }
@@ -80,11 +83,12 @@ impl Pool {
         match message {
             HoldMessage::StopClock { limit, for_debugger } if may_hold => {
                 let hold = worker.stop_clock(now);
-                (hold.by_worker, hold.for_debugger) = (true, for_debugger);
+                hold.by_worker = true;
+                hold.for_debugger = for_debugger;
                 worker.limit_hold(limit, now);
             }
             HoldMessage::StopClock { .. } => {}
-            HoldMessage::StartClock => worker.let_go(now, |hold| hold.by_worker = false),
+            HoldMessage::StartClock => worker.release_hold(now, |hold| hold.by_worker = false),
             HoldMessage::WantTerminal if may_hold => {
                 self.holds.terminal_queue.push_back(index);
                 if self.holds.terminal_queue.len() == 1 {
@@ -109,7 +113,9 @@ impl Pool {
             HoldCommand::Editor { worker, stopped } => {
                 match self.index_of(worker).filter(|&index| self.may_hold(index)) {
                     Some(index) if stopped => self.workers[index].stop_clock(now).by_editor = true,
-                    Some(index) => self.workers[index].let_go(now, |hold| hold.by_editor = false),
+                    Some(index) => {
+                        self.workers[index].release_hold(now, |hold| hold.by_editor = false);
+                    }
                     None => {}
                 }
             }
@@ -132,12 +138,12 @@ impl Pool {
 
     fn may_hold(&self, index: usize) -> bool {
         let worker = &self.workers[index];
-        !self.holds.over && worker.life == Life::Alive && worker.exit.is_none()
+        !self.holds.are_forbidden && worker.life == Life::Alive && worker.exit.is_none()
     }
 
-    /// From here on no clock can be stopped.
+    /// Refuses every later request to stop a clock or to borrow the terminal.
     pub(super) fn forbid_holds(&mut self) {
-        self.holds.over = true;
+        self.holds.are_forbidden = true;
     }
 
     /// Starts every clock again, and returns the workers that a debugger held.
@@ -150,13 +156,17 @@ impl Pool {
         held
     }
 
+    /// Refuses the workers that wait for the terminal. The worker that has it keeps it.
     fn refuse_terminal_queue(&mut self) {
-        for index in self.holds.terminal_queue.split_off(self.holds.terminal_queue.len().min(1)) {
+        let queue = &mut self.holds.terminal_queue;
+        let waiting = queue.split_off(queue.len().min(1));
+        for index in waiting {
             self.workers[index].reply(&Reply::Finish);
         }
     }
 
-    /// The worker has, and wants, the terminal no longer.
+    /// Removes the worker from the terminal's queue. If it had the terminal, the next worker gets
+    /// it.
     pub(super) fn pass_terminal_on(&mut self, index: usize) {
         let had_it = self.holds.terminal_queue.front() == Some(&index);
         self.holds.terminal_queue.retain(|&other| other != index);
@@ -172,6 +182,7 @@ impl Pool {
         self.alive().any(|index| self.workers[index].is_debugged())
     }
 
+    /// Updates the idle slots' causes in the timeline, after a hold has begun or ended.
     fn mark_holds(&mut self) {
         use IdleCause::{DebuggerHold, Drain, GroupOrLock};
         for slot in 0..self.slots.len() {

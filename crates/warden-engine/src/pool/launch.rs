@@ -1,4 +1,4 @@
-//! Starting workers, each from the source that has loaded most and is still there.
+//! Starting workers. Each comes from the available source that has loaded the most of the suite.
 
 use std::io;
 use std::sync::Arc;
@@ -25,6 +25,7 @@ pub(super) enum Source {
     Template,
     /// A fork of the controller from before its conftests loaded.
     Origin,
+    /// A new Python process.
     Exec,
 }
 
@@ -33,12 +34,12 @@ pub(super) struct Sources {
     pub launch: Launch,
     pub template: Option<Spawner>,
     pub root: Spawner,
-    /// Roots that were killed. Dropping one would end the workers that it started.
+    /// Root keepers that were killed. Dropping one would end the workers that it started.
     lost_roots: Vec<Spawner>,
     root_is_origin: bool,
     console: Console,
     pub cpus: usize,
-    numbers: usize,
+    next_number: usize,
 }
 
 impl Sources {
@@ -55,10 +56,11 @@ impl Sources {
             root_is_origin,
             console,
             cpus: warden_process::logical_cpus(),
-            numbers: 0,
+            next_number: 0,
         })
     }
 
+    /// Starts a process from the template, or else from the root keeper, or else from a new one.
     fn start(&mut self) -> io::Result<(Source, Spawned)> {
         let console = &self.console;
         if let Some(Ok(started)) = self.template.as_ref().map(|t| t.start_on(console, None)) {
@@ -82,7 +84,8 @@ impl Sources {
 }
 
 impl Pool {
-    /// Makes sure that the first `count` slots have had a worker, but for those to be forked.
+    /// Starts a worker in each of the first `count` slots that has had none, except in slots that
+    /// wait for a template to fork from.
     pub(super) fn open_slots(&mut self, count: usize) -> Result<(), Error> {
         while self.slots.len() < count.min(self.slot_limit()) && !self.shared.is_stopped() {
             self.slots.push(SlotState::default());
@@ -96,6 +99,7 @@ impl Pool {
         if self.slots.len() < slots { self.open_slots(slots) } else { Ok(()) }
     }
 
+    /// Starts a worker in the slot. A node first asks its hub for the worker's number.
     pub(super) fn start_worker(&mut self, slot: Slot) -> Result<(), Error> {
         if self.sources.launch.is_node {
             if !std::mem::replace(&mut self.slots[slot].awaits_number, true) {
@@ -103,8 +107,9 @@ impl Pool {
             }
             return Ok(());
         }
-        self.sources.numbers += 1;
-        self.start_numbered(slot, self.sources.numbers - 1)
+        let number = self.sources.next_number;
+        self.sources.next_number += 1;
+        self.start_numbered(slot, number)
     }
 
     pub(super) fn start_numbered(&mut self, slot: Slot, worker: usize) -> Result<(), Error> {
@@ -113,8 +118,8 @@ impl Pool {
         self.launch(slot, worker, name)
     }
 
-    /// A worker that has passed the tests of its slot makes room for a new one. It stays, in a slot
-    /// that has no tests, so as to end its session together with the others.
+    /// Starts a new worker in the slot of one that is past the slot's tests. The old worker moves
+    /// to a spare slot without tests, so that it ends its session together with the others.
     pub(super) fn replace_if_retiring(&mut self, index: usize) -> Result<(), Error> {
         let Worker { slot, waiting, .. } = self.workers[index];
         let Some(schedule) = self.control.state.scheduler_mut() else { return Ok(()) };
@@ -136,7 +141,7 @@ impl Pool {
         self.start_worker(slot)
     }
 
-    /// The worker stays behind as the template, and its first fork takes over its identity.
+    /// Turns the worker into the template. Its first fork takes over its slot, number and name.
     pub(super) fn make_template(&mut self, index: usize, reseed: Vec<usize>) -> Result<(), Error> {
         let worker = &mut self.workers[index];
         worker.reply(&Reply::Serve { reseed });
@@ -154,12 +159,14 @@ impl Pool {
         Ok(())
     }
 
+    /// Unblocks the worker that has this number.
     pub(super) fn resume(&mut self, number: usize) {
         if let Some(index) = self.index_of(number) {
             self.workers[index].reply(&Reply::Proceed);
         }
     }
 
+    /// Starts a worker's process and the threads that read from it.
     fn launch(&mut self, slot: Slot, number: usize, name: usize) -> Result<(), Error> {
         let index = self.workers.len();
         let folder = self.sources.launch.folder.clone();
@@ -178,7 +185,7 @@ impl Pool {
             folder: folder.into(),
             shared_state: path.into(),
         };
-        // If the worker is already gone, its keeper says so.
+        // A failed write means that the worker is gone, which its keeper will report.
         let _ = wire::write(&started.writer, &welcome);
 
         let readers = Readers::new(index, self.inputs.clone());
@@ -187,7 +194,7 @@ impl Pool {
             |pipe, is_stderr| readers.output(pipe, is_stderr, has_prompts, Arc::clone(&self.bus));
         readers
             .messages(started.reader, self.marker, Arc::clone(&shared))
-            .and_then(|()| readers.notices(started.notices))
+            .and_then(|()| readers.keeper_events(started.notices))
             .and_then(|()| read_output(started.stdout, false))
             .and_then(|()| read_output(started.stderr, true))
             .map_err(Error::StartWorker)?;

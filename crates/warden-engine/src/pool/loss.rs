@@ -188,7 +188,7 @@ impl Pool {
 
     fn needs_replacement(&self, index: usize) -> bool {
         let Worker { slot, running, ref loss, .. } = self.workers[index];
-        // A worker that was lost in a test has not told its plugins how that test ended.
+        // The plugins of a worker that was lost in a test have not seen how that test ended.
         if self.has_reporters && running.is_some() && loss.is_some() {
             return true;
         }

@@ -19,14 +19,15 @@ use crate::wire::Message;
 const READ_SIZE: usize = 1 << 18;
 /// A line longer than this is passed on in parts.
 const LONGEST_LINE: usize = 1 << 20;
-/// A line that has had no more for this long may be a prompt.
+/// An unfinished line that gets no more bytes for this long may be a prompt, and is passed on.
 const PROMPT_TIME: Duration = Duration::from_millis(20);
 
-/// A worker with this many tests leased will not need an answer soon...
+/// A worker with this many tests leased will not need a reply soon, so its messages can wait.
 const DEEP_LEASE: usize = 100;
-/// ...so its messages may gather for this long. Waking three threads for each would cost more
-/// than an empty test does.
+/// How long such messages wait, to be read together. Waking three threads for each message would
+/// cost more than an empty test does.
 const GATHER: Duration = Duration::from_millis(20);
+/// A worker that has not printed for this long counts as quiet.
 const QUIET: Duration = Duration::from_millis(500);
 
 /// What a reader thread has learnt about its worker.
@@ -43,7 +44,7 @@ pub(crate) enum WorkerUpdate {
 pub(crate) struct Readers {
     worker: usize,
     inputs: Sender<PoolInput>,
-    /// When the worker last printed, and a way to end the gathering at that moment.
+    /// When the worker last printed. The condition variable ends [`Self::gather`] when it prints.
     printed: Arc<(Mutex<Option<Instant>>, Condvar)>,
 }
 
@@ -52,13 +53,15 @@ impl Readers {
         Self { worker, inputs, printed: Arc::default() }
     }
 
-    /// Not for a worker that prints: its output would run ahead of the tests that it belongs to.
+    /// Pauses so that messages accumulate, unless the worker has printed lately. Its output would
+    /// otherwise be shown ahead of the tests that it belongs to.
     fn gather(&self) {
         let (printed, wake) = &*self.printed;
         let quiet = |at: &mut Option<Instant>| at.is_none_or(|at| at.elapsed() > QUIET);
         drop(wake.wait_timeout_while(printed.lock().expect("no holder panics"), GATHER, quiet));
     }
 
+    /// Records that the worker has printed. If it was quiet, its gathered messages get to go first.
     fn let_messages_catch_up(&self) {
         let (printed, wake) = &*self.printed;
         let before = printed.lock().expect("no holder panics").replace(Instant::now());
@@ -68,6 +71,7 @@ impl Readers {
         }
     }
 
+    /// Runs `read` on a new thread, and sends its result as the last update.
     fn spawn(&self, read: impl FnOnce(&Self) -> WorkerUpdate + Send + 'static) -> io::Result<()> {
         let this = self.clone();
         thread::Builder::new()
@@ -80,13 +84,15 @@ impl Readers {
         let _ = self.inputs.send(PoolInput::Worker(self.worker, update));
     }
 
-    pub fn notices(&self, notices: KeeperEvents) -> io::Result<()> {
+    /// Passes on the events of the worker's keeper.
+    pub fn keeper_events(&self, events: KeeperEvents) -> io::Result<()> {
         self.spawn(|this| {
-            notices.for_each(|notice| this.send(WorkerUpdate::Keeper(notice)));
+            events.for_each(|event| this.send(WorkerUpdate::Keeper(event)));
             WorkerUpdate::KeeperGone
         })
     }
 
+    /// Decodes the frames on the worker's channel, and passes the messages on.
     pub fn messages(
         &self,
         mut channel: ChannelReader,
@@ -118,7 +124,8 @@ impl Readers {
         })
     }
 
-    /// A line waits for its end, so that no other breaks into it. With `has_prompts`, only briefly.
+    /// Publishes the worker's output in whole lines, so that workers' lines do not mix. With
+    /// `has_prompts`, an unfinished line is published too after [`PROMPT_TIME`].
     pub fn output(
         &self,
         mut pipe: PipeReader,
@@ -133,11 +140,12 @@ impl Readers {
         }
         // A pipe cannot be read with a time limit on every platform, but a channel can.
         let (send, chunks) = mpsc::sync_channel(1);
-        thread::Builder::new()
-            .spawn(move || std::iter::from_fn(read).try_for_each(|c| send.send(c)))?;
+        let read_chunks = move || std::iter::from_fn(read).try_for_each(|chunk| send.send(chunk));
+        thread::Builder::new().spawn(read_chunks)?;
         self.spawn(move |this| {
             this.relay(is_stderr, &to, |is_line_open| {
-                match chunks.recv_timeout(if is_line_open { PROMPT_TIME } else { Duration::MAX }) {
+                let timeout = if is_line_open { PROMPT_TIME } else { Duration::MAX };
+                match chunks.recv_timeout(timeout) {
                     Err(RecvTimeoutError::Timeout) => Some(Vec::new()),
                     chunk => chunk.ok(),
                 }
@@ -145,7 +153,8 @@ impl Readers {
         })
     }
 
-    /// `next` gives an empty chunk when the open line should be passed on as it is.
+    /// Publishes the chunks from `next` in whole lines. `next` is passed whether a line is
+    /// unfinished, and returns an empty chunk to have that line published as it is.
     fn relay(
         &self,
         is_stderr: bool,
@@ -171,7 +180,7 @@ impl Readers {
     }
 }
 
-/// `None` at the end, however it came.
+/// Reads some bytes. Returns `None` at the end of the stream, or on an error.
 fn read_some(from: &mut impl Read, into: &mut [u8]) -> Option<usize> {
     loop {
         match from.read(into) {

@@ -64,7 +64,7 @@ pub(crate) struct Pool {
     pub(super) workers: Vec<Worker>,
     pub(super) sources: Sources,
     pub(super) slots: Vec<SlotState>,
-    /// See [`crate::wire::Message::HasReporters`]. An interrupted run does without.
+    /// See [`crate::wire::Message::HasReporters`]. Cleared when the run is interrupted.
     pub(super) has_reporters: bool,
     /// The index of each fixture definition in the run's collection, by name.
     pub(super) definitions: HashMap<String, usize>,
@@ -135,13 +135,13 @@ impl Pool {
         })
     }
 
-    /// Tells the state machine, and carries out the effects that are the pool's.
+    /// Passes an input to the state machine, and carries out the effects that are the pool's.
     pub(super) fn apply(&mut self, input: Input) -> Result<(), Error> {
         for effect in self.control.handle(input)? {
             match effect {
                 Effect::StopWorkers => self.shared.stop(),
                 Effect::TestsLeft(slot, count) => self.slots[slot].tests_left = count,
-                // `release_drained` acts on the end, since workers may come to wait for it later.
+                // `release_waiting_workers` acts on the end, as workers may begin to wait later.
                 Effect::EndSessions | Effect::AllTestsFinished | Effect::Publish(_) => {}
             }
         }

@@ -20,22 +20,25 @@ use crate::wire::{self, Reply};
 pub(super) enum Life {
     Alive,
     Template,
-    /// Its tree was ordered killed.
+    /// The worker's keeper has been asked to kill its tree.
     Killing,
-    /// The worker is gone. What it left behind stays until the run ends: others may be using it.
+    /// The worker is gone. Its child processes stay until the run ends, as others may be using
+    /// them.
     Gone,
 }
 
 /// How far a worker has come in its session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Progress {
-    /// No keeper has said that it started the worker.
+    /// The keeper has not yet reported that it started the worker.
     Requested,
     Collecting,
     Working,
-    /// It was told that no more tests will come.
+    /// The engine has replied that no more tests will come.
     Dismissed,
+    /// The worker has reported that it will run no more tests.
     Drained,
+    /// The session is over, and only the interpreter's exit remains.
     Done,
 }
 
@@ -43,14 +46,17 @@ pub(super) enum Progress {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Waiting {
     ForTest,
+    /// The worker has no more tests, and waits until the run's tests are over.
     ForOthers,
 }
 
 /// What happens when a worker's timer runs out.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Timer {
+    /// The worker times out. Holds the limit that it was given.
     Deadline(Duration),
-    /// The interrupt is sent again: one that comes just as Python resumes a wait does not end it.
+    /// The interrupt is sent again, because a signal that arrives just as Python resumes a blocking
+    /// call does not end that call.
     Repeat,
     /// The worker is killed when this runs out, unless it answers the interrupt.
     Answer,
@@ -65,14 +71,14 @@ pub(super) enum Timer {
 pub(super) struct Running {
     pub test: TestIndex,
     pub since: Duration,
-    /// When to say that it is still running.
+    /// When to report the test as slow.
     pub slow_at: Option<Duration>,
 }
 
 /// One worker process, from its start until the end of the run.
 pub(super) struct Worker {
     pub number: WorkerId,
-    /// The number in its name, such as `gw0`.
+    /// The number in the worker's name, such as `gw0`.
     pub name: usize,
     pub slot: Slot,
     pub is_replacement: bool,
@@ -84,31 +90,35 @@ pub(super) struct Worker {
     pub tree: Option<Tree>,
     pub writer: Option<ChannelWriter>,
     pub shared: Arc<SharedWorkerState>,
+    /// How many of standard output and standard error are still open.
     pub open_outputs: u8,
 
-    /// Where the run's tests are in its collection, if that differs from the run's.
+    /// Where the run's tests are in the worker's collection, if that differs from the run's.
     pub matching: Option<Matching>,
     pub waiting: Option<Waiting>,
     pub running: Option<Running>,
-    /// The wide fixtures that it is in the middle of setting up, outermost first.
+    /// The fixtures wider than a function that the worker is setting up, outermost first.
     pub set_ups: Vec<String>,
+    /// When each of its tests began, to attribute a leaked process to a test.
     pub starts: Vec<(StartTime, TestIndex)>,
     pub timeline: AttemptTimeline,
 
+    /// The epoch of the worker's latest deadline. See [`SharedWorkerState`].
     pub epoch: u64,
     pub timer: Option<(Duration, Timer)>,
     pub hold: Option<Hold>,
-    /// For a live view, which has not had those stacks yet.
+    /// The worker has written stacks for the dashboard, and they have not been published yet.
     pub has_dumped: bool,
-    /// `None` once the channel has closed.
+    /// How many messages have been read from the worker. `None` once the channel has closed.
     pub received: Option<u64>,
     pub exit: Option<Exit>,
     pub termination: Option<Termination>,
     pub loss: Option<LossCause>,
-    /// The code that its pytest will exit with, once the session has finished.
+    /// The code that the worker's pytest will exit with, once the session has finished.
     pub session_exit_code: Option<i32>,
     /// Which of the tree's processes end together with the worker.
     pub filter: ProcessFilter,
+    /// The processes in the keeper's reply to the last survey or kill.
     pub survivors: Option<Vec<Process>>,
 }
 
@@ -124,7 +134,7 @@ impl Worker {
         self.send_to_keeper(KeeperCommand::Interrupt(self.filter.clone()));
     }
 
-    /// How long its test has been running. Zero without a test.
+    /// How long the worker's test has been running. Zero without a test.
     pub fn test_age(&self, now: Duration) -> Duration {
         self.running.map_or(Duration::ZERO, |running| now.saturating_sub(running.since))
     }
@@ -133,18 +143,18 @@ impl Worker {
         self.running.is_some() && self.termination.is_none()
     }
 
-    /// A worker that cannot be reached is dead, as its keeper will say.
+    /// Ignores a failed write: the worker is then dead, which its keeper will report.
     pub fn reply(&self, reply: &Reply) {
         if let Some(writer) = &self.writer {
             let _ = wire::write(writer, reply);
         }
     }
 
-    /// A worker that is already being ended keeps its timer.
+    /// Replaces the worker's deadline. A worker that is already being ended keeps its timer.
     pub fn set_clock(&mut self, epoch: u64, limit: Option<Duration>, now: Duration) {
         self.epoch = epoch;
         let (timer, now) = match &mut self.hold {
-            Some(hold) => (&mut hold.rest, Duration::ZERO),
+            Some(hold) => (&mut hold.paused_timer, Duration::ZERO),
             None => (&mut self.timer, now),
         };
         if matches!(timer, None | Some((_, Timer::Deadline(_)))) {
@@ -152,12 +162,12 @@ impl Worker {
         }
     }
 
-    /// When to say that its test is still running.
+    /// When to report the worker's test as slow.
     pub fn slow_at(&self) -> Option<Duration> {
         self.running.filter(|_| self.hold.is_none())?.slow_at
     }
 
-    /// Whether the messages being read now were sent after its termination.
+    /// Whether the messages being read now were sent after the worker's termination began.
     pub fn is_terminating(&self) -> bool {
         self.termination.as_ref().is_some_and(|termination| termination.awaited_epoch.is_none())
     }

@@ -16,6 +16,7 @@ pub struct BackgroundHistory {
     saving: Option<JoinHandle<Option<String>>>,
 }
 
+/// What the loading thread returns. `file` is `None` if no file can be used.
 #[derive(Default)]
 struct Loaded {
     history: History,

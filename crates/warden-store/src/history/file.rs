@@ -15,9 +15,9 @@ const VERSION: i32 = 1;
 
 /// Another run holds the lock for about a second for each 200,000 tests that it saves.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(3);
-/// Beyond this many rows in a table, those unseen for longest go...
+/// A table keeps this many rows. Beyond that, the rows that were seen longest ago are deleted.
 const ROWS: usize = 100_000;
-/// ...unless one run has filled more, in which case there is room for this many such runs.
+/// A table has room for this many of the largest run so far, if that is more than [`ROWS`].
 const LARGEST_RUNS: usize = 2;
 const LONGEST_KEY: usize = 300;
 /// An outcome's letter, then seconds as a little-endian `f32`.
@@ -38,12 +38,12 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the file will be as unusable next time.
+    /// Whether the error will recur in every later run.
     pub fn is_permanent(&self) -> bool {
         matches!(self, Self::Foreign | Self::Newer(_)) || self.is_damaged()
     }
 
-    /// Whether the file is no sound database, or has tables of another shape than ours.
+    /// Whether the file is not a valid database, or its tables have unexpected columns.
     pub fn is_damaged(&self) -> bool {
         use ErrorCode::{DatabaseCorrupt, NotADatabase, Unknown};
         use rusqlite::Error::{InvalidColumnType, SqlInputError, SqliteFailure};
@@ -58,6 +58,7 @@ impl Error {
     }
 }
 
+/// The encoded samples for each key.
 type Table = HashMap<Vec<u8>, Vec<u8>>;
 
 /// The contents of a history file.
@@ -68,34 +69,38 @@ pub struct History {
 }
 
 impl History {
-    /// Newest first.
+    /// A test's samples, newest first.
     pub fn test(&self, id: &[u8]) -> Vec<Sample> {
         samples(&self.tests, id)
     }
 
+    /// The samples of a fixture's set-up, newest first.
     pub fn fixture(&self, definition: &str) -> Vec<Sample> {
         samples(&self.fixtures, definition.as_bytes())
     }
 }
 
+/// Decodes the samples for an id, and leaves out invalid ones.
 fn samples(table: &Table, id: &[u8]) -> Vec<Sample> {
     let bytes = table.get(&*key(id)).map_or(&[][..], Vec::as_slice);
     let sample = |&[letter, ref seconds @ ..]: &[u8; SAMPLE_BYTES]| {
-        let seconds = Some(f32::from_le_bytes(*seconds)).filter(|s| s.is_finite() && *s >= 0.0)?;
-        Some(Sample { outcome: Outcome::from_letter(letter)?, seconds })
+        let outcome = Outcome::from_letter(letter)?;
+        let seconds = f32::from_le_bytes(*seconds);
+        (seconds.is_finite() && seconds >= 0.0).then_some(Sample { outcome, seconds })
     };
     bytes.as_chunks().0.iter().filter_map(sample).collect()
 }
 
-/// An id can be of any length, so a long one is cut and ends in a checksum of the whole.
+/// The key for an id. An id can be of any length, so a long one is cut and gets a checksum.
 fn key(id: &[u8]) -> Cow<'_, [u8]> {
     if id.len() <= LONGEST_KEY {
         return id.into();
     }
-    [&id[..LONGEST_KEY], format!("#{:08x}", crc32fast::hash(id)).as_bytes()].concat().into()
+    let checksum = format!("#{:08x}", crc32fast::hash(id));
+    [&id[..LONGEST_KEY], checksum.as_bytes()].concat().into()
 }
 
-/// One run's additions.
+/// The samples that one run adds to the history, each with its id.
 #[derive(Debug, Default)]
 pub struct Results {
     pub tests: Vec<(Vec<u8>, Sample)>,
@@ -163,6 +168,7 @@ impl Store {
     }
 }
 
+/// Whether the database is empty. Fails for another program's, or for a newer format.
 fn is_new(transaction: &Transaction) -> Result<bool, Error> {
     let pragma = |name| transaction.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
     let count = "SELECT count(*) FROM sqlite_schema";
@@ -188,6 +194,7 @@ fn create_missing_tables(transaction: &Transaction) -> rusqlite::Result<()> {
     )
 }
 
+/// Prepends each sample to its row, then deletes the oldest rows beyond `room`.
 fn add(
     transaction: &Transaction,
     table: &str,
