@@ -250,6 +250,7 @@ impl<S: Scheduler> RunState<S> {
         if kind == LossKind::Interrupted && !event.phase.is_after_tests() {
             self.interrupt(event.worker);
         }
+        self.crashes += usize::from(kind == LossKind::Crash);
         event.blame = self.blame(&event);
         if let Some(attempt) = self.attempts.get_mut(&event.worker) {
             attempt.loss = Some(AttemptLoss {
@@ -261,10 +262,13 @@ impl<S: Scheduler> RunState<S> {
         }
         self.faults += usize::from(event.blame.is_fault);
         self.publish(event);
-        self.crashes += usize::from(kind == LossKind::Crash);
-        if let Some(most) = self.policy.max_crashes.filter(|&most| self.crashes > most) {
+        if let Some(most) = self.exceeded_crash_limit() {
             self.stop(StopReason::TooManyCrashes, format!("more than {most} worker(s) crashed"));
         }
+    }
+
+    fn exceeded_crash_limit(&self) -> Option<usize> {
+        self.policy.max_crashes.filter(|&most| self.crashes > most)
     }
 
     fn blame(&self, event: &WorkerLost) -> Blame {
@@ -282,7 +286,9 @@ impl<S: Scheduler> RunState<S> {
             _ => phase.is_none() && self.is_collected,
         };
         let is_final = matches!(kind, LossKind::SessionTimeout | LossKind::Killed);
-        let may_retry = phase.is_some() && !is_final && !self.is_stopped();
+        // A crash past the limit stops the run, but only after its loss has been published.
+        let is_stopping = self.is_stopped() || self.exceeded_crash_limit().is_some();
+        let may_retry = phase.is_some() && !is_final && !is_stopping;
         Blame { test: attempt.map(|attempt| attempt.test), phase, may_retry, is_fault }
     }
 

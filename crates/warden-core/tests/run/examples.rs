@@ -95,3 +95,12 @@ fn a_test_cannot_start_again_once_it_has_a_result() {
     let again = Input::TestStarted { worker: 1, place: 0, test: 0, payload: Payload::default() };
     assert_eq!(run.state.handle(again).unwrap_err(), InvalidInput::CountedTwice(0));
 }
+
+#[test]
+fn the_crash_that_stops_the_run_is_not_offered_a_rerun() {
+    for (most, may_retry) in [(0, false), (1, true)] {
+        let mut run = started(Policy { max_crashes: Some(most), ..Policy::default() });
+        run.lose(0, LossKind::Crash, Phase::Call);
+        assert_eq!(run.reporters.losses[&0].may_retry, may_retry);
+    }
+}
