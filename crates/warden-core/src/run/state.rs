@@ -348,6 +348,11 @@ impl<S: Scheduler> RunState<S> {
     }
 
     fn abandon(&mut self, event: TestsAbandoned) -> Result<(), InvalidInput> {
+        // The hub takes a node's abandoned tests back, and may send them to the same node again.
+        if self.policy.is_partial {
+            self.publish(event);
+            return Ok(());
+        }
         let count = event.tests.len();
         event.tests.iter().try_for_each(|&test| self.results.abandon(test))?;
         self.publish(event);

@@ -5,6 +5,7 @@ use warden_core::run::{Input, InvalidInput, Policy};
 use warden_core::schedule::{Answer, Schedule};
 use warden_protocol::Payload;
 use warden_protocol::collection::{Collection, Test};
+use warden_protocol::event::TestsAbandoned;
 use warden_protocol::loss::LossKind;
 use warden_protocol::outcome::{Phase, ReportOutcome, TestOutcome};
 
@@ -103,4 +104,15 @@ fn the_crash_that_stops_the_run_is_not_offered_a_rerun() {
         run.lose(0, LossKind::Crash, Phase::Call);
         assert_eq!(run.reporters.losses[&0].may_retry, may_retry);
     }
+}
+
+#[test]
+fn a_node_can_run_a_test_that_it_has_abandoned_before() {
+    let mut run = started(Policy { is_partial: true, max_failures: 1, ..Policy::default() });
+    run.play(0, Fate::Pass);
+    run.apply(Input::TestsAbandoned(TestsAbandoned { worker: 0, tests: vec![1] }));
+    assert!(!run.state.is_stopped());
+    start_next(&mut run, 1);
+    run.play(1, Fate::Pass);
+    assert_eq!(run.reporters.cases[&1], TestOutcome::Passed);
 }
