@@ -6,8 +6,8 @@ use warden_core::cluster_schedule::Node;
 use warden_core::run::Input;
 use warden_engine::{Error, NodeCommand};
 use warden_protocol::event::{
-    Event, NodeRequest, TestFinished, TestInterrupted, TestStarted, TestsAbandoned, WorkerExited,
-    WorkerMessage, WorkerStarted, WorkerTerminating,
+    Event, NodeRequest, TerminationCancelled, TestFinished, TestInterrupted, TestStarted,
+    TestsAbandoned, WorkerExited, WorkerMessage, WorkerStarted, WorkerTerminating,
 };
 use warden_protocol::loss::Leak;
 use warden_protocol::timeline::TimelineEvent;
@@ -114,7 +114,8 @@ impl Hub {
                 self.hold_back(event.worker, HeldBack::Input(Input::TestRestarted(event)))?;
             }
             Event::WorkerMessage(WorkerMessage { worker, .. })
-            | Event::WorkerTerminating(WorkerTerminating { worker }) => {
+            | Event::WorkerTerminating(WorkerTerminating { worker })
+            | Event::TerminationCancelled(TerminationCancelled { worker }) => {
                 self.hold_back(worker, HeldBack::Event(event))?;
             }
             // The run has closed a lost worker's attempt before the node did.
