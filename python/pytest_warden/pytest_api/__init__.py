@@ -4,6 +4,9 @@ import sys
 
 
 def exempt_from_rewriting() -> None:
-    """pytest would rewrite this package's asserts on each run that has no bytecode cache."""
+    """Stops pytest from rewriting this package's asserts.
+
+    pytest would otherwise do so in each run that has no bytecode cache.
+    """
     for finder in sys.meta_path:
         getattr(finder, "_must_rewrite", set()).discard("pytest_warden")

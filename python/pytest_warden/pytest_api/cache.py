@@ -1,4 +1,7 @@
-"""What ``--lf``, ``--ff``, ``--nf`` and ``--sw`` know: workers learn, the controller saves."""
+"""The state of ``--lf``, ``--ff``, ``--nf`` and ``--sw``.
+
+A worker builds the state during collection, and the controller saves it.
+"""
 
 from __future__ import annotations
 
@@ -15,18 +18,19 @@ _KNOWN_IDS = "cache/nodeids"
 
 
 def _cache_plugins(config: pytest.Config) -> tuple[Any, Any, Any]:
+    """pytest's last-failed, new-first and stepwise plugins. Each may be ``None``."""
     get = config.pluginmanager.get_plugin
     return get("lfplugin"), get("nfplugin"), get("stepwiseplugin")
 
 
 def stop_tracking_failures(config: pytest.Config) -> None:
-    """In a worker, whose list for ``--lf`` nobody reads."""
+    """Stops a worker from updating its list for ``--lf``, which nobody reads."""
     if failed := _cache_plugins(config)[0]:
         hooks.remove(config, failed, ["pytest_runtest_logreport"])
 
 
 def leave_saving_to_controller(config: pytest.Config) -> None:
-    """For a worker that pytest's plugins do not know for one."""
+    """Stops the cache plugins from saving, in a worker that they take for a plain pytest."""
     for plugin in filter(None, _cache_plugins(config)):
         hooks.remove(config, plugin, ["pytest_sessionfinish"])
 
@@ -35,8 +39,8 @@ def plugins(config: pytest.Config) -> list[object]:
     return list(filter(None, _cache_plugins(config)))
 
 
-def _key(nodeid: str) -> Any:
-    """How the cache plugins know a test."""
+def _key(nodeid: str) -> object:
+    """The key under which the cache plugins store a test."""
     if not hasattr(pytest.Item, "id"):
         return nodeid
     from _pytest.nodeid import NodeId
@@ -64,6 +68,7 @@ def state(config: pytest.Config) -> bytes:
 
 
 def restore(config: pytest.Config, saved: bytes, nodeids: list[str]) -> None:
+    """Gives the controller's cache plugins the ``state`` of a worker, and records new test ids."""
     failed, new, stepwise = _cache_plugins(config)
     if not (failed or new or stepwise):
         return
@@ -79,17 +84,22 @@ def restore(config: pytest.Config, saved: bytes, nodeids: list[str]) -> None:
 
 
 class _Inactive:
+    """Stands in for pytest's new-first plugin when ``--nf`` is not given."""
+
     active = False
 
 
 def spare_new_first(config: pytest.Config) -> None:
-    """Before configuring: pytest would parse every id that it has ever seen, just for ``--nf``."""
+    """Keeps pytest from creating its new-first plugin. Call this before pytest is configured.
+
+    That plugin parses every test id that pytest has ever seen, which only ``--nf`` needs.
+    """
     module: Any = cacheprovider
     real = module.NFPlugin
 
-    def once(_config: pytest.Config) -> object:
+    def make_inactive(_config: pytest.Config) -> object:
         module.NFPlugin = real
         return _Inactive()
 
-    module.NFPlugin = once
+    module.NFPlugin = make_inactive
     config.add_cleanup(lambda: setattr(module, "NFPlugin", real))

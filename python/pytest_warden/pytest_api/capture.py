@@ -15,17 +15,21 @@ def _manager(config: pytest.Config) -> Any:
 
 
 def descriptor_captures(config: pytest.Config) -> dict[str, Any]:
-    """Each has a ``tmpfile``, a ``targetfd_save`` and a ``snap``. Empty unless ``--capture=fd``."""
+    """pytest's captures of ``stdout`` and ``stderr``. Empty unless ``--capture=fd``.
+
+    Each capture has a ``tmpfile``, a ``targetfd_save`` and a ``snap``.
+    """
     both = getattr(_manager(config), "_global_capturing", None)
     captures = {"stdout": both and both.out, "stderr": both and both.err}
     return {name: c for name, c in captures.items() if hasattr(c, "targetfd_save")}
 
 
 def descriptors_in_use(config: pytest.Config) -> list[int]:
+    """The descriptors that pytest needs for capture and for faulthandler."""
     captures = descriptor_captures(config).values()
     fds = [fd for c in captures for fd in (c.tmpfile.fileno(), c.targetfd_save)] or [1, 2]
-    spare = config.stash.get(faulthandler.fault_handler_stderr_fd_key, None)
-    return fds if spare is None else [*fds, spare]
+    faulthandler_fd = config.stash.get(faulthandler.fault_handler_stderr_fd_key, None)
+    return fds if faulthandler_fd is None else [*fds, faulthandler_fd]
 
 
 def uncaptured(config: pytest.Config, standard: int) -> int:
@@ -36,7 +40,7 @@ def uncaptured(config: pytest.Config, standard: int) -> int:
 
 
 def uncaptured_copies(config: pytest.Config) -> list[int]:
-    """Those that lead to what was standard output, as capture stands just now."""
+    """The descriptors that lead to the original standard output at this moment."""
     own = descriptor_captures(config).get("stdout")
     if own is None:
         return [1]
@@ -53,6 +57,7 @@ def is_on(config: pytest.Config) -> bool:
 
 
 def capturing(item: pytest.Item, when: str) -> contextlib.AbstractContextManager[object]:
+    """Captures output into the item's section for the phase ``when``."""
     manager = _manager(item.config)
     if getattr(manager, "_global_capturing", None) is None:
         return contextlib.nullcontext()

@@ -6,6 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import pytest
@@ -15,8 +16,11 @@ from _pytest.config import findpaths
 from pytest_warden.pytest_api import hooks
 
 
-def take_over_post_mortem(config: pytest.Config) -> Callable[[Any, Any, Any], None] | None:
-    """Under ``--pdb``, the function that opens the prompt at a failure. pytest won't call it."""
+def take_over_post_mortem(config: pytest.Config) -> Callable[..., None] | None:
+    """Under ``--pdb``, stops pytest from opening the prompt at a failure.
+
+    Returns pytest's function that opens the prompt, for the caller to use.
+    """
     plugin = config.pluginmanager.get_plugin("pdbinvoke")
     if plugin:
         hooks.remove(config, plugin, ["pytest_exception_interact"])
@@ -24,7 +28,9 @@ def take_over_post_mortem(config: pytest.Config) -> Callable[[Any, Any, Any], No
 
 
 def before_each_prompt(config: pytest.Config, prepare: Callable[[], None]) -> Callable[..., None]:
-    """Not for a debugger that a test drives by itself, or one of a pytest run inside a test.
+    """Calls ``prepare`` before each pdb prompt opens.
+
+    A debugger that a test drives by itself is left alone, as is one of a pytest run inside a test.
 
     Returns the handler for the audit event ``pdb.Pdb``, which finds pdbs that pytest does not make.
     """
@@ -38,10 +44,11 @@ def before_each_prompt(config: pytest.Config, prepare: Callable[[], None]) -> Ca
         return make(*args, **kwargs)
 
     def prepare_instance(*_: object) -> None:
-        frame: Any = sys._getframe()
+        frame: FrameType | None = sys._getframe()
         while frame and frame.f_code.co_name != "__init__":
             frame = frame.f_back
-        if debugger := frame and frame.f_locals.get("self"):
+        debugger: Any = frame.f_locals.get("self") if frame else None
+        if debugger:
             debugger.interaction = lambda *args: interact_prepared(debugger, *args)
 
     def interact_prepared(debugger: Any, *args: Any) -> Any:

@@ -7,7 +7,13 @@ import os
 from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
+import pluggy
 import pytest
+
+
+def _set_function(hook: pluggy.HookImpl, function: object) -> None:
+    """pluggy declares the attribute final, but reads it anew for each call."""
+    hook.function = function  # type: ignore[misc,assignment]
 
 
 def remove(config: pytest.Config, plugin: object, names: Iterable[str] | None = None) -> None:
@@ -22,48 +28,49 @@ def remove(config: pytest.Config, plugin: object, names: Iterable[str] | None = 
 def disable(config: pytest.Config, plugin: object, keep: Iterable[str]) -> None:
     """Takes the plugin out of all other hooks, even out of a call that is in progress."""
 
-    def pass_on(*_: object) -> Generator[None, Any, Any]:
+    def pass_on(*_: object) -> Generator[None, object, object]:
         return (yield)
 
     names = {caller.name for caller in config.pluginmanager.get_hookcallers(plugin) or []} - {*keep}
     for hook in (hook for name in names for hook in implementations(config, name)):
         if hook.plugin is plugin:
-            hook.function = pass_on if hook.wrapper or hook.hookwrapper else lambda *_: None
+            _set_function(hook, pass_on if hook.wrapper or hook.hookwrapper else lambda *_: None)
     remove(config, plugin, names)
 
 
-def caller_for(config: pytest.Config, name: str, is_wanted: Callable[[object], bool]) -> Any:
+def caller_for(
+    config: pytest.Config, name: str, is_wanted: Callable[[object], bool]
+) -> pluggy.HookCaller:
     """The hook, with only the implementations of the wanted plugins."""
-    caller = copy.copy(getattr(config.pluginmanager.hook, name))
-    caller._hookimpls = [hook for hook in caller._hookimpls if is_wanted(hook.plugin)]
+    caller: pluggy.HookCaller = copy.copy(getattr(config.pluginmanager.hook, name))
+    caller._hookimpls = [hook for hook in caller._hookimpls if is_wanted(hook.plugin)]  # type: ignore[misc]
     return caller
 
 
-def caller_for_these(config: pytest.Config, name: str, plugins: list[object]) -> Any:
+def caller_for_these(config: pytest.Config, name: str, plugins: list[object]) -> pluggy.HookCaller:
     return caller_for(config, name, lambda plugin: any(plugin is each for each in plugins))
 
 
-def foreign_caller(config: pytest.Config, name: str) -> Any:
+def foreign_caller(config: pytest.Config, name: str) -> pluggy.HookCaller:
     return caller_for(config, name, is_foreign)
 
 
-def implementations(config: pytest.Config, name: str) -> list[Any]:
-    """Each has ``plugin``, ``plugin_name``, ``wrapper``, ``hookwrapper`` and ``function``."""
+def implementations(config: pytest.Config, name: str) -> list[pluggy.HookImpl]:
     return list(getattr(config.pluginmanager.hook, name).get_hookimpls())
 
 
 def replace(config: pytest.Config, plugin: object, name: str, function: object) -> None:
-    """Puts another function in the place, and so the order, of the plugin's."""
+    """Replaces the plugin's implementation of a hook, and keeps its place in the call order."""
     for hook in implementations(config, name):
         if hook.plugin is plugin:
-            hook.function = function
+            _set_function(hook, function)
 
 
 def answer(config: pytest.Config, name: str, result: object) -> None:
     """From inside a wrapper: gives the call this result, without running the plugins."""
     for hook in implementations(config, name):
         if not (hook.wrapper or hook.hookwrapper):
-            hook.function = lambda *_: result
+            _set_function(hook, lambda *_: result)
 
 
 def package_of(plugin: object) -> str:
@@ -73,11 +80,15 @@ def package_of(plugin: object) -> str:
 
 
 def foreign(config: pytest.Config, name: str) -> list[Any]:
-    """The implementations that are neither pytest's nor ours."""
+    """The ``HookImpl`` objects that are neither pytest's nor warden's.
+
+    They are untyped, so that callers can use the attributes of a foreign plugin.
+    """
     return [hook for hook in implementations(config, name) if is_foreign(hook.plugin)]
 
 
 def is_foreign(plugin: object) -> bool:
+    """Whether the plugin is neither pytest's nor warden's."""
     return plugin is not None and package_of(plugin) not in ("_pytest", "pytest_warden")
 
 

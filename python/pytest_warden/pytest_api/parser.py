@@ -10,21 +10,23 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     # The crash reporter imports this module in a Python that has no pytest on its path.
     import pytest
+    from _pytest.config.argparsing import Argument
 
 
-def find_option(parser: pytest.Parser, flag: str) -> Any:
+def find_option(parser: pytest.Parser, flag: str) -> Argument | None:
     groups = [*parser._groups, parser._anonymous]
     return next((o for group in groups for o in group.options if flag in o.names()), None)
 
 
-def add_option(group: pytest.OptionGroup, *flags: str, **attributes: Any) -> None:
-    """The public method refuses lower-case short flags such as ``-n``."""
+def add_option(group: pytest.OptionGroup, *flags: str, **attributes: object) -> None:
+    """Adds an option. pytest's public method refuses lower-case short flags such as ``-n``."""
     group._addoption(*flags, **attributes)
 
 
-def swap_type(option: Any, convert: Callable[[str], object]) -> Callable[[str], object]:
-    """Returns the option's former converter."""
-    attributes = vars(option._action) if hasattr(option, "_action") else option._attrs
+def swap_type(option: Argument, convert: Callable[[str], object]) -> Callable[[str], object]:
+    """Replaces the function that converts the option's value, and returns the former one."""
+    private: Any = option
+    attributes = vars(private._action) if hasattr(private, "_action") else private._attrs
     former: Callable[[str], object] = attributes["type"]
     attributes["type"] = convert
     return former
@@ -39,14 +41,14 @@ def ini_names(config: pytest.Config) -> list[str]:
 
 
 def accept_ini_names(config: pytest.Config, names: list[str]) -> None:
-    """For keys that a conftest registered during collection, which the controller does not see."""
+    """Registers ini keys that a conftest added during collection, unseen by the controller."""
     for name in names:
         if not has_ini(config._parser, name):
             config._parser.addini(name, "")
 
 
 def ini_text(config: pytest.Config, name: str) -> str | None:
-    """Any value as text: ``getini`` refuses a TOML number for a string key."""
+    """An ini value of any type as text. ``getini`` refuses a TOML number for a string key."""
     value = _raw_ini(config, name)
     if value is None:
         return None

@@ -1,4 +1,4 @@
-"""What pytest's serialisation of a report loses."""
+"""Rebuilding reports in another process, including what pytest's serialisation loses."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Any
 
 import pytest
 from _pytest._code.code import TerminalRepr
+from _pytest._io import TerminalWriter
 
 from pytest_warden.pytest_api import hooks
 
@@ -14,12 +15,15 @@ STATUS = "$warden_status"
 
 
 class _Text(TerminalRepr):
-    """A bare string would be taken for the failure's message, and printed in the short summary."""
+    """A ``longrepr`` that only prints a text.
+
+    pytest would take a bare string for the failure's message, and print it in the short summary.
+    """
 
     def __init__(self, text: str) -> None:
         self._text = text
 
-    def toterminal(self, tw: Any) -> None:
+    def toterminal(self, tw: TerminalWriter) -> None:
         tw.line(self._text)
 
 
@@ -46,17 +50,18 @@ def deserialise(config: pytest.Config, data: dict[str, Any]) -> Any:
 
 
 def deserialise_plainly(data: dict[str, Any]) -> pytest.TestReport:
-    """Without the hooks of plugins."""
+    """Rebuilds a report without calling the hooks of plugins."""
     return pytest.TestReport._from_json(data)
 
 
-def status_from_worker(report: Any) -> Any:
+def status_from_worker(report: pytest.TestReport | pytest.CollectReport) -> object:
     """The category, letter and word that the worker chose, unless the outcome has changed since."""
+    status: object
     outcome, status = vars(report).get(STATUS, (None, None))
     return status if outcome == report.outcome else None
 
 
-def without_origin(report: Any) -> Any:
+def without_origin(report: pytest.TestReport) -> pytest.TestReport:
     """A copy without what the controller adds for the sake of xdist's plugins."""
     copy = object.__new__(type(report))
     added = ("node", "worker_id", "item_index", "testrun_uid", STATUS)
@@ -65,13 +70,19 @@ def without_origin(report: Any) -> Any:
 
 
 def is_serialised_by_pytest_alone(config: pytest.Config) -> bool:
-    """If so, ``Quiet`` reports need not go through the hooks, which would only copy them."""
+    """Whether no plugin takes part in serialising reports.
+
+    If none does, ``Quiet`` reports can skip the hooks, which would only copy them.
+    """
     names = ("pytest_report_to_serializable", "pytest_report_from_serializable")
     return not any(hooks.foreign(config, name) for name in names)
 
 
 class Quiet:
-    """Most reports say only that a phase passed, and when. These travel as just that."""
+    """The short form of a report that says only that a phase passed, and when.
+
+    Most reports are of this kind, so only their timing is sent to the controller.
+    """
 
     _BLANK = vars(pytest.TestReport("", ("", 0, ""), {}, "passed", None, "call"))
     _FIELDS = len(_BLANK)
@@ -87,7 +98,10 @@ class Quiet:
         )
 
     @staticmethod
-    def common_fields(nodeid: str, location: Any, **extra: object) -> dict[str, Any]:
+    def common_fields(
+        nodeid: str, location: tuple[str, int | None, str], **extra: object
+    ) -> dict[str, Any]:
+        """The attributes that all quiet reports of one test share."""
         return vars(pytest.TestReport(nodeid, location, {}, "passed", None, "call", **extra))  # type: ignore[arg-type]
 
     @staticmethod

@@ -32,7 +32,8 @@ def cache(config: pytest.Config, source: Path) -> bool:
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always")
         stamp, code = rewrite._rewrite_test(source, config)
-    # A warning comes only from compiling, so the worker must do that itself to report it.
+    # Only compiling raises the warning. The module stays out of the cache, so that the worker
+    # compiles it and reports the warning.
     if not raised and rewrite.try_makedirs(folder):
         rewrite._write_pyc(config.stash[rewrite.assertstate_key], code, stamp, pyc)
     return True

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import pytest
@@ -16,6 +16,7 @@ from pytest_warden.pytest_api import hooks
 
 __all__ = ["OutcomeException"]
 
+# Takes the node whose fixtures stay up. pytest passes only items, but a collector works too.
 Teardown = Callable[[Any], None]
 
 
@@ -28,10 +29,12 @@ def swap_teardown(session: pytest.Session, teardown: Teardown) -> Teardown:
 
 
 def is_set_up(session: pytest.Session) -> bool:
+    """Whether any node still has its fixtures set up."""
     return bool(session._setupstate.stack)
 
 
 def is_set_up_for_another(item: pytest.Item) -> bool:
+    """Whether fixtures are set up for a node that does not contain this item."""
     return not set(item.session._setupstate.stack) <= set(item.listchain())
 
 
@@ -44,7 +47,7 @@ def forget_expected_failure(item: pytest.Item) -> None:
 
 
 def machinery(session: pytest.Session) -> list[object]:
-    """pytest's own objects, through which everything reaches everything else."""
+    """pytest's central objects. A heap walk skips them, because they refer to everything else."""
     config, manager = session.config, session.config.pluginmanager
     own = [plugin for plugin in manager.get_plugins() if not hooks.is_foreign(plugin)]
     own += [hook for hook in sys.meta_path if hooks.package_of(hook) == "_pytest"]
@@ -52,22 +55,31 @@ def machinery(session: pytest.Session) -> list[object]:
 
 
 def added_to(holder: pytest.Config | pytest.Session) -> dict[str, object]:
-    """Its attributes and the entries of its stash, among which plugins keep their values."""
+    """The holder's attributes and stash entries, which is where plugins keep their values."""
     stashed = enumerate(holder.stash._storage.values())
     named = {name: value for name, value in vars(holder).items() if value is not holder.stash}
     return named | {f"stash[{number}]": value for number, value in stashed}
 
 
 def fixture_info(item: pytest.Item) -> Any:
-    """Shared by the parameter cases of one function. ``None`` for an item without fixtures."""
+    """pytest's record of the item's fixtures, or ``None`` for an item without fixtures.
+
+    The parameter cases of one function share the record.
+    """
     return getattr(item, "_fixtureinfo", None)
 
 
-def wide_fixtures(info: Any) -> Iterator[pytest.FixtureDef[Any]]:
+def fixture_functions(info: Any) -> list[object]:
+    """The functions of all the fixtures in a ``fixture_info``, including overridden ones."""
+    return [fixture.func for defined in info.name2fixturedefs.values() for fixture in defined]
+
+
+def wide_fixtures(info: Any) -> Iterator[pytest.FixtureDef[object]]:
+    """The fixtures in a ``fixture_info`` whose scope is wider than a function."""
     for definitions in info.name2fixturedefs.values() if info else ():
-        # pytest passes a plain parameter through a made-up fixture, which costs nothing.
-        made_up = definitions[-1].func.__module__ == "_pytest.python"
-        if definitions[-1].scope != "function" and not made_up:
+        # pytest passes a plain parameter through a pseudo-fixture, which costs nothing.
+        is_pseudo_fixture = definitions[-1].func.__module__ == "_pytest.python"
+        if definitions[-1].scope != "function" and not is_pseudo_fixture:
             yield definitions[-1]
 
 
@@ -82,6 +94,7 @@ def base_temp_is_used(config: pytest.Config) -> bool:
 
 
 def move_base_temp(config: pytest.Config, folder: str | None) -> None:
+    """Sets the folder for ``tmp_path``, as ``--basetemp`` does."""
     config.option.basetemp = folder
     factory = getattr(config, "_tmp_path_factory", None)
     if factory and folder:
@@ -89,30 +102,35 @@ def move_base_temp(config: pytest.Config, folder: str | None) -> None:
 
 
 def share_base_temp(config: pytest.Config, folder: str | None) -> None:
-    """Uses a folder that another process has made, and will clear away."""
+    """Sets the folder for ``tmp_path`` to one that another process has made and will remove."""
     factory = getattr(config, "_tmp_path_factory", None)
     if factory and folder and factory._basetemp is None:
         factory._given_basetemp = factory._basetemp = Path(folder)
 
 
 def interrupt_for_collection_errors(session: pytest.Session) -> None:
-    """As pytest's own loop begins."""
+    """Raises if collection had errors, as pytest does at the start of its test loop."""
     if session.testsfailed and not session.config.option.continue_on_collection_errors:
-        plural = "s" * (session.testsfailed != 1)
+        plural = "" if session.testsfailed == 1 else "s"
         raise session.Interrupted(f"{session.testsfailed} error{plural} during collection")
 
 
 def count_failure(session: pytest.Session) -> None:
-    """For the exit code. Unlike a failed report, it never stops the run under ``--maxfail``."""
+    """Counts a failure towards the exit code, but never towards ``--maxfail``."""
     session.testsfailed += 1
 
 
 def raise_if_stopped(session: pytest.Session) -> None:
-    """As pytest's own loop ends."""
+    """Raises if the session was asked to stop, as pytest does in its test loop."""
     if session.shouldfail:
         raise session.Failed(session.shouldfail)
     if session.shouldstop:
         raise session.Interrupted(session.shouldstop)
+
+
+def entry_function_name(frame: FrameType) -> str:
+    """The frame's function name if it is in the module of ``pytest.main``, or else ``""``."""
+    return frame.f_code.co_name if frame.f_globals.get("__name__") == "_pytest.config" else ""
 
 
 def unconfigure(config: pytest.Config) -> None:
@@ -120,16 +138,17 @@ def unconfigure(config: pytest.Config) -> None:
 
 
 def junit(config: pytest.Config) -> Any:
+    """The JUnit writer that fixtures and plugins find, which may be a stand-in."""
     return config.stash.get(junitxml.xml_key, None)
 
 
-def set_junit(config: pytest.Config, stand_in: Any) -> None:
-    config.stash[junitxml.xml_key] = stand_in
+def set_junit(config: pytest.Config, stand_in: object) -> None:
+    config.stash[junitxml.xml_key] = stand_in  # type: ignore[misc]
     config.pluginmanager.register(stand_in)
 
 
 def own_junit(config: pytest.Config) -> Any:
-    """pytest's real writer, if it is at work in this process."""
+    """pytest's real JUnit writer, if it is registered in this process."""
     plugins = config.pluginmanager.get_plugins()
     return next((plugin for plugin in plugins if isinstance(plugin, junitxml.LogXML)), None)
 
@@ -140,15 +159,15 @@ def drop_own_junit(config: pytest.Config) -> None:
 
 
 def report_keepers(session: pytest.Session) -> list[object]:
-    """pytest's own plugins whose account of the reports other plugins read at the end."""
+    """pytest's own plugins that record reports for other plugins to read at the end."""
     return [session, own_junit(session.config)]
 
 
-def remember_hook_proxies(session: pytest.Session) -> Callable[[], None]:
-    """pytest works out which conftests apply at each of a test's many hook calls.
+def replace_hook_proxy_lookup(session: pytest.Session, lookup: Callable[[Path], object]) -> None:
+    """Replaces ``session.gethookproxy``, which pytest calls for each use of ``item.ihook``."""
+    vars(session)["gethookproxy"] = lookup
 
-    Returns the function that forgets, for when the plugins change.
-    """
-    remembering = functools.cache(session.gethookproxy)
-    vars(session)["gethookproxy"] = remembering
-    return remembering.cache_clear
+
+def pytest_timeout_default(config: pytest.Config) -> float | None:
+    """The default timeout in the private attribute where pytest-timeout keeps it."""
+    return getattr(config, "_env_timeout", None)

@@ -6,6 +6,7 @@ import contextlib
 import io
 import sys
 from collections.abc import Iterator
+from types import FunctionType
 from typing import Any
 
 import pytest
@@ -15,6 +16,8 @@ from _pytest.terminal import TerminalReporter
 from pytest_warden.pytest_api import hooks
 
 Reporter = TerminalReporter
+# The word for a result, alone or with its markup, from ``pytest_report_teststatus``.
+Word = str | tuple[str, dict[str, bool]]
 
 # These hooks only add to the counts, which other plugins read.
 _COUNTING = {"pytest_deselected", "pytest_warning_recorded"}
@@ -27,7 +30,7 @@ def reporter(config: pytest.Config) -> Reporter | None:
 
 
 def is_stock(terminal: Reporter) -> bool:
-    """False once a plugin such as pytest-sugar has brought its own."""
+    """Whether the reporter is pytest's own, and not that of a plugin such as pytest-sugar."""
     return type(terminal) is TerminalReporter
 
 
@@ -36,7 +39,7 @@ def foreign_authors(config: pytest.Config) -> set[str]:
     terminal = reporter(config)
     kinds = type(terminal).__mro__ if terminal else ()
     members = [member for kind in kinds for member in (kind, *vars(kind).values())]
-    own = [member for member in members if isinstance(member, (type, type(reporter)))]
+    own = [member for member in members if isinstance(member, (type, FunctionType))]
     packages = {member.__module__.partition(".")[0] for member in own}
     return packages - {"_pytest", "pytest_warden", *sys.stdlib_module_names}
 
@@ -54,21 +57,25 @@ def recording(terminal: Reporter) -> Iterator[io.StringIO]:
 
 
 def swap_file(terminal: Reporter, file: Any) -> Any:
-    former, terminal._tw._file = terminal._tw._file, file
+    """Replaces the file that the reporter writes to, and returns the former one."""
+    former = terminal._tw._file
+    terminal._tw._file = file
     return former
 
 
 def silence(terminal: Reporter, session: pytest.Session) -> None:
-    """It stays for those who write through it, but reports nothing by itself."""
-    # That hook is being called right now, so it is too late to be taken out of it.
+    """Stops the reporter from printing by itself. Plugins can still write through it."""
+    # pytest_sessionstart is running now, so it is too late to remove the reporter from it.
     hooks.replace(session.config, terminal, "pytest_sessionstart", lambda *_: None)
     callers = session.config.pluginmanager.get_hookcallers(terminal) or []
-    # The worker's own hook takes this place later.
+    # The worker later puts its own function in this place.
     hooks.replace(session.config, terminal, "pytest_runtest_logreport", lambda *_: None)
     kept = {*_COUNTING, "pytest_runtest_logreport"}
     hooks.remove(session.config, terminal, {caller.name for caller in callers} - kept)
-    option, file = session.config.option, swap_file(terminal, io.StringIO())
-    verbose, option.verbose = option.verbose, -1
+    option = session.config.option
+    file = swap_file(terminal, io.StringIO())
+    verbose = option.verbose
+    option.verbose = -1
     try:
         terminal.pytest_sessionstart(session)
     finally:
@@ -86,16 +93,21 @@ class Counter:
         terminal._tests_ran = True
 
     def count_silent(self, report: pytest.TestReport) -> bool:
-        """Counts a passed set-up or teardown, which is two reports in three. Refuses any other."""
+        """Counts a passed set-up or teardown, and returns ``False`` for any other report.
+
+        This is a short cut for two reports in three.
+        """
         silent = self._stats.get("")
         if not (silent and self.is_stock and report.when != "call" and report.outcome == "passed"):
             return False
         silent.append(report)
         return True
 
-    def count(self, report: pytest.TestReport, is_plain_pass: bool = False) -> tuple[str, str, Any]:
-        """Returns the report's category, letter and word."""
-        status: tuple[str, str, Any] = ("passed", ".", "PASSED")
+    def count(
+        self, report: pytest.TestReport, is_plain_pass: bool = False
+    ) -> tuple[str, str, Word]:
+        """Counts the report, and returns its category, letter and word."""
+        status: tuple[str, str, Word] = ("passed", ".", "PASSED")
         if not (is_plain_pass and self.is_stock):
             status = self._config.hook.pytest_report_teststatus(report=report, config=self._config)
         self._terminal._add_stats(status[0], [report])
@@ -105,13 +117,14 @@ class Counter:
         return status
 
 
-def foreign_header(config: pytest.Config) -> list[Any]:
+def foreign_header(config: pytest.Config) -> list[str | list[str]]:
     """What the conftests and plugins add to the header."""
     folder = config.invocation_params.dir
     call = hooks.foreign_caller(config, "pytest_report_header")
     # Before pytest 9.1 the hook has the folder a second time, as a py.path.
+    assert call.spec
     legacy = {"startdir": legacy_path(folder)} if "startdir" in call.spec.argnames else {}
-    lines: list[Any] = call(config=config, start_path=folder, **legacy)
+    lines: list[str | list[str]] = call(config=config, start_path=folder, **legacy)
     return lines
 
 
@@ -122,13 +135,13 @@ def count_collected(terminal: Reporter, report: pytest.CollectReport) -> None:
 
 
 def count_error(terminal: Reporter, report: pytest.TestReport) -> None:
-    """Adds an error that is no test's, without a letter or a step in the progress."""
+    """Counts an error that belongs to no test, without a letter or a step in the progress."""
     terminal._add_stats("error", [report])
 
 
 def leave_line_open(terminal: Reporter, is_open: bool) -> None:
-    """After writing past the reporter."""
-    terminal._tw._current_line = " " * is_open
+    """Records whether output that bypassed the reporter has left an unfinished line."""
+    terminal._tw._current_line = " " if is_open else ""
 
 
 def hide_percentage(terminal: Reporter) -> None:
@@ -136,7 +149,7 @@ def hide_percentage(terminal: Reporter) -> None:
 
 
 def end_line(terminal: Reporter) -> None:
-    """Dots leave a line open without ``ensure_newline`` knowing."""
+    """Ends the current line. ``ensure_newline`` alone does not notice a line of dots."""
     terminal.ensure_newline()
     if terminal._tw._current_line:
         terminal._tw.line()
@@ -156,13 +169,13 @@ def show_collected(terminal: Reporter, items: int, deselected: list[Any], lines:
     terminal._write_report_lines_from_hooks(lines)
 
 
-def hide_worker_line(node: Any) -> None:
-    """Above each failure of a report that has a node, pytest would name the worker's Python."""
-    node._workerinfocache = ""
+def hide_worker_line(node: object) -> None:
+    """Stops pytest from naming the worker's Python above each failure from this node."""
+    vars(node)["_workerinfocache"] = ""
 
 
 def write_line(terminal: Reporter, line: str) -> None:
-    """Without the bookkeeping of ``terminal.write_line``, which costs more than an empty test."""
+    """Writes a line. ``terminal.write_line`` would cost more than an empty test does."""
     writer = terminal._tw
     if writer._current_line or not line.isascii():
         end_line(terminal)
@@ -172,7 +185,7 @@ def write_line(terminal: Reporter, line: str) -> None:
 
 
 class Dots:
-    """The dot of a passed test. The reporter measures the whole line again for each one."""
+    """Writes the dot of a passed test. pytest would measure the whole line again for each dot."""
 
     def __init__(self, terminal: Reporter) -> None:
         self._terminal, self._writer = terminal, terminal._tw

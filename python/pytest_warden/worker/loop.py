@@ -15,6 +15,7 @@ from pytest_warden.pytest_api import hooks
 from pytest_warden.pytest_api import session as session_api
 from pytest_warden.worker.deadline import Deadline
 from pytest_warden.worker.evidence import Output
+from pytest_warden.worker.fastpath import hook_proxies
 from pytest_warden.worker.reports import Reports
 from pytest_warden.worker.state import WorkerState
 from pytest_warden.worker.teardown import Teardown
@@ -26,12 +27,12 @@ _CHANGED_TESTS = (
 )
 
 
-# A test, or "later" if one may yet come, or "finish".
+# The engine's answer to a claim: a test, "later" if one may yet come, or "finish".
 _Claim = Assignment | Literal["later", "finish"]
 
 
-class _Abandon(KeyboardInterrupt):
-    """Gets out of a plugin that would rerun a test in a worker that is being terminated."""
+class _AbandonRerun(KeyboardInterrupt):
+    """Raised to stop a plugin from rerunning a test in a worker that is being terminated."""
 
 
 class Loop:
@@ -43,7 +44,7 @@ class Loop:
         self._output = output
         self.reports = Reports(worker)
         self._config.pluginmanager.register(self.reports, "warden-reports")
-        self._forget_hook_proxies = session_api.remember_hook_proxies(session)
+        self._clear_hook_proxies = hook_proxies.install(session)
         self._pytest_teardown = session_api.swap_teardown(session, self._tear_down)
         self._teardown = Teardown(session, self._pytest_teardown)
         self.deadline = Deadline(worker)
@@ -52,8 +53,11 @@ class Loop:
         self._items = list(session.items)
         self._position = -1
         self._claimed: _Claim = "later"
+        # Whether any plugin takes the ``nextitem`` argument. None until that has been checked.
         self._is_next_visible: bool | None = None
-        self._is_next_true = False
+        # Whether the running test was given its real ``nextitem``, and not a placeholder.
+        self._is_next_real = False
+        # How often the running test has been set up. More than once means a rerun.
         self._set_ups = 0
         self._config.pluginmanager.register(self._fixtures, "warden-fixtures")
         self._config.pluginmanager.register(self, "warden-loop")
@@ -74,7 +78,8 @@ class Loop:
             self._config.hook.pytest_warden_between_tests()
             while isinstance(assignment := self._claim("now"), Assignment):
                 self._claimed = "later"
-                # What a terminating worker has made of its test is no reason to stop the run.
+                # A terminating worker leaves before the checks below, so its state cannot stop the
+                # run.
                 if not self._run_test(assignment) or link.is_terminating():
                     break
                 if len(session.items) != len(self._items):
@@ -88,7 +93,7 @@ class Loop:
                 if between:
                     link.set_clock(self._worker.exit_limit)
                     self._config.hook.pytest_warden_between_tests()
-        except _Abandon:
+        except _AbandonRerun:
             pass
         finally:
             self._item = None
@@ -97,11 +102,13 @@ class Loop:
                 self._teardown.between_tests(self._items[self._position], None)
 
     def _claim(self, need: Literal["ahead", "soon", "now"]) -> _Claim:
+        """Asks the engine for the next test, unless one is already claimed."""
         if self._claimed == "later":
             self._claimed = self._link.claim(need)
         return self._claimed
 
     def _fail_uncollected(self) -> bool:
+        """Fails an assigned test that this worker did not collect. Returns like ``_run_test``."""
         payload = codec.encode(NotCollected())
         if not self._link.start(None, payload):
             return False
@@ -110,12 +117,13 @@ class Loop:
         return True
 
     def _run_test(self, assignment: Assignment) -> bool:
-        """Returns ``False`` if the run or this worker was stopped before the test could start."""
+        """Runs one test. Returns ``False`` if the run or worker was stopped before it started."""
         link, items, deadline = self._link, self._items, self.deadline
         position = assignment.position
         if position is None:
             return self._fail_uncollected()
-        item, follows = items[position], position == self._position + 1
+        item = items[position]
+        follows = position == self._position + 1
         # A plugin that runs a test in a fork leaves its fixtures up here.
         if not follows and session_api.is_set_up_for_another(item):
             link.set_clock(deadline.limit)
@@ -126,8 +134,10 @@ class Loop:
             deadline.end()
             return False
         self._item, self._position = item, position
-        self._set_ups, self._worker.assignment = 0, assignment
-        self._fixtures.is_repeat, self._fixtures.seconds = not follows, 0.0
+        self._set_ups = 0
+        self._worker.assignment = assignment
+        self._fixtures.is_repeat = not follows
+        self._fixtures.seconds = 0.0
         self.reports.begin_test()
         began = deadline.now()
         self._config.hook.pytest_runtest_protocol(item=item, nextitem=self._next_item())
@@ -138,22 +148,23 @@ class Loop:
         return True
 
     def _next_item(self) -> pytest.Item | None:
-        """The test that this worker runs next, wherever a plugin could see that argument.
+        """The ``nextitem`` argument: the test that runs next here, if a plugin could see it.
 
-        Otherwise any test stands in, and the true one is claimed only during teardown, so that it
-        does not wait behind a slow test while other workers are free.
+        Otherwise the current test is a placeholder. The real one is claimed only during teardown,
+        so that it does not wait behind a slow test while other workers are free.
         """
         if self._is_next_visible is None:
             self._is_next_visible = hooks.is_argument_taken(self._config, "nextitem")
         is_alone = self._worker.input.workers == 1 and not self._worker.node
-        self._is_next_true = is_alone or self._is_next_visible
+        self._is_next_real = is_alone or self._is_next_visible
         if is_alone:
             return self._successor()
         return self._item_of(self._claim("ahead")) if self._is_next_visible else self._item
 
     def _successor(self) -> pytest.Item | None:
         """The test that plain pytest would run next."""
-        items, position = self._items, self._position + 1
+        items = self._items
+        position = self._position + 1
         return items[position] if position < len(items) else None
 
     def _item_of(self, claim: _Claim) -> pytest.Item | None:
@@ -168,7 +179,7 @@ class Loop:
         self._link.enter(phase)
 
     def pytest_plugin_registered(self) -> None:
-        self._forget_hook_proxies()
+        self._clear_hook_proxies()
         self._is_next_visible = None
 
     @pytest.hookimpl(tryfirst=True)
@@ -176,7 +187,7 @@ class Loop:
         self._set_ups += 1
         if self._set_ups > 1:
             if self._link.is_terminating():
-                raise _Abandon
+                raise _AbandonRerun
             self._link.restart(after_failure=self.reports.made.has_failure)
             self._link.set_clock(self.deadline.begin(item))
             self._enter(Phase.SETUP)
@@ -196,18 +207,22 @@ class Loop:
         self._enter(Phase.TEARDOWN)
 
     def _tear_down(self, given: pytest.Item | None) -> None:
+        """Replaces pytest's teardown of fixtures. ``given`` is the ``nextitem`` argument."""
         __tracebackhide__ = True
         if self._item is None or not self._link.is_owner():
             return self._pytest_teardown(given)
         return self._teardown.after(
-            self._item, self._successor(), lambda: self._kept(given), self._enter_session_teardown
+            self._item,
+            self._successor(),
+            lambda: self._node_to_keep(given),
+            self._enter_session_teardown,
         )
 
-    def _kept(self, given: pytest.Item | None) -> object:
+    def _node_to_keep(self, given: pytest.Item | None) -> pytest.Item | pytest.Session | None:
         """The node whose fixtures stay up after the test."""
         if given is None or self._link.is_terminating() or not session_api.is_set_up(self._session):
             return None
-        if self._is_next_true:
+        if self._is_next_real:
             return given
         claim = self._claim("soon")
         return None if claim == "finish" else self._item_of(claim) or self._session
