@@ -1,8 +1,9 @@
-"""Values between a worker and the controller. No value, however odd or large, fails a run."""
+"""Encoding values between a worker and the controller. No odd or large value fails a run."""
 
 from __future__ import annotations
 
 import marshal
+from collections.abc import Callable
 from typing import Any
 
 MAX_TEXT = 4 << 20
@@ -16,17 +17,19 @@ pack = marshal.dumps
 unpack = marshal.loads
 
 
-# On a node: each of its folders, with the controller's by which reports must call it.
+# On a cluster node: pairs of a local folder and the controller's path for that folder.
 paths: list[tuple[str, str]] = []
 
 
 def relocated(text: str) -> str:
-    for own, theirs in paths:
-        text = text.replace(own, theirs)
+    """Replaces a cluster node's paths in the text with the controller's."""
+    for node_path, controller_path in paths:
+        text = text.replace(node_path, controller_path)
     return text
 
 
-def describe(value: object, how: Any = repr) -> str:
+def describe(value: object, how: Callable[[object], str] = repr) -> str:
+    """The ``repr`` or ``str`` of a value, even if the value's own method raises."""
     try:
         return str.__str__(how(value))
     except Exception:
@@ -61,20 +64,21 @@ def plain(value: Any, limit: int = MAX_TEXT, depth: int = 0) -> Any:
 
 
 def plain_or_text(value: object) -> object:
-    """For a value that is shown through ``str``, as a property is: it reads the same afterwards."""
+    """Like ``plain``, but keeps the value's ``str`` the same. Properties are shown that way."""
     simple = plain(value)
     text = describe(value, str)
     return simple if text == describe(simple, str) else plain(text)
 
 
 def pack_any(value: object) -> bytes:
+    """Encodes any value. Texts are cut much shorter if the message would be too large."""
     payload = pack(plain(value))
     return payload if len(payload) <= MAX_MESSAGE else pack(plain(value, _TEXT_WHEN_OVER))
 
 
-def pack_texts(value: Any) -> bytes:
-    """Quicker, for a value made of numbers and short texts, though perhaps of their subclasses."""
+def pack_texts(value: object) -> bytes:
+    """A quicker ``pack_any``, for a value made of numbers, short texts and their subclasses."""
     try:
-        return pack(value)
+        return pack(value)  # type: ignore[arg-type]
     except ValueError:
         return pack_any(value)

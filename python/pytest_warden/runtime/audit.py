@@ -36,14 +36,16 @@ def listen(events: Iterable[str], handler: Handler) -> Callable[[], None]:
     names = list(events)
     # Python cannot remove an audit hook, so there is only ever one.
     if _hook is None:
-        sys.addaudithook(_hook := _native.AuditHook(_wanted))
+        _hook = _native.AuditHook(_wanted)
+        sys.addaudithook(_hook)
     for name in names:
         _handlers.setdefault(name, []).append(handler)
         _wanted[name] = _dispatch
 
     def stop() -> None:
         while names:
-            _handlers[name := names.pop()].remove(handler)
+            name = names.pop()
+            _handlers[name].remove(handler)
             if not _handlers[name]:
                 del _wanted[name]
 
@@ -51,9 +53,12 @@ def listen(events: Iterable[str], handler: Handler) -> Callable[[], None]:
 
 
 def listen_for_outside_changes(handler: Handler) -> Callable[[], None]:
-    """For what changes files, starts a process or uses a socket. Bytecode does not count."""
+    """Listens for events that change files, start a process or use a socket.
 
-    def sift(event: str, args: tuple[Any, ...]) -> None:
+    Writing bytecode does not count. Returns a function that stops listening.
+    """
+
+    def filter_event(event: str, args: tuple[Any, ...]) -> None:
         if event == "open" and (not args[2] & _WRITING or args[0] == os.devnull):
             return
         # Bytecode is written to a private name and renamed, which is safe at any time.
@@ -61,4 +66,4 @@ def listen_for_outside_changes(handler: Handler) -> Callable[[], None]:
         if not (caller.startswith(("importlib", "_pytest")) or "__pycache__" in str(args[:1])):
             handler(event, args)
 
-    return listen(("open", *_OUTSIDE_CHANGES), sift)
+    return listen(("open", *_OUTSIDE_CHANGES), filter_event)

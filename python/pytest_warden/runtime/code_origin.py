@@ -13,10 +13,17 @@ _INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]([^/\\.]+)")
 _TEST_FILE = re.compile(r"conftest\.py|test_.*\.py|.*_test\.py")
 # The packages that call the project's code.
 RUNNER = ("_pytest", "pluggy", "pytest_warden")
+_IN_RUNNER = re.compile(rf"[/\\](?:{'|'.join(RUNNER)})[/\\]")
 
 
 def package(frame: FrameType) -> str:
+    """The top-level package or module whose code the frame runs."""
     return str(frame.f_globals.get("__name__", "")).partition(".")[0]
+
+
+def is_runner_file(path: str) -> bool:
+    """Whether the file belongs to pytest, pluggy or warden, wherever those are installed."""
+    return _IN_RUNNER.search(path) is not None
 
 
 def library_name(path: str) -> str:
@@ -28,7 +35,7 @@ def library_name(path: str) -> str:
 
 
 class CodeOrigin:
-    """``kind(path)`` is ``project``, ``library`` or ``python``."""
+    """Classifies source files: ``kind(path)`` is ``project``, ``library`` or ``python``."""
 
     def __init__(self, rootdir: str) -> None:
         self._rootdir = rootdir
@@ -42,12 +49,13 @@ class CodeOrigin:
         return "project" if is_test else kind
 
     def kind_by_place(self, path: str) -> str:
+        """Like ``kind``, but an installed test file counts as a library's."""
         if installed := _INSTALLED.search(path):
             return "project" if self._is_projects(installed[1]) else "library"
         return "python" if path.startswith((_STANDARD_LIBRARY, "<")) else "project"
 
     def _has_folder(self, name: str) -> bool:
-        """tox installs the project itself."""
+        """Whether the project has a package of this name. tox installs the project itself."""
         return any(os.path.isdir(os.path.join(self._rootdir, src, name)) for src in ("", "src"))
 
     def module_kind(self, module: object) -> str:
@@ -59,7 +67,10 @@ class CodeOrigin:
         return self.module_kind(module) == "project"
 
     def project_caller(self) -> FrameType | None:
-        """The project's frame on whose behalf the caller runs. A library's import is on its own."""
+        """The nearest frame of the project's code that has led to this call.
+
+        What a library does while it is being imported is not attributed to the project.
+        """
         frame: FrameType | None = sys._getframe(1)
         while frame and package(frame) == "pytest_warden":
             frame = frame.f_back

@@ -28,6 +28,7 @@ class WardenBugError(RuntimeError):
 
 
 def from_engine(problem: str, hint: str | None) -> Exception:
+    """The exception for an engine failure. A failure without a hint is a bug."""
     return WardenError(problem, hint) if hint else WardenBugError(f"the engine failed: {problem}")
 
 

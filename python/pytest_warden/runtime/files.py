@@ -9,6 +9,7 @@ from pytest_warden import _native
 
 
 def raw_file(fd: int) -> _native.RawFile:
+    """Wraps a descriptor for native reads and writes, which a test cannot patch."""
     if sys.platform == "win32":
         import msvcrt
 
@@ -38,5 +39,6 @@ def descriptors() -> dict[int, tuple[int, int]]:
 
 
 def redirect(source: int, targets: list[int]) -> None:
+    """Points each target descriptor at the file behind ``source``."""
     for target in targets:
         os.dup2(source, target, inheritable=os.get_inheritable(target))

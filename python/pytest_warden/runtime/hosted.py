@@ -1,4 +1,4 @@
-"""Running pytest under a host, such as the MCP server, which ends it if the host itself ends."""
+"""Running pytest under a host, such as the MCP server. pytest is ended when the host ends."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ module.keep_root()
 
 
 def root_keeper(folder: Path) -> Program:
+    """The command of the keeper process, which loads only the extension module."""
     return [sys.executable, "-I", "-S", "-c", _ROOT_KEEPER, _native.__file__], [], folder
 
 
@@ -30,7 +31,7 @@ def pytest_program(args: list[str], folder: Path) -> Program:
 
 
 def run_pytest() -> None:
-    """The host's interrupt is then the same as Ctrl-C."""
+    """Runs pytest so that an interrupt from the host has the same effect as Ctrl-C."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if sys.platform != "win32":
         signal.signal(_native.worker_signals()[1], lambda *_: signal.raise_signal(signal.SIGINT))

@@ -20,5 +20,5 @@ def start() -> None:
 
 
 def debug(text: str) -> None:
-    """Adds a line if the log is on. It bypasses ``logging``, which belongs to the tests."""
+    """Adds a line if the log is on. ``logging`` is not used, because tests configure it."""
     _native.log(text.encode("utf-8", "backslashreplace").decode())

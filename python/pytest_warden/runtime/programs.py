@@ -20,7 +20,7 @@ main(invocation, sys.argv[2])
 
 
 def python_command(code: str) -> list[str]:
-    """Runs the code with the flags of this interpreter."""
+    """The command that runs the code with the flags of this interpreter."""
     flags: list[str] = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
     return [sys.executable, *flags, "-c", code]
 

@@ -8,7 +8,7 @@ import pytest
 
 
 class _RerunStatus:
-    """pytest-rerunfailures need not be installed where its reports are shown."""
+    """Shows reruns as pytest-rerunfailures does, since that plugin may not be installed here."""
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
@@ -16,7 +16,7 @@ class _RerunStatus:
 
 
 def run(plugin: object, args: list[str]) -> int:
-    """``plugin`` replaces collection and the test loop."""
+    """Runs an isolated session in which ``plugin`` replaces collection and the test loop."""
     for name in ("PYTEST_ADDOPTS", "PYTEST_PLUGINS"):
         os.environ.pop(name, None)
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any
 
 import pytest
 
@@ -15,6 +14,8 @@ from pytest_warden.pytest_api.reports import WAS_REPR
 
 # The value of report.wasxfail that marks a quarantined test's failure.
 QUARANTINED = "quarantined by warden: flaky"
+
+_Report = pytest.TestReport | pytest.CollectReport
 
 PHASES = {"setup": Phase.SETUP, "call": Phase.CALL, "teardown": Phase.TEARDOWN}
 _OUTCOMES = {
@@ -28,7 +29,10 @@ _OUTCOMES = {
 
 
 def for_engine(report: pytest.TestReport, was_failed: bool) -> PhaseReport:
-    """``was_failed`` is what pytest's session saw, before the terminal reporter had its turn."""
+    """Reduces a report to what the engine needs.
+
+    ``was_failed`` is what pytest's session saw, before the terminal reporter's hooks ran.
+    """
     # A subtest's report is of a subclass, and is no phase of its test.
     phase = PHASES.get(report.when) if type(report) is pytest.TestReport else None
     outcome = _OUTCOMES.get(report.outcome, ReportOutcome.OTHER)
@@ -38,7 +42,8 @@ def for_engine(report: pytest.TestReport, was_failed: bool) -> PhaseReport:
     return PhaseReport(phase, outcome, counts_as_failure, float(report.duration or 0))
 
 
-def serialise(config: pytest.Config, report: Any) -> ReportData:
+def serialise(config: pytest.Config, report: _Report) -> ReportData:
+    """A report in built-in types only, whatever a plugin has put into it."""
     try:
         data = config.hook.pytest_report_to_serializable(config=config, report=report)
     except Exception:
@@ -50,7 +55,7 @@ def serialise(config: pytest.Config, report: Any) -> ReportData:
     if not isinstance(data.get("longrepr"), (dict, tuple, type(None))):
         data["longrepr"] = wire.describe(data["longrepr"], str)
         data[WAS_REPR] = not isinstance(report.longrepr, str)
-    # A plugin's subclass does not exist in the controller, and pytest refuses a name it lacks.
+    # A plugin's subclass does not exist in the controller, and pytest refuses unknown types.
     if data.get("$report_type") not in (None, "TestReport", "CollectReport") and not hooks.foreign(
         config, "pytest_report_from_serializable"
     ):
@@ -59,7 +64,7 @@ def serialise(config: pytest.Config, report: Any) -> ReportData:
     return result
 
 
-def _with_text_longrepr(report: Any) -> Any:
+def _with_text_longrepr(report: _Report) -> _Report:
     copy = object.__new__(type(report))
     vars(copy).update(vars(report), longrepr=wire.describe(report.longrepr, str))
     return copy

@@ -1,7 +1,7 @@
 """A run with one worker, in which warden replaces pytest-timeout and nothing else.
 
-The conftests and plugins run in the worker alone, and take it for a plain pytest. The controller
-keeps pytest's own reporters, and shows what those plugins have to say.
+The conftests and plugins run only in the worker, which looks to them like a plain pytest. The
+controller keeps pytest's own reporters, and shows the output of those plugins.
 """
 
 import pytest

@@ -13,6 +13,7 @@ Stack = tuple[str, list[types.FrameType]]
 
 
 def _awaiting(coroutine: Any) -> list[Any]:
+    """The coroutine, the one that it awaits, and so on."""
     chain = []
     while getattr(coroutine, "cr_frame", None):
         chain.append(coroutine)
@@ -28,19 +29,24 @@ def _running_tasks() -> list[Any]:
 
 
 def task_frames() -> Iterator[Stack]:
-    """The tasks of this thread's asyncio loop."""
+    """The stacks of the tasks of this thread's asyncio loop."""
     for task in _running_tasks():
         yield task.get_name(), [each.cr_frame for each in _awaiting(task.get_coro())]
 
 
 def all_frames() -> Iterator[Stack]:
-    """Whichever library schedules them. It searches the whole heap, so it is for a timeout only."""
+    """The stacks of all suspended coroutines and greenlets, whichever library schedules them.
+
+    The search covers the whole heap, so use it only after a timeout.
+    """
     names = {id(task.get_coro()): task.get_name() for task in _running_tasks()}
     greenlet = getattr(sys.modules.get("greenlet"), "greenlet", ())
-    chains, awaited = [], set[int]()
+    chains = []
+    awaited: set[int] = set()
     for found in gc.get_objects():
         if type(found) is types.CoroutineType and (found.cr_await or id(found) in names):
-            chains.append(chain := _awaiting(found))
+            chain = _awaiting(found)
+            chains.append(chain)
             awaited.update(map(id, chain[1:]))
         elif issubclass(type(found), greenlet) and (frame := found.gr_frame):
             frames = [frame]

@@ -12,32 +12,39 @@ from multiprocessing.connection import Client, Listener
 if sys.platform == "win32":
     import msvcrt
 
-    _to_handle, _to_fd = msvcrt.get_osfhandle, lambda handle: msvcrt.open_osfhandle(handle, 0)
+    _to_handle = msvcrt.get_osfhandle
+
+    def _to_fd(handle: int) -> int:
+        return msvcrt.open_osfhandle(handle, 0)
+
 else:
     _to_handle = _to_fd = int
 
-# The address, and the secret that opens it.
+# The address of the listener, and the secret that authenticates a client.
 Key = tuple[str, bytes]
 
 
 def offer(fds: list[int]) -> Key:
-    """The offer stands for as long as this process lives."""
+    """Serves copies of the descriptors to any holder of the key, until this process ends."""
     secret = os.urandom(16)
     listener = Listener(authkey=secret)
 
     def serve() -> None:
         while True:
-            with contextlib.suppress(OSError, EOFError, ProcessError), listener.accept() as taker:
-                pid = taker.recv()
+            with (
+                contextlib.suppress(OSError, EOFError, ProcessError),
+                listener.accept() as receiver,
+            ):
+                pid = receiver.recv()
                 for fd in fds:
-                    reduction.send_handle(taker, _to_handle(fd), pid)
+                    reduction.send_handle(receiver, _to_handle(fd), pid)
 
     threading.Thread(target=serve, name="warden-terminal", daemon=True).start()
     return str(listener.address), secret
 
 
 def take(key: Key) -> list[int]:
-    """Standard input, output and error."""
-    with Client(key[0], authkey=key[1]) as giver:
-        giver.send(os.getpid())
-        return [_to_fd(reduction.recv_handle(giver)) for _ in range(3)]
+    """Receives the offered standard input, output and error."""
+    with Client(key[0], authkey=key[1]) as sender:
+        sender.send(os.getpid())
+        return [_to_fd(reduction.recv_handle(sender)) for _ in range(3)]

@@ -1,4 +1,4 @@
-"""Users' text on its way to a terminal."""
+"""Making text from users safe and short enough for a terminal."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Project code that expects to run once in each worker, whatever values it leaves behind."""
+"""Finding project code with side effects, which must run in each worker and so rules out forks."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ import functools
 import gc
 import os
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import pytest
 
@@ -17,7 +16,7 @@ from pytest_warden.runtime import audit
 from pytest_warden.runtime.code_origin import CodeOrigin
 
 _SESSION_HOOKS = ("pytest_sessionstart", "pytest_sessionfinish", "pytest_unconfigure")
-# The modules of Python's that register an exit handler for their own needs.
+# The standard modules that register an exit handler for their own needs.
 _OWN_EXIT_HANDLERS = ("logging", "weakref", "multiprocessing.util", "rlcompleter", "site")
 _ACTIONS = {
     **dict.fromkeys(("os.system", "os.posix_spawn", "os.fork"), "starts a process"),
@@ -40,13 +39,14 @@ class Effects:
     def _note(self, event: str, _args: object) -> None:
         if frame := self.origin.project_caller():
             self.stop()
-            place = f"{self._short(frame.f_code.co_filename)}:{frame.f_lineno}"
+            place = f"{self._relative(frame.f_code.co_filename)}:{frame.f_lineno}"
             self._first = f"{place} {_ACTIONS.get(event, 'changes files')} while the suite loads"
 
-    def _short(self, path: str) -> str:
+    def _relative(self, path: str) -> str:
         return path.removeprefix(self._rootdir + os.sep)
 
     def find(self, config: pytest.Config) -> Iterator[str]:
+        """Describes each side effect that was found."""
         if self._first:
             yield self._first
         for name in _SESSION_HOOKS:
@@ -54,18 +54,24 @@ class Effects:
                 if file := self._project_file(hook.function):
                     yield f"{file} has {name}"
         for handler in _exit_handlers():
-            if not (self._is_a_librarys(handler) or any(handler is h for h in self._inherited)):
+            if not (
+                self._belongs_to_library(handler) or any(handler is h for h in self._inherited)
+            ):
                 yield f"{getattr(handler, '__name__', 'a function')} is registered with atexit"
         for handler in _fork_handlers():
             if file := self._project_file(handler):
                 yield f"{file} calls os.register_at_fork"
 
-    def _project_file(self, function: Any) -> str | None:
+    def _project_file(self, function: object) -> str | None:
         file = getattr(getattr(_unwrapped(function), "__code__", None), "co_filename", None)
-        return self._short(file) if file and self.origin.kind(file) == "project" else None
+        return self._relative(file) if file and self.origin.kind(file) == "project" else None
 
-    def _is_a_librarys(self, handler: Any) -> bool:
-        """The project may well have registered one of Python's functions, such as ``rmtree``."""
+    def _belongs_to_library(self, handler: object) -> bool:
+        """Whether a library or Python has registered the exit handler for its own needs.
+
+        Most standard functions do not count, because the project may have registered one, such as
+        ``rmtree``.
+        """
         handler = _unwrapped(handler)
         name = getattr(handler, "__module__", None) or ""
         if name in _OWN_EXIT_HANDLERS or name == "contextlib":
@@ -73,15 +79,20 @@ class Effects:
         return name in sys.modules and self.origin.module_kind(sys.modules[name]) == "library"
 
 
-def _unwrapped(function: Any) -> Any:
+def _unwrapped(function: object) -> object:
     return _unwrapped(function.func) if isinstance(function, functools.partial) else function
 
 
-def _exit_handlers() -> list[Callable[..., object]]:
-    """``atexit`` has no way to list them, but it compares each with what is unregistered."""
-    found: list[Any] = []
+def _exit_handlers() -> list[object]:
+    """Lists the exit handlers.
+
+    ``atexit`` has no way to list them, but ``unregister`` compares each with its argument.
+    """
+    found: list[object] = []
 
     class Unequal:
+        """Records each handler that it is compared with, and matches none."""
+
         def __eq__(self, handler: object) -> bool:
             found.append(handler)
             return False
@@ -90,8 +101,11 @@ def _exit_handlers() -> list[Callable[..., object]]:
     return found
 
 
-def _fork_handlers() -> list[Callable[..., object]]:
-    """They are in lists that only the interpreter holds, which are found by adding to them."""
+def _fork_handlers() -> list[object]:
+    """Lists the handlers of ``os.register_at_fork``.
+
+    Only the interpreter holds their lists. Registering a marker lets ``gc`` find those lists.
+    """
     assert sys.platform == "linux"
     marker = functools.partial(int)
     os.register_at_fork(before=marker, after_in_parent=marker, after_in_child=marker)

@@ -1,4 +1,4 @@
-"""Ending a fork. Walking the objects that it has inherited would copy all their pages."""
+"""Ending a fork without visiting its inherited objects, which would copy all their pages."""
 
 from __future__ import annotations
 
@@ -20,9 +20,10 @@ def promotions() -> int:
 
 
 def spare_last_collection(promotions_at_fork: int) -> None:
-    """After the session, pytest collects all garbage, to report what its finalisers raise.
+    """Makes pytest's last garbage collection cheap, where it could have nothing to report.
 
-    If every object made since the fork is still young, and none has a finaliser, there is none.
+    After the session, pytest collects all garbage, to report what finalisers raise. If every object
+    made since the fork is still young, and none has a finaliser, nothing can raise.
     """
     if promotions() == promotions_at_fork:
         young = _finalisable(gc.get_objects(0) + gc.get_objects(1))
@@ -32,7 +33,7 @@ def spare_last_collection(promotions_at_fork: int) -> None:
 
 
 def exit_without_freeing(finalise: bool) -> NoReturn:
-    """Does all else that Python does at exit."""
+    """Exits after all of Python's usual steps, except for freeing objects."""
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
     finalisable = _finalisable(gc.get_objects()) if finalise else []
@@ -55,6 +56,9 @@ def _finalisable(objects: list[Any]) -> list[Any]:
 
 
 def _has_finaliser(kind: type) -> bool:
-    """Text in memory has nothing to flush, and pytest's own generators are still at work."""
+    """Whether objects of this type need finalising at exit.
+
+    In-memory files have nothing to flush, and pytest's own generators are still running.
+    """
     is_inert = kind in (types.GeneratorType, io.StringIO, io.BytesIO)
     return not is_inert and any("__del__" in vars(base) for base in kind.__mro__)

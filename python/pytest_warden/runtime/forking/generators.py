@@ -1,4 +1,4 @@
-"""Random generators. One that nobody seeded must not give every fork the same numbers."""
+"""Reseeding random generators, so that an unseeded one gives each fork different numbers."""
 
 from __future__ import annotations
 
@@ -17,8 +17,9 @@ _MOST_BLOCKS = 2000
 
 
 def kinds() -> tuple[type, ...]:
+    """The base types of the generators that are recognised."""
     numpy: Any = sys.modules.get("numpy.random")
-    return (_random.Random, *([numpy.BitGenerator] if numpy else []))
+    return (_random.Random, numpy.BitGenerator) if numpy else (_random.Random,)
 
 
 def state_digest(generator: Any) -> int:
@@ -36,7 +37,10 @@ def reseed(generators: Iterable[Any]) -> None:
 
 
 def reseed_for_worker(generators: list[Any], template: str, name: str) -> None:
-    """One that was seeded with the template's name or number is given this worker's."""
+    """Reseeds the generators in a fork.
+
+    A generator that was seeded with the template's name or number gets this worker's instead.
+    """
     seeds = ((template, name), (int(template[2:]), int(name[2:])))
     own_seeds = {state_digest(random.Random(old)): new for old, new in seeds}
     for generator in generators:
@@ -46,15 +50,16 @@ def reseed_for_worker(generators: list[Any], template: str, name: str) -> None:
             generator.seed(seed)
 
 
-def shared() -> Any:
+def shared() -> random.Random:
     """The generator behind ``random.random()``."""
-    return random.random.__self__  # type: ignore[attr-defined]
+    generator: random.Random = random.random.__self__  # type: ignore[attr-defined]
+    return generator
 
 
-def of_libraries(origin: CodeOrigin) -> list[Any]:
-    """Those that libraries made as they were imported, for a fork that has no evidence."""
+def of_libraries(origin: CodeOrigin) -> list[object]:
+    """The generators that libraries made at import, for a fork without a fingerprint."""
     modules = [module for module in list(sys.modules.values()) if isinstance(module, type(sys))]
-    found = [
+    found: list[object] = [
         value
         for module in modules
         if origin.module_kind(module) == "library"
@@ -68,8 +73,12 @@ def of_libraries(origin: CodeOrigin) -> list[Any]:
 
 
 def was_seeded_since(earlier: tuple[Any, ...]) -> bool:
-    """Whether drawing numbers cannot have led ``random`` from that state to its present one."""
-    copy, words = random.Random(), random.getstate()[1][:-1]
+    """Whether ``random`` was seeded after it had the ``earlier`` state.
+
+    It was if drawing numbers from that state does not lead to the present one.
+    """
+    copy = random.Random()
+    words = random.getstate()[1][:-1]
     copy.setstate(earlier)
     for _ in range(_MOST_BLOCKS):
         if copy.getstate()[1][:-1] == words:

@@ -17,12 +17,15 @@ assert sys.platform == "linux"
 
 _STATELESS = ("/dev/null", "/dev/zero", "/dev/random", "/dev/urandom", "/proc/loadavg")
 _TIMERS = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
-# The allocator's helper is not needed in a fork.
+# A fork does not need the allocator's background thread.
 _HARMLESS_THREADS = ("jemalloc_bg_thd",)
 
 
 class KernelState:
-    """Made before the project loads, so that what the worker itself holds is left out."""
+    """Finds threads, timers, children, files and mappings that make a fork unsafe.
+
+    Create it before the project loads, so that what the worker itself holds is left out.
+    """
 
     def __init__(self, own_folder: Path) -> None:
         self._own_folder = os.path.realpath(own_folder)
@@ -30,6 +33,7 @@ class KernelState:
         self._mappings = set(_shared_mappings())
 
     def find(self) -> Iterator[str]:
+        """Describes each obstacle to forking."""
         for thread in threading.enumerate():
             if thread is not threading.main_thread():
                 yield f"the thread {thread.name!r} is running"
@@ -56,7 +60,7 @@ class KernelState:
 
 
 def _is_log(fd: int) -> bool:
-    """A file that is only appended to has no position to share. A lock on it would be shared."""
+    """Whether the file is append-only and unlocked, so forks share no position and no lock."""
     import fcntl
 
     flags = fcntl.fcntl(fd, fcntl.F_GETFL) & (os.O_APPEND | os.O_ACCMODE)
@@ -71,7 +75,7 @@ def _has_posix_timer() -> bool:
 
 
 def settings() -> dict[str, object]:
-    """What a fork inherits from the kernel, and a project may set by the worker's name."""
+    """The process settings that a fork inherits, and that a project may set for each worker."""
     status = Path("/proc/self/status").read_text(errors="replace").splitlines()
     return {
         "cwd": os.getcwd(),
@@ -93,7 +97,10 @@ def _shared_mappings() -> Iterator[tuple[str, str]]:
 
 
 def threads_that_outlive_a_fork() -> list[str]:
-    """A pool that is safe to fork, as OpenBLAS's is, stops its threads when the process forks."""
+    """The names of the native threads that still run after a trial fork.
+
+    A pool that is safe to fork, as OpenBLAS's is, stops its threads when the process forks.
+    """
 
     def names() -> list[str]:
         found = []

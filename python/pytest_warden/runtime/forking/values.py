@@ -19,7 +19,7 @@ from pytest_warden.pytest_api import session as session_api
 from pytest_warden.runtime.code_origin import CodeOrigin
 from pytest_warden.runtime.forking import generators, kernel
 
-# These differ between any two loads, and no test can come to harm by sharing them.
+# These values differ between any two loads, and sharing them harms no test.
 _HARMLESS = {
     # Bookkeeping of Python's and pytest's.
     *("logging._startTime", "threading._main_thread", "threading._active", "posix.environ"),
@@ -68,14 +68,14 @@ _NATIVE_IF_LOADED = (
     ("numpy", "ndarray"),
     ("_hashlib", "HASH"),
 )
-# Of an array, this many elements are compared.
+# How many elements of an array are compared.
 _ELEMENTS = 1000
 
-Namespace = tuple[str, dict[Any, Any], bool]
+Namespace = tuple[str, dict[str, Any], bool]
 
 
 class _Rules:
-    """What the native walk asks of Python."""
+    """The callbacks and tables by which the native heap walk treats each value."""
 
     def __init__(self) -> None:
         self.harmless = _HARMLESS | {
@@ -87,12 +87,13 @@ class _Rules:
         }
         ranges = (line.partition(" ")[0].split("-") for line in kernel.mappings())
         self.addresses = [(int(start, 16), int(end, 16)) for start, end in ranges]
-        self.generators: list[Any] = []
-        self._generators = generators.kinds()
+        self.generators: list[object] = []
+        self._generator_types = generators.kinds()
         loaded = (getattr(sys.modules.get(m), name, None) for m, name in _NATIVE_IF_LOADED)
-        self._native = (*_NATIVE, *self._generators, *filter(None, loaded))
+        self._native = (*_NATIVE, *self._generator_types, *filter(None, loaded))
 
     def kind(self, kind: type) -> str:
+        """Whether values of this type are described, skipped or walked into."""
         if any(base in self._native for base in kind.__mro__):
             return "native"
         is_ours = str(getattr(kind, "__module__", "")).startswith("pytest_warden.")
@@ -100,7 +101,8 @@ class _Rules:
         return "opaque" if is_opaque else "container"
 
     def describe(self, value: Any, in_project: bool) -> object:
-        if isinstance(value, self._generators):
+        """A comparable form of a value of a native type, or ``None`` to ignore the value."""
+        if isinstance(value, self._generator_types):
             self.generators.append(value)
             return None
         # A subclass may refuse any of these.
@@ -109,11 +111,9 @@ class _Rules:
                 return value.getvalue() if in_project else None
             if isinstance(value, (itertools.count, _RANGE_ITERATOR)):
                 # Libraries count what they have done, and a cold load does more than a warm one.
-                return (
-                    repr(value if isinstance(value, itertools.count) else value.__reduce__())
-                    if in_project
-                    else None
-                )
+                if not in_project:
+                    return None
+                return repr(value if isinstance(value, itertools.count) else value.__reduce__())
             if hasattr(value, "hexdigest"):
                 return value.hexdigest()
             if hasattr(value, "flat"):
@@ -124,7 +124,7 @@ class _Rules:
         return None
 
 
-def walk(session: pytest.Session, origin: CodeOrigin) -> tuple[_native.HeapWalk, list[Any]]:
+def walk(session: pytest.Session, origin: CodeOrigin) -> tuple[_native.HeapWalk, list[object]]:
     """The digest of each name's values, and the random generators that were met."""
     rules = _Rules()
     modules = {
@@ -147,6 +147,7 @@ def walk(session: pytest.Session, origin: CodeOrigin) -> tuple[_native.HeapWalk,
 
 
 def _beyond_modules(session: pytest.Session) -> list[Namespace]:
+    """The state that no module holds: the environment, options, plugins and session."""
     config = session.config
     context = {variable.name: value for variable, value in contextvars.copy_context().items()}
     plugins = {
