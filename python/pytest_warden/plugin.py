@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from pytest_warden import features
 from pytest_warden.config import options
 from pytest_warden.pytest_api import parser as parser_api
+
+if TYPE_CHECKING:
+    from pytest_warden.pytest_api.terminal import Reporter
 
 _NUMPROCESSES = "warden-numprocesses"
 
@@ -26,11 +29,11 @@ def pytest_load_initial_conftests(
 ) -> Generator[None]:
     __tracebackhide__ = True
     numprocesses = early_config.pluginmanager.unregister(name=_NUMPROCESSES)
-    # Only now is it known whether another plugin has these.
+    # Every plugin has added its options by now, so it is known which shared ones are missing.
     shared = [option for option in features.OPTIONS if option.is_shared]
     options.add(parser, shared)
     if any(arg.startswith(f"--{option.name}") for arg in map(str, args) for option in shared):
-        # Or a flag's value would be taken for a path in which to look for conftests.
+        # Otherwise pytest would take a flag's value for a path in which to look for conftests.
         parser_api.parse_again(early_config, args)
     known = early_config.known_args_namespace
     asked = known.warden or any(getattr(known, o.key) for o in features.OPTIONS if o.implies_warden)
@@ -39,7 +42,11 @@ def pytest_load_initial_conftests(
 
         # The list may be a caller's own, which it passes to pytest.main() again.
         given = list(args)
-        early_config.add_cleanup(lambda: args.__setitem__(slice(None), given))
+
+        def restore_args() -> None:
+            args[:] = given
+
+        early_config.add_cleanup(restore_args)
         args.insert(0, "--warden")
         with roles.loading_conftests(early_config, parser, args):
             return (yield)
@@ -51,9 +58,9 @@ def pytest_load_initial_conftests(
     try:
         return (yield)
     finally:
-        # Only now, so that a conftest's own --timeout comes first.
+        # Added after the conftests have loaded, so that a conftest can define its own --timeout.
         added = options.add_shared(parser)
-        early_config.pluginmanager.register(_Inert([] if known.no_warden else added))
+        early_config.pluginmanager.register(_IgnoredFlagsWarning([] if known.no_warden else added))
 
 
 @pytest.hookimpl(trylast=True)
@@ -69,13 +76,13 @@ def pytest_configure(config: pytest.Config) -> None:
     features.load(config, config.option, without_warden=True)
 
 
-class _Inert:
-    """Without --warden: says that a flag which only warden has added had no effect."""
+class _IgnoredFlagsWarning:
+    """In a run without ``--warden``, warns that a flag which warden added had no effect."""
 
     def __init__(self, flags: list[str]) -> None:
         self._flags = flags
 
-    def pytest_terminal_summary(self, terminalreporter: Any, config: pytest.Config) -> None:
+    def pytest_terminal_summary(self, terminalreporter: Reporter, config: pytest.Config) -> None:
         names = {
             "--timeout": "timeout",
             "--session-timeout": "session_timeout",
@@ -108,5 +115,5 @@ def testrun_uid(request: pytest.FixtureRequest) -> str:
     """An id that is the same in every worker of a run, and new in each run."""
     import uuid
 
-    told = getattr(request.config, "workerinput", {}).get("testrunuid")
-    return str(told or request.config.getoption("testrunuid", None) or uuid.uuid4().hex)
+    from_controller = getattr(request.config, "workerinput", {}).get("testrunuid")
+    return str(from_controller or request.config.getoption("testrunuid", None) or uuid.uuid4().hex)

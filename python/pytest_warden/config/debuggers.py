@@ -9,11 +9,15 @@ from pytest_warden.config.values import SWITCH, Sources, first
 
 
 def is_under_debugger(given: Sources) -> bool:
-    """As when an editor's "debug test" started pytest. Its breakpoints work in this process."""
+    """Whether a debugger started pytest, as an editor's "debug test" does.
+
+    The breakpoints of such a debugger work only in this process.
+    """
     return detects_debuggers(given) and is_attached()
 
 
 def detects_debuggers(given: Sources) -> bool:
+    """Whether the user has left debugger detection on."""
     flag, ini = given.both("--timeout-disable-debugger-detection")
     return not (flag[1] or first(SWITCH, ini))
 
@@ -30,6 +34,6 @@ def is_attached() -> bool:
 
 
 def make_room_for_tracer(options: argparse.Namespace) -> None:
-    """Before Python 3.12, coverage and a debugger's breakpoints need the one trace function."""
+    """Turns coverage off before Python 3.12, where it would take the debugger's trace function."""
     if sys.version_info < (3, 12):
         options.cov_source = []

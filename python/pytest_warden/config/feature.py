@@ -1,4 +1,4 @@
-"""How a feature declares its options. Every pytest run imports this, so it stays light."""
+"""How a feature declares its options. Every pytest run imports this module, so keep it light."""
 
 from __future__ import annotations
 

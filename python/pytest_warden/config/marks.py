@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
 
 import pytest
 
@@ -16,7 +15,9 @@ _TIMEOUT_KEYWORDS = {"timeout", "seconds", "method", "func_only", "disable_debug
 
 @dataclasses.dataclass(frozen=True)
 class Marks:
-    # None where the marker says nothing, and the run's setting holds.
+    """A test's timeout and scheduling constraints, as its markers give them."""
+
+    # None if no marker sets a timeout, in which case the run's setting applies.
     timeout: float | None = None
     group: str | None = None
     locks: tuple[str, ...] = ()
@@ -28,8 +29,10 @@ UNMARKED = Marks()
 
 
 def read(item: pytest.Item, inherited: dict[object, list[pytest.Mark]] | None = None) -> Marks:
-    """``inherited`` remembers the marks of parents from one call to the next."""
-    parent, inherited = item.parent, {} if inherited is None else inherited
+    """Reads an item's markers. ``inherited`` caches the marks of parents between calls."""
+    parent = item.parent
+    if inherited is None:
+        inherited = {}
     above = inherited.get(id(parent))
     if above is None:
         marks = parent.iter_markers() if parent else ()
@@ -49,7 +52,7 @@ def read(item: pytest.Item, inherited: dict[object, list[pytest.Mark]] | None = 
     )
 
 
-def _names(mark: pytest.Mark, default: tuple[Any, ...] = ()) -> list[str]:
+def _names(mark: pytest.Mark, default: tuple[str, ...] = ()) -> list[str]:
     named = [mark.kwargs["name"]] if "name" in mark.kwargs else []
     return [str(name) for name in [*mark.args, *named] or default]
 
@@ -61,7 +64,7 @@ def _lock_names(item: pytest.Item, mark: pytest.Mark) -> list[str]:
 
 
 def timeout_seconds(item: pytest.Item, mark: pytest.Mark) -> float | None:
-    """``None`` where the marker leaves the time to the run's setting."""
+    """The seconds of a ``timeout`` marker, or ``None`` if the run's setting applies."""
     value = mark.args[0] if mark.args else mark.kwargs.get("timeout", mark.kwargs.get("seconds"))
     try:
         if not (mark.args or mark.kwargs) or set(mark.kwargs) - _TIMEOUT_KEYWORDS:

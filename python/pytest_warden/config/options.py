@@ -1,11 +1,10 @@
-"""The flags, ini keys and markers. Every pytest run imports this, so it stays light."""
+"""The flags, ini keys and markers. Every pytest run imports this module, so keep it light."""
 
 from __future__ import annotations
 
 import argparse
 import os
 from collections.abc import Callable, Iterable
-from typing import Any
 
 import pytest
 
@@ -54,7 +53,7 @@ OWN = (
 )
 
 # The flags of pytest-xdist and pytest-timeout, added only where nobody else has them.
-SHARED: dict[tuple[str, ...], dict[str, Any]] = {
+SHARED: dict[tuple[str, ...], dict[str, object]] = {
     ("-n", "--numprocesses"): {
         "metavar": "N",
         "help": "Workers: a number, a share of the CPUs such as 50%%, auto or logical. Default: 1.",
@@ -76,7 +75,7 @@ SHARED: dict[tuple[str, ...], dict[str, Any]] = {
     },
 }
 # More of xdist's, added only under --warden. Most have no effect there, or are refused by name.
-RARE: dict[tuple[str, ...], dict[str, Any]] = {
+RARE: dict[tuple[str, ...], dict[str, object]] = {
     ("-d",): {"dest": "distload", "action": "store_true"},
     **{(flag,): {} for flag in ("--testrunuid", "--maxschedchunk", "--ramp")},
     **{(flag,): {"action": "append"} for flag in ("--px", "--rsyncdir", "--rsyncignore")},
@@ -104,6 +103,7 @@ MARKERS = {
 
 
 def add(parser: pytest.Parser, options: Iterable[Option]) -> None:
+    """Adds each option as a flag and as an ini key."""
     group = parser.getgroup("warden")
     for option in options:
         flag = f"--{option.name}"
@@ -122,13 +122,15 @@ def add_own(parser: pytest.Parser) -> None:
     text = "Run without warden, whatever other flags and settings say."
     group.addoption("--no-warden", action="store_true", help=text)
     add(parser, OWN)
-    text = "ConftestBarrier this plugin off in the workers alone."
+    text = "Turn this plugin off in the workers alone."
     group.addoption("--warden-disable-worker-plugin", action="append", metavar="NAME", help=text)
     parser.addini("warden_disable_worker_plugin", text)
     parser.addini("warden_numprocesses", "The default for --numprocesses under --warden.")
 
 
-def _add_missing(parser: pytest.Parser, table: dict[tuple[str, ...], dict[str, Any]]) -> list[str]:
+def _add_missing(
+    parser: pytest.Parser, table: dict[tuple[str, ...], dict[str, object]]
+) -> list[str]:
     added: list[str] = []
     for flags, attributes in table.items():
         if not any(parser_api.find_option(parser, flag) for flag in flags):
@@ -138,26 +140,27 @@ def _add_missing(parser: pytest.Parser, table: dict[tuple[str, ...], dict[str, A
 
 
 def add_rare(parser: pytest.Parser, args: list[str]) -> None:
-    """Only those that are given, so that a conftest is free to define the others."""
-    given, hidden = {arg.partition("=")[0] for arg in args}, {"help": argparse.SUPPRESS}
+    """Adds those ``RARE`` flags that are given, so that a conftest may define the others."""
+    given = {arg.partition("=")[0] for arg in args}
+    hidden: dict[str, object] = {"help": argparse.SUPPRESS}
     _add_missing(parser, {flags: RARE[flags] | hidden for flags in RARE if flags[0] in given})
 
 
 def allow_numbers_in_ini(config: pytest.Config) -> None:
-    """pytest-timeout reads these as strings, and would refuse a TOML number."""
+    """Turns the timeout keys into strings, because pytest-timeout would refuse a TOML number."""
     for name in ("timeout", "session_timeout"):
         if (value := parser_api.ini_text(config, name)) is not None:
             parser_api.set_ini(config, name, value)
 
 
 def accept_without_warden(config: pytest.Config, parser: pytest.Parser, args: list[str]) -> None:
-    """Settings that were written for warden must not stop a run under ``--no-warden``."""
+    """Keeps settings that were written for warden from stopping a run under ``--no-warden``."""
     add_rare(parser, args)
     allow_numbers_in_ini(config)
 
 
 def add_shared(parser: pytest.Parser) -> list[str]:
-    """Returns the flags that were missing."""
+    """Adds the shared flags and ini keys that no other plugin has. Returns the added flags."""
     added = _add_missing(parser, SHARED)
     for name, text in SHARED_INI.items():
         if not parser_api.has_ini(parser, name):
@@ -173,7 +176,10 @@ def add_markers(config: pytest.Config) -> None:
 
 
 class Numprocesses:
-    """xdist's ``-n`` refuses ``50%`` before anyone has seen whether ``--warden`` is given."""
+    """Makes xdist's ``-n`` accept any text until it is known whether ``--warden`` is given.
+
+    xdist would otherwise refuse ``50%`` in the first pass over the arguments.
+    """
 
     def __init__(self, parser: pytest.Parser) -> None:
         self._parser = parser
@@ -184,6 +190,7 @@ class Numprocesses:
             self._strict = self._swap(str)
 
     def give_back(self, config: pytest.Config, args: list[str], takes_share: bool) -> None:
+        """Restores xdist's check of ``-n``. With ``takes_share``, a percentage stays valid."""
         if strict := self._strict:
 
             def lenient(text: str) -> object:
@@ -196,4 +203,6 @@ class Numprocesses:
                 parser_api.parse_again(config, args)
 
     def _swap(self, convert: Callable[[str], object]) -> Callable[[str], object]:
-        return parser_api.swap_type(parser_api.find_option(self._parser, "-n"), convert)
+        option = parser_api.find_option(self._parser, "-n")
+        assert option
+        return parser_api.swap_type(option, convert)

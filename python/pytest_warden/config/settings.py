@@ -1,4 +1,4 @@
-"""Flags, environment and ini keys, read and checked. A flag beats the rest."""
+"""Flags, environment and ini keys, read and checked. A flag takes precedence."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ _REFUSED = {
 }
 
 
-# With one of these options, only collection can tell how many tests will run.
+# With one of these options, the number of tests to run is known only after collection.
 NARROWING = ("keyword", "lf", "stepwise", "deselect")
 
 
@@ -103,7 +103,10 @@ class Settings:
 
     @property
     def exit_limit(self) -> float | None:
-        """The deadline of each phase after the tests. A very short timeout is no measure for it."""
+        """The deadline of each phase after the tests.
+
+        It is at least the grace period, because a very short test timeout would be too tight.
+        """
         timeout = self.deadlines.timeout
         return timeout and max(timeout, self.grace)
 
@@ -168,7 +171,8 @@ def read(given: Sources) -> Settings:
     dist = first(one_of(*_DISTS), own_flag, ("--dist", _XDIST_DISTS[xdist]), own_ini)
     disabled = str(given.ini("warden_disable_worker_plugin")[1] or "").replace(",", " ").split()
     disabled += options.warden_disable_worker_plugin or ()
-    start, needs = _start(given), _gather_needs(given)
+    start = _start(given)
+    needs = _gather_needs(given)
     most = 1 if needs.one_worker else _most_workers(given)
     is_automatic = _wanted_workers(given) in ("auto", "logical")
     workers = min(_worker_count(config, options, is_automatic), most)
@@ -204,7 +208,7 @@ def _gather_needs(given: Sources) -> Needs:
 
 
 def read_deadlines(given: Sources) -> Deadlines:
-    """These are read once more when pytest is configured, because a conftest may set them."""
+    """Reads the time limits. Called again once pytest is configured, as a conftest may set them."""
     timeouts = given.flag("--timeout"), env("PYTEST_TIMEOUT"), given.ini("timeout")
     timeout = first(SECONDS, *timeouts) or None
     session = first(SECONDS, given.flag("--session-timeout"), given.ini("session_timeout"))
@@ -234,10 +238,12 @@ def _wanted_workers(given: Sources) -> str:
 
 
 def count_automatically(config: pytest.Config, options: argparse.Namespace) -> int:
-    """For ``auto`` and ``logical``."""
+    """The number of workers for ``-n auto`` and ``-n logical``."""
     cpus = "-X cpu_count", sys._xoptions.get("cpu_count") or env("PYTHON_CPU_COUNT")[1]
-    told = [env("PYTEST_XDIST_AUTO_NUM_WORKERS"), *([cpus] if str(cpus[1]).isdigit() else [])]
-    return first(_WORKERS, *told, *_worker_sources(Sources(config, options))) or 0
+    overrides = [env("PYTEST_XDIST_AUTO_NUM_WORKERS")]
+    if str(cpus[1]).isdigit():
+        overrides.append(cpus)
+    return first(_WORKERS, *overrides, *_worker_sources(Sources(config, options))) or 0
 
 
 def _worker_count(config: pytest.Config, options: argparse.Namespace, is_automatic: bool) -> int:
@@ -253,7 +259,7 @@ def _worker_count(config: pytest.Config, options: argparse.Namespace, is_automat
 
 def _most_workers(given: Sources) -> int:
     most = first(POSITIVE, given.flag("--maxprocesses")) or MAX_WORKERS
-    # The next run skips all before the failure, so each of those tests must have run.
+    # The next stepwise run skips every test before the failure, so all of those must have run.
     stepwise = ("--stepwise", "--stepwise-skip", "--stepwise-reset")
     return 1 if any(given.flag(flag)[1] for flag in stepwise) else most
 

@@ -14,7 +14,7 @@ import pytest
 from pytest_warden.pytest_api import parser
 
 T = TypeVar("T")
-# What a setting takes: in words, and as a function that raises ValueError on all else.
+# What a setting accepts: a description, and a converter that raises ValueError otherwise.
 Kind = tuple[str, Callable[[str], T]]
 # Where a value was given, and the value or None.
 Source = tuple[str, object]
@@ -37,6 +37,7 @@ def integer(least: int, most: int = 2**31 - 1) -> Callable[[str], int]:
 
 
 def _switch(text: str) -> bool:
+    # The words alternate: those at odd positions mean true.
     words = ["false", "true", "no", "yes", "off", "on", "0", "1", "n", "y", "f", "t"]
     return bool(words.index(text.lower()) % 2)
 
@@ -69,13 +70,15 @@ class Sources:
         return f"the {name} setting", parser.ini_text(self.config, name) or None
 
     def both(self, flag: str) -> tuple[Source, Source]:
+        """The flag, and the ini key of the same name."""
         return self.flag(flag), self.ini(flag[2:].replace("-", "_"))
 
     def own(self, name: str) -> tuple[Source, Source]:
+        """The flag ``--warden-NAME`` and its ini key."""
         return self.both(f"--warden-{name}")
 
     def own_path(self, name: str) -> Path | None:
-        """A flag's path starts at the working folder, and an ini key's at the rootdir."""
+        """A path setting. A flag is relative to the working folder, an ini key to the rootdir."""
         flag, ini = self.own(name)
         folder = self.config.invocation_params.dir if flag[1] else self.config.rootpath
         return path_from(folder, flag, ini)
@@ -86,6 +89,7 @@ def env(name: str) -> Source:
 
 
 def first(kind: Kind[T], *sources: Source) -> T | None:
+    """Converts the first value that was given. Raises a usage error if that value is invalid."""
     takes, convert = kind
     for name, value in sources:
         if value is not None:
