@@ -17,6 +17,8 @@ _TEST_FUNCTION = re.compile(rb"^\s*(?:async )?def test", re.MULTILINE)
 
 
 def last_first(config: pytest.Config, path: Path) -> Iterator[Path]:
+    """The test modules under ``path``, in the reverse of pytest's collection order."""
+
     def matches(path: Path, key: str) -> bool:
         return any(rewriting.fnmatch_ex(pattern, path) for pattern in config.getini(key))
 
@@ -38,7 +40,8 @@ def last_first(config: pytest.Config, path: Path) -> Iterator[Path]:
 
 def expected_units(config: pytest.Config, by_file: bool, most: int) -> int:
     """A low guess at how many workers will have something to do, so that they can start at once."""
-    known, folder = config.known_args_namespace, config.invocation_params.dir
+    known = config.known_args_namespace
+    folder = config.invocation_params.dir
     if any(getattr(known, name, None) for name in NARROWING):
         return 1
     paths = [folder / argument for argument in known.file_or_dir]

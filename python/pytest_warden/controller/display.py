@@ -21,7 +21,10 @@ _COLOURS = {"passed": "green", "failed": "red", "error": "red"}
 
 
 class _Stream:
-    """Flushes once for a batch of events, and outlives a reader that leaves, as ``head`` does."""
+    """Wraps the terminal's file, so that it is flushed once for each batch of events.
+
+    Writing does not fail when the reader closes the pipe, as ``head`` does.
+    """
 
     def __init__(self, file: TextIO, on_closed: Callable[[], None]) -> None:
         self._file, self._on_closed = file, on_closed
@@ -46,6 +49,7 @@ class _Stream:
             self._discard()
 
     def _discard(self) -> None:
+        """Sends all further output to the null device."""
         with open(os.devnull, "wb") as null:
             os.dup2(null.fileno(), self._file.fileno())
         self._on_closed()
@@ -62,7 +66,8 @@ class Display:
         self._terminal = terminal.reporter(config)
         self._level = config.getoption("verbose", 0)
         self._total = self._started = self._ended = 0
-        self._counted: dict[int, tuple[int, int | None]] = {}
+        # For each test, its number among those that have started and those that have ended.
+        self._numbers: dict[int, tuple[int, int | None]] = {}
         self._own_lines = False
         self._dots: terminal.Dots | None = None
         self._passed = ""
@@ -74,6 +79,7 @@ class Display:
             terminal.swap_file(self._terminal, self._stream)
 
     def begin(self, total: int, workers: int, running: Callable[[], list[Node]]) -> None:
+        """Chooses the form of the progress output, and takes over the reporter's hooks for it."""
         self._total = total
         reporter = self._terminal
         if reporter is None or not terminal.is_stock(reporter):
@@ -103,15 +109,17 @@ class Display:
             terminal.swap_file(self._terminal, self._file)
 
     def suspend(self) -> None:
+        """Erases the footer and flushes, so that another program can use the terminal."""
         self.before_batch()
         self._stream.really_flush()
 
     @property
     def is_lent(self) -> bool:
+        """Whether a worker has the terminal."""
         return self._stream.spool is not None
 
     def hold_back(self) -> None:
-        """While a worker has the terminal."""
+        """Diverts output to a temporary file while a worker has the terminal."""
         if self._terminal:
             terminal.end_line(self._terminal)
         self.suspend()
@@ -120,7 +128,9 @@ class Display:
         )
 
     def catch_up(self) -> None:
-        spool, self._stream.spool = self._stream.spool, None
+        """Writes the output that ``hold_back`` has diverted."""
+        spool = self._stream.spool
+        self._stream.spool = None
         if spool:
             with spool:
                 spool.seek(0)
@@ -137,15 +147,17 @@ class Display:
         self._stream.really_flush()
 
     def say(self, text: str, *, always: bool = False, **markup: bool) -> None:
+        """Writes a line of warden's own. Unless ``always``, quiet and dots output omit it."""
         if self._terminal and (always or (self._level >= 0 and self._output == "lines")):
             terminal.end_line(self._terminal)
             self._terminal.write_line(text, **markup)
 
     def output(self, to_stderr: bool, text: bytes) -> None:
+        """Writes a worker's uncaptured output."""
         # Under pytest's own dots, the only worker's output follows them as in plain pytest.
-        runs_on = single.is_single(self._config) and not self._own_lines
+        continues_line = single.is_single(self._config) and not self._own_lines
         if self._terminal:
-            if not (self._is_in_workers_line or runs_on):
+            if not (self._is_in_workers_line or continues_line):
                 terminal.end_line(self._terminal)
             self._is_in_workers_line = not text.endswith(b"\n")
             terminal.leave_line_open(self._terminal, self._is_in_workers_line)
@@ -166,16 +178,19 @@ class Display:
     def started(self, node: Node) -> None:
         if self._own_lines and node.attempt:
             # A rerun keeps the numbers of the test's first attempt.
-            if node.attempt.test not in self._counted:
+            if node.attempt.test not in self._numbers:
                 self._started += 1
-                self._counted[node.attempt.test] = (self._started, None)
-            self._line(self._counted[node.attempt.test][0], node, "STARTED")
+                self._numbers[node.attempt.test] = (self._started, None)
+            self._line(self._numbers[node.attempt.test][0], node, "STARTED")
 
     def _report(self, report: pytest.TestReport) -> None:
+        """Replaces the terminal reporter's ``pytest_runtest_logreport``."""
         if self._counter.count_silent(report):
-            self._ended += report.when == "teardown" and not self._own_lines
+            if report.when == "teardown" and not self._own_lines:
+                self._ended += 1
             return
-        reporter, node = self._terminal, report.__dict__.get("node")
+        reporter = self._terminal
+        node = report.__dict__.get("node")
         assert reporter
         # Another plugin's hook may have changed the report since it came.
         passed = node and node.attempt.quiet is report and report.outcome == "passed"
@@ -194,7 +209,8 @@ class Display:
                 return
             report.node = node  # type: ignore[attr-defined]
             if not self._own_lines:
-                self._ended += report.when == "teardown"
+                if report.when == "teardown":
+                    self._ended += 1
                 return
             category, _, word = self._config.hook.pytest_report_teststatus(
                 report=report, config=self._config
@@ -202,27 +218,30 @@ class Display:
         if word:
             self._result(node, report, category, word)
 
-    def _result(self, node: Node, report: pytest.TestReport, category: str, word: Any) -> None:
+    def _result(
+        self, node: Node, report: pytest.TestReport, category: str, word: terminal.Word
+    ) -> None:
         assert node.attempt
-        started, ended = self._counted.get(node.attempt.test, (0, None))
+        started, ended = self._numbers.get(node.attempt.test, (0, None))
         if ended is None and type(report) is pytest.TestReport and category != "rerun":
             ended = self._ended = self._ended + 1
-            self._counted[node.attempt.test] = (started, ended)
-        self._line(ended or min(self._ended + 1, self._total), node, self._paint(category, word))
+            self._numbers[node.attempt.test] = (started, ended)
+        self._line(ended or min(self._ended + 1, self._total), node, self._colour(category, word))
 
-    def _paint(self, category: str, word: Any) -> str:
+    def _colour(self, category: str, word: terminal.Word) -> str:
         if category == "passed" and word == "PASSED":
             return self._passed
-        word, markup = word if isinstance(word, tuple) else (word, None)
+        text, markup = word if isinstance(word, tuple) else (word, None)
         markup = markup or {_COLOURS.get(category, "yellow"): True}
-        return self._config.get_terminal_writer().markup(printable(word), **markup)
+        return self._config.get_terminal_writer().markup(printable(text), **markup)
 
     def _line(self, number: int, node: Node, word: str) -> None:
         assert node.attempt
         assert self._terminal
         if self._level:
             terminal.end_line(self._terminal)
-        name, self._is_in_workers_line = printable(node.attempt.nodeid), False
+        self._is_in_workers_line = False
+        name = printable(node.attempt.nodeid)
         terminal.write_line(
             self._terminal, f"[{number}/{self._total}] worker {node.number} -> {name} {word}"
         )

@@ -1,6 +1,7 @@
 """Forking the workers off the controller before the conftests load.
 
-That spares them pytest's start-up, and is the only way in which a launcher's state can reach them.
+The workers then skip pytest's start-up. A fork is also the only way for them to get the state of a
+program that called ``pytest.main()``.
 """
 
 from __future__ import annotations
@@ -21,8 +22,8 @@ from pytest_warden.pytest_api import hooks
 from pytest_warden.runtime.code_origin import CodeOrigin
 from pytest_warden.runtime.forking import generators
 
-# Forks share what plugins have made as they were imported. These are known to make nothing.
-_KNOWN = {
+# Forks share whatever plugins create at import. These are known to create nothing.
+_FORK_SAFE_PLUGINS = {
     "_pytest",
     "pytest_warden",
     "xdist",
@@ -45,7 +46,7 @@ _KNOWN = {
     "allure_pytest",
 }
 # A plugin object with one of these changes what runs, and so must be in the workers.
-_SHAPING = (
+_HOOKS_THAT_AFFECT_TESTS = (
     *("pytest_collection_modifyitems", "pytest_generate_tests", "pytest_ignore_collect"),
     *("pytest_collect_file", "pytest_pycollect_makeitem", "pytest_pyfunc_call", "pytest_addoption"),
     *("pytest_runtest_setup", "pytest_runtest_call", "pytest_runtest_makereport"),
@@ -54,18 +55,19 @@ _padding: list[object] = []
 
 
 class ForkedWorker(NamedTuple):
-    """What a process has when it finds that it is a worker, forked from the controller."""
+    """What ``fork`` returns in a worker."""
 
     link: _native.Link
     invocation: Invocation
-    # A program called pytest.main(), and its clean-up is not the worker's to run.
+    # Whether a program called pytest.main(). The worker must not run that program's clean-up.
     is_launched: bool
 
 
 def is_chosen(config: pytest.Config, is_allowed: bool) -> bool:
+    """Whether this run's workers are forked from the controller."""
     possible = is_allowed and sys.platform == "linux"
     objects = [p for p in config.invocation_params.plugins or () if not isinstance(p, str)]
-    if not possible and (needed := [plugin for plugin in objects if _shapes_tests(plugin)]):
+    if not possible and (needed := [plugin for plugin in objects if _affects_tests(plugin)]):
         raise pytest.UsageError(
             f"--warden cannot pass the plugin object {needed[0]!r} to spawned workers: "
             "put it in a module, and pass that module's name"
@@ -73,21 +75,22 @@ def is_chosen(config: pytest.Config, is_allowed: bool) -> bool:
     if not possible or not program.is_pytest_itself(config):
         return possible
     plugins = [plugin for _, plugin in config.pluginmanager.list_name_plugin() if plugin]
-    is_known = set(map(hooks.package_of, plugins)) <= _KNOWN
+    is_known = set(map(hooks.package_of, plugins)) <= _FORK_SAFE_PLUGINS
     return is_known and len(os.listdir("/proc/self/task")) == 1 and not _is_traced()
 
 
 def fork(config: pytest.Config, invocation: Invocation) -> _native.Origin | ForkedWorker:
-    """Returns in the controller, and again in each worker."""
+    """Forks the process that workers come from. Returns in the controller and in each worker."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         stream.flush()
-    state, loaded = random.getstate(), set(sys.modules)
+    state = random.getstate()
+    loaded = set(sys.modules)
     forked = _native.fork_origin()
     if not isinstance(forked, _native.Link):
         return forked
     is_launched = not program.is_pytest_itself(config)
     if is_launched:
-        _disown_clean_up()
+        _drop_exit_handlers()
         # Output goes to the controller, which writes it to whatever the launcher has put there.
         sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__
     if sys.stderr is None:
@@ -105,15 +108,18 @@ def fork(config: pytest.Config, invocation: Invocation) -> _native.Origin | Fork
 
 
 def _shift_addresses() -> None:
-    """Forks put their objects at the same addresses, and some names are made from ``id()``."""
+    """Allocates a random amount of memory, so that each fork's objects get other addresses.
+
+    Some code makes names from ``id()``, and those would collide between forks.
+    """
     for size in range(0, 480, 16):
         _padding.extend(bytes(size + 2) for _ in range(random.randrange(64)))
     for make in (object, float, list, dict, lambda: (_padding,)):
         _padding.extend(make() for _ in range(random.randrange(512)))
 
 
-def _disown_clean_up() -> None:
-    """The calling program's exit handlers would remove its files as each worker ends."""
+def _drop_exit_handlers() -> None:
+    """Drops the calling program's exit handlers, which would remove its files as a worker ends."""
     atexit._clear()
     for finalizer in weakref.finalize._registry:  # type: ignore[attr-defined]
         finalizer.atexit = False
@@ -126,7 +132,9 @@ def _is_traced() -> bool:
     return bool(tools or sys.gettrace() or sys.getprofile())
 
 
-def _shapes_tests(plugin: object) -> bool:
+def _affects_tests(plugin: object) -> bool:
     members = [member for kind in type(plugin).__mro__ for member in vars(kind).items()]
     members += getattr(plugin, "__dict__", {}).items()
-    return any(name in _SHAPING or hooks.is_fixture(member) for name, member in members)
+    return any(
+        name in _HOOKS_THAT_AFFECT_TESTS or hooks.is_fixture(member) for name, member in members
+    )

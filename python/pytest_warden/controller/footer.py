@@ -10,14 +10,16 @@ from pytest_warden.controller.nodes import Node
 from pytest_warden.runtime.text import printable, shorten
 
 REFRESH_SECONDS = 0.5
-_BAR = 24
-_SHOWN = 3
-_WORTH_SHOWING = 1.0
+_BAR_WIDTH = 24
+_MOST_TESTS_SHOWN = 3
+_LEAST_SECONDS_SHOWN = 1.0
 # With wrapping off, a wide character cannot push a line onto a row that would not be erased.
 _NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
 
 
 class Footer:
+    """Draws the live lines, and erases them before other output is written."""
+
     def __init__(
         self,
         write: Callable[[str], None],
@@ -36,26 +38,29 @@ class Footer:
             self._rows = 0
 
     def draw(self, column: int) -> None:
-        """``column`` is where a line of dots has got to, and goes on once the footer is erased."""
+        """Draws the footer. An unfinished line of dots resumes at ``column`` after ``erase``."""
         self._column = column
-        width, ended, now = (
-            shutil.get_terminal_size().columns,
-            min(self._ended(), self._total),
-            time.time(),
+        width = shutil.get_terminal_size().columns
+        ended = min(self._ended(), self._total)
+        now = time.time()
+        filled = _BAR_WIDTH * ended // max(self._total, 1)
+        left = (
+            f", about {_format_duration(self.seconds_left)} left"
+            if self.seconds_left and ended
+            else ""
         )
-        filled = _BAR * ended // max(self._total, 1)
-        left = f", about {_clock(self.seconds_left)} left" if self.seconds_left and ended else ""
-        lines = [f"[{'#' * filled:.<{_BAR}}] {ended}/{self._total}{left}"]
+        lines = [f"[{'#' * filled:.<{_BAR_WIDTH}}] {ended}/{self._total}{left}"]
         attempts = [(node.attempt, node) for node in self._running() if node.attempt]
-        for attempt, node in sorted(attempts, key=lambda pair: pair[0].began)[:_SHOWN]:
-            if (age := now - attempt.began) >= _WORTH_SHOWING:
+        for attempt, node in sorted(attempts, key=lambda pair: pair[0].began)[:_MOST_TESTS_SHOWN]:
+            if (age := now - attempt.began) >= _LEAST_SECONDS_SHOWN:
                 name = printable(shorten(attempt.nodeid, width))
-                lines.append(f"  {_clock(age):>6}  worker {node.number}  {name}")
+                lines.append(f"  {_format_duration(age):>6}  worker {node.number}  {name}")
         text = "".join(f"\x1b[2m{shorten(line, width - 1)}\x1b[0m\n" for line in lines)
-        self._write("\n" * bool(column) + _NO_WRAP + text + _WRAP)
+        line_break = "\n" if column else ""
+        self._write(line_break + _NO_WRAP + text + _WRAP)
         self._rows = len(lines)
 
 
-def _clock(seconds: float) -> str:
+def _format_duration(seconds: float) -> str:
     minutes, rest = divmod(max(1, round(seconds)), 60)
     return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"

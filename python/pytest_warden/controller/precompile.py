@@ -1,4 +1,4 @@
-"""While the first worker collects from the front, the idle controller compiles from the back."""
+"""Compiling test modules in the idle controller, last first, while the first worker collects."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from pytest_warden.pytest_api import rewriting
 
 
 def steps(config: pytest.Config) -> Iterator[Path]:
-    """Compiles one module at each step, until it meets one that is done."""
+    """Compiles one module at each step, until it reaches one that is already cached."""
     if sys.dont_write_bytecode or not rewriting.is_in_use(config) or _native.logical_cpus() < 2:
         return
     for argument in reversed(config.args):
         for source in discovery.last_first(config, config.invocation_params.dir / argument):
-            # If it cannot be read or compiled, the worker will say why.
+            # If the module cannot be read or compiled, the worker will report why.
             with contextlib.suppress(Exception):
                 if not rewriting.cache(config, source):
                     return

@@ -8,19 +8,21 @@ from types import FrameType
 
 import pytest
 
+from pytest_warden.pytest_api import session as session_api
 from pytest_warden.runtime.code_origin import package
 
 
 def is_pytest_itself(config: pytest.Config) -> bool:
-    """False under ``pytest.main()``, ``coverage run``, ``python -m gevent.monkey`` and the like."""
+    """Whether pytest is the process's main program.
+
+    False under ``pytest.main()``, ``coverage run``, ``python -m gevent.monkey`` and the like.
+    """
     frames: list[FrameType] = []
     frame: FrameType | None = sys._getframe()
     while frame:
         frames.append(frame)
         frame = frame.f_back
-    names = [
-        f.f_code.co_name if f.f_globals.get("__name__") == "_pytest.config" else "" for f in frames
-    ]
+    names = [session_api.entry_function_name(frame) for frame in frames]
     mains = [at for at, name in enumerate(names) if name.endswith("main")]
     if not mains or config.invocation_params.plugins:
         return False
@@ -30,6 +32,6 @@ def is_pytest_itself(config: pytest.Config) -> bool:
         return False
     is_script = Path(sys.argv[0]).stem in ("pytest", "py.test", "py")
     is_module = callers[0].f_globals.get("__package__") == "pytest"
-    # A host of warden's runs pytest as a module too.
+    # Under a host, such as the MCP server, runtime/hosted.py runs pytest as a module too.
     is_outermost = len(callers) == 1 or callers[1].f_code.co_name == "run_pytest"
     return (is_script or is_module) and is_outermost

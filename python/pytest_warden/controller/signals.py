@@ -8,7 +8,6 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from typing import Any
 
 from pytest_warden.controller.display import Display
 from pytest_warden.controller.launch import Launch
@@ -26,7 +25,10 @@ class Signals:
     def install(self) -> None:
         if threading.current_thread() is not threading.main_thread():
             return
-        handlers: dict[str, Any] = {"SIGUSR1": self._dump, "SIGTSTP": self._pause}
+        handlers: dict[str, Callable[[int, object], None]] = {
+            "SIGUSR1": self._dump,
+            "SIGTSTP": self._pause,
+        }
         handlers |= dict.fromkeys(("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"), self._interrupt)
         for name, handler in handlers.items():
             number = getattr(signal, name, None)
@@ -54,7 +56,7 @@ class Signals:
         elif self._count == 2:
             self._launch.engine.kill()
         else:
-            # The workers are long gone, so it is a hook in the controller that hangs.
+            # The second signal killed the workers, so a hook in the controller must be hanging.
             raise KeyboardInterrupt
 
     def _dump(self, *_: object) -> None:

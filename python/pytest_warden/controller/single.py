@@ -6,7 +6,7 @@ import contextlib
 import socket
 import sys
 from collections.abc import Generator
-from typing import Any
+from typing import Any, cast
 
 import pytest
 
@@ -20,22 +20,26 @@ from pytest_warden.pytest_api import session as session_api
 from pytest_warden.runtime import errors
 from pytest_warden.runtime.reports import serialise
 
-# The controller needs these to read the command line, and a plugin's own kind of report.
+# The controller needs these hooks to read the command line and a plugin's own report types.
 _ALWAYS = ("pytest_addoption", "pytest_report_from_serializable", "pytest_report_to_serializable")
 
 
 def await_configuration(
     engine: _native.Engine, wakeups: socket.socket
 ) -> tuple[Configured | StartFailed | ExitedEarly | None, list[_native.Event]]:
-    """How the worker's start has ended, or ``None`` if it was lost. With that come other events."""
+    """Waits until the worker is configured, or has failed to start.
+
+    Returns the worker's message, or ``None`` if the worker was lost, and the unhandled events.
+    """
     exited: ExitedEarly | None = None
     others: list[_native.Event] = []
     while True:
         wakeups.recv(4096)
         events = engine.events()
         for at, event in enumerate(events):
-            is_message = isinstance(event, _native.WorkerMessage)
-            message = codec.decode(event.payload) if is_message else None  # type: ignore[union-attr]
+            message = None
+            if isinstance(event, _native.WorkerMessage):
+                message = codec.decode(event.payload)
             if isinstance(message, Configured | StartFailed):
                 return message, others + events[at + 1 :]
             if isinstance(event, _native.EngineFailed):
@@ -59,27 +63,30 @@ def _write(to_stderr: bool, text: bytes) -> None:
 
 
 class SingleController:
-    """Made while the conftests are about to load, which it prevents."""
+    """The plugin that makes the controller use the only worker's options and show its output.
+
+    It is created just before the conftests would load, and stops them from loading here.
+    """
 
     def __init__(
         self, config: pytest.Config, args: list[str], start: Configured | ExitedEarly | None
     ) -> None:
         self._config, self._start = config, start
         known = config.known_args_namespace
-        told = start if isinstance(start, Configured) else Configured({}, [], None)
-        self._options: dict[str, Any] = vars(known) | told.options
-        self._base_temp = told.base_temp
-        self.in_controller = told.in_controller
+        configured = start if isinstance(start, Configured) else Configured({}, [], None)
+        self._options: dict[str, object] = vars(known) | configured.options
+        self._base_temp = configured.base_temp
+        self.in_controller = configured.in_controller
         self.header: list[str | list[str]] | None = None
         self._summaries: list[str] = []
         self._after_summary = ""
         self._log = _ReportLog(config)
         self._is_junit_written = False
         # Whether the controller knows of something that the worker's JUnit file lacks.
-        self._knows_more = False
+        self._is_workers_junit_incomplete = False
 
         # Only the worker knows the conftests' flags and ini keys, and so it checks them.
-        args[:] = ["--", *self._options["file_or_dir"]]
+        args[:] = ["--", *cast("list[str]", self._options["file_or_dir"])]
         known.noconftest = True
         hooks.remove(config, config, ["pytest_collection"])
         given = [p for p in config.invocation_params.plugins or () if not isinstance(p, str)]
@@ -89,12 +96,12 @@ class SingleController:
                 hooks.disable(config, plugin, keep=_ALWAYS)
 
     def apply_options(self) -> int | None:
-        """Returns the exit code, if the worker's pytest has ended without a session."""
+        """Adopts the worker's options. Returns the exit code if the worker had no session."""
         if isinstance(self._start, ExitedEarly):
             if (usage_errors := self._start.usage_errors) is not None:
                 raise pytest.UsageError(*usage_errors)
             return self._start.code
-        # The worker has done these.
+        # The worker has already cleared the cache.
         vars(self._config.option).update(self._options, cacheclear=False)
         return None
 
@@ -124,29 +131,29 @@ class SingleController:
                 self._is_junit_written = True
 
     def pytest_warden_fault(self) -> None:
-        self._knows_more = True
+        self._is_workers_junit_incomplete = True
 
     def pytest_testnodeready(self, node: Node) -> None:
         self._log.node = node
 
     def pytest_testnodedown(self, error: object) -> None:
-        self._knows_more |= error is not None
+        self._is_workers_junit_incomplete |= error is not None
 
     def pytest_report_header(self) -> list[str]:
         parts = reversed(self.header or [])
         return [line for part in parts for line in ([part] if isinstance(part, str) else part)]
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(self, report: Any) -> Any:
+    def pytest_report_teststatus(self, report: pytest.TestReport | pytest.CollectReport) -> object:
         return reports.status_from_worker(report)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtestloop(self) -> Generator[None, Any, Any]:
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
         try:
             return (yield)
         finally:
-            # The worker's plugins may have changed or moved the file since.
-            if self._is_junit_written and not self._knows_more:
+            # Keep the worker's JUnit file, because its plugins may have changed or moved it.
+            if self._is_junit_written and not self._is_workers_junit_incomplete:
                 hooks.remove(
                     self._config, session_api.junit(self._config), ["pytest_sessionfinish"]
                 )
@@ -163,7 +170,10 @@ class SingleController:
 
 
 class _ReportLog:
-    """The calls of the report hooks so far, and whether a worker's plugins have had each."""
+    """Records the calls of the report hooks, to replay them in a replacement worker.
+
+    With each call goes whether a worker's plugins have already seen it.
+    """
 
     node: Node
 
@@ -181,7 +191,7 @@ class _ReportLog:
         self._add("pytest_runtest_logstart", True, nodeid=nodeid, location=location)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        # An error outside the tests has no node, and no worker is to hear of it.
+        # An error outside the tests has no node, and is not passed to any worker.
         if hasattr(report, "node"):
             self._add("pytest_runtest_logreport", not self.node.is_terminating, report=report)
 

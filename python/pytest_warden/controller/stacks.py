@@ -10,32 +10,34 @@ from collections.abc import Iterator
 
 import pytest
 
-from pytest_warden.runtime.code_origin import CodeOrigin, library_name
+from pytest_warden.runtime.code_origin import CodeOrigin, is_runner_file, library_name
 
 _HEADING = re.compile(r"(Current thread|Thread|Task|Stack) ?(.*?) ?\(most recent call first\):")
 _FRAME = re.compile(r'  File "(.*)", line (\d+|\?\?\?) in (.*)')
 _NAME = re.compile(r"Name (0x\w+) (.*)")
-_RUNNER = re.compile(r"[/\\](_pytest|pluggy|pytest_warden)[/\\]")
-_PLUMBING = re.compile(r"<frozen importlib|[/\\]threading\.py$")
+_IMPORT_OR_THREADING = re.compile(r"<frozen importlib|[/\\]threading\.py$")
 _ESCAPE = re.compile(r"\\(x[89a-f][0-9a-f]|u[0-9a-f]{4}|U[0-9a-f]{8})")
-# faulthandler's words for the exception with which a Windows worker asks it to write.
+# What faulthandler prints for the exception by which a Windows worker requests a dump.
 _OWN_EXCEPTION = "Windows fatal exception: code 0xe0575244"
 
 Frame = tuple[str, int, str]
 
 
 class StackStyle:
-    """Tells the user's frames from the libraries', which only ``--full-trace`` unfolds."""
+    """Shows the user's frames and folds those of libraries, unless ``--full-trace`` is given."""
 
     def __init__(self, config: pytest.Config) -> None:
         self._kind = CodeOrigin(str(config.rootpath)).kind
         self._is_full = config.getoption("fulltrace", False)
 
     def is_users(self, frame: Frame) -> bool:
-        return self._kind(frame[0]) == "project" and not _RUNNER.search(frame[0])
+        return self._kind(frame[0]) == "project" and not is_runner_file(frame[0])
 
     def folded(self, frames: list[Frame]) -> Iterator[Frame | str]:
-        """The innermost frame stays, because it says what is being waited for."""
+        """Replaces each run of library frames with one line.
+
+        The innermost frame stays, because it shows what is being waited for.
+        """
         for is_users, group in itertools.groupby(frames[:-1], self.is_users):
             run = list(group)
             if is_users or self._is_full or len(run) == 1:
@@ -48,26 +50,30 @@ class StackStyle:
 
 @dataclasses.dataclass
 class _Stack:
+    """The frames of one thread or task, innermost first."""
+
     title: str
     frames: list[Frame]
 
     @property
     def is_main(self) -> bool:
-        return any(_RUNNER.search(path) for path, _, _ in self.frames)
+        return any(is_runner_file(path) for path, _, _ in self.frames)
 
     def own_frames(self) -> list[Frame]:
-        """Outermost first, from where pytest last handed over control."""
+        """The frames from where pytest last called other code, outermost first."""
         kept: list[Frame] = []
         for frame in self.frames:
-            if not _RUNNER.search(frame[0]):
+            if not is_runner_file(frame[0]):
                 kept.append(frame)
-            elif any(not _PLUMBING.search(path) for path, _, _ in kept):
+            elif any(not _IMPORT_OR_THREADING.search(path) for path, _, _ in kept):
                 break
         kept = [frame for frame in kept if not frame[0].startswith("<frozen importlib")]
         return (kept or self.frames)[::-1]
 
 
 class Stacks:
+    """The stacks of a worker's threads and tasks, parsed from faulthandler's output."""
+
     def __init__(self, text: str) -> None:
         self._fatal: list[str] = []
         self._names: dict[int, str] = {}
@@ -76,9 +82,11 @@ class Stacks:
         for line in text.splitlines():
             if heading := _HEADING.fullmatch(line):
                 frames = []
-                title = f"{'Task' if heading[1] == 'Task' else 'Thread'} {heading[2]}"
+                is_task = heading[1] == "Task"
+                title = f"Task {heading[2]}" if is_task else f"Thread {heading[2]}"
                 # A later dump of a thread replaces the earlier. Tasks may share a name.
-                stacks[f"{title} {len(stacks) * (heading[1] == 'Task')}"] = _Stack(title, frames)
+                key = f"{title} {len(stacks)}" if is_task else title
+                stacks[key] = _Stack(title, frames)
             elif frame := _FRAME.fullmatch(line):
                 number = int(frame[2]) if frame[2].isdigit() else 0
                 frames.append((_unescape(frame[1]), number, _unescape(frame[3])))
@@ -103,7 +111,7 @@ class Stacks:
         return next(itertools.chain(filter(style.is_users, frames[::-1]), frames[::-1]), None)
 
     def lines(self, style: StackStyle | None) -> list[str]:
-        """Without a style, every frame is shown."""
+        """The stacks as a traceback. Without a style, every frame is shown."""
         lines = [*self._fatal, ""] if self._fatal else []
         for stack in self._users_first(style) if style else self._stacks:
             lines.append(f"{self._title(stack)} (most recent call last):")
@@ -115,12 +123,15 @@ class Stacks:
     def _title(self, stack: _Stack) -> str:
         ident = re.match(r"Thread (0x[0-9a-f]+)", stack.title)
         name = self._names.get(int(ident[1], 16)) if ident else None
-        return f"Thread {name}" if name else "Main thread" if stack.is_main else stack.title
+        if name:
+            return f"Thread {name}"
+        return "Main thread" if stack.is_main else stack.title
 
 
 def _frame_lines(path: str, number: int, function: str) -> list[str]:
     source = linecache.getline(path, number).strip()
-    return [f'  File "{path}", line {number}, in {function}', *[f"    {source}"] * bool(source)]
+    place = f'  File "{path}", line {number}, in {function}'
+    return [place, f"    {source}"] if source else [place]
 
 
 def _unescape(text: str) -> str:
