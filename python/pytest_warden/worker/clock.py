@@ -9,7 +9,7 @@ from pytest_warden import _native
 
 
 class Clock:
-    """Holds can be nested. The engine knows only the innermost."""
+    """Stops and restarts the deadline clock. Holds can nest, and the engine knows the innermost."""
 
     def __init__(self, link: Callable[[], _native.Link]) -> None:
         self._link = link
@@ -19,8 +19,9 @@ class Clock:
 
     @contextlib.contextmanager
     def stopped(self, limit: float | None = None, for_debugger: bool = True) -> Iterator[None]:
-        """Without a ``limit``, something else must end the hold."""
-        link, began = self._link(), _native.monotonic()
+        """Stops the clock for the block. Without a ``limit``, the block has no deadline."""
+        link = self._link()
+        began = _native.monotonic()
         self._holds.append((limit, for_debugger))
         self.has_had_debugger |= for_debugger
         link.stop_clock(limit, for_debugger)

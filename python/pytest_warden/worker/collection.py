@@ -1,4 +1,4 @@
-"""Collection in a worker. The first to finish tells the controller what pytest would have."""
+"""Collection in a worker. The controller shows the result of the first worker to finish."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from pytest_warden.worker import order, suite
 from pytest_warden.worker.state import WorkerState
 
 _PROGRESS_SECONDS = 0.25
-# -m commonly keeps most tests, so one in this many is counted on.
+# -m commonly keeps most tests, so it is safe to expect one in this many to remain.
 _MARK_FILTER = 20
 
 
@@ -29,7 +29,9 @@ class Collection:
         self._config = worker.config
         self._items = 0
         self._files: set[str] = set()
-        self._told = (0, 0.0)
+        # What the last progress message said, and when it was sent.
+        self._sent_units = 0
+        self._sent_at = 0.0
         self._reports: list[ReportData] = []
         self._deselected: list[str] = []
         self._warnings: list[bytes] = []
@@ -50,12 +52,15 @@ class Collection:
         if items := sum(hasattr(node, "runtest") for node in report.result):
             self._items += items
             self._files.add(report.nodeid.partition("::")[0])
-            units, now = min(self._units(), self._worker.input.workers), _native.monotonic()
-            if units > self._told[0] or now > self._told[1] + _PROGRESS_SECONDS:
-                self._told = (units, now)
+            units = min(self._units(), self._worker.input.workers)
+            now = _native.monotonic()
+            if units > self._sent_units or now > self._sent_at + _PROGRESS_SECONDS:
+                self._sent_units = units
+                self._sent_at = now
                 self._worker.link.collecting(self._items, units)
 
     def _units(self) -> int:
+        """A low estimate of the tests or files to schedule, by which workers are started early."""
         option = self._config.option
         if any(getattr(option, name, None) for name in NARROWING):
             return 0
@@ -78,7 +83,7 @@ class Collection:
             self._warnings.append(warning)
 
     def describe(self, session: pytest.Session) -> CollectedSuite | None:
-        """``None`` when plain pytest would run no test."""
+        """The tests for the engine to schedule, or ``None`` if plain pytest would run none."""
         errors = session.testsfailed and not self._config.option.continue_on_collection_errors
         if errors or not session.items or self._config.option.collectonly:
             return None
@@ -90,9 +95,10 @@ class Collection:
         )
 
     def send(self, session: pytest.Session, tests: CollectedSuite | None) -> _native.Reply:
-        """Returns what the engine wants of this worker next."""
+        """Sends the collection, and returns the engine's reply on what to do next."""
         self.is_sent = True
-        config, items = self._config, getattr(session, "items", [])
+        config = self._config
+        items = getattr(session, "items", [])
         lines = config.hook.pytest_report_collectionfinish(
             config=config, start_path=config.invocation_params.dir, items=items
         )

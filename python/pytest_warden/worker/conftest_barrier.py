@@ -1,7 +1,7 @@
-"""A worker loads the conftests beside the controller, but changes nothing before it.
+"""A worker loads the conftests while the controller does, but delays their side effects.
 
-A conftest that clears a folder or builds a file at import is safe to run after the controller's
-has, as under xdist, but not at the same time.
+A conftest that clears a folder or builds a file at import is safe to run after the controller has
+run it, as under xdist, but not at the same time.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pytest
 
@@ -10,6 +10,7 @@ from pytest_warden import _native
 from pytest_warden.config import debuggers, marks, settings
 from pytest_warden.config.values import Sources
 from pytest_warden.pytest_api import hooks
+from pytest_warden.pytest_api import session as session_api
 from pytest_warden.worker.state import WorkerState
 
 
@@ -23,7 +24,10 @@ class TimerSettings(NamedTuple):
 
 
 class Deadline:
-    """Follows the settings and markers, which hooks and fixtures may change up to the call."""
+    """Works out the running test's time limit, and passes it to the engine.
+
+    Hooks and fixtures may change the settings and markers until the call phase begins.
+    """
 
     _item: pytest.Item
 
@@ -45,7 +49,7 @@ class Deadline:
 
     def limit_of(self, item: pytest.Item) -> float | None:
         # With pytest-timeout installed, code also sets the timeout where that plugin keeps it.
-        default = self._default or getattr(self._config, "_env_timeout", None)
+        default = self._default or session_api.pytest_timeout_default(self._config)
         marker = item.get_closest_marker("timeout")
         marked = marker and marks.timeout_seconds(item, marker)
         return max((default if marked is None else marked) or 0, 0) or None
@@ -53,7 +57,9 @@ class Deadline:
     def begin(self, item: pytest.Item) -> float | None:
         """Starts an attempt. Returns its limit, unless only the call is timed."""
         self.end()
-        self._item, self._began, self._extra = item, self.now(), 0.0
+        self._item = item
+        self._began = self.now()
+        self._extra = 0.0
         self._read_marker()
         return None if self._func_only else self._set_timer()
 
@@ -64,6 +70,7 @@ class Deadline:
         self._func_only = self._default_func_only if func_only is None else bool(func_only)
 
     def follow_marker(self) -> None:
+        """Updates the limit if the test's ``timeout`` marker has changed."""
         if self._item.get_closest_marker("timeout") is not self._marker:
             self.end()
             self._read_marker()
@@ -80,7 +87,7 @@ class Deadline:
             self._link.set_clock(None)
 
     def allow(self, seconds: float) -> None:
-        """Adds time that is not this test's to pay for, or takes back what was not needed."""
+        """Extends the deadline by time that is not the test's own. Negative seconds shorten it."""
         if self.limit and not self._func_only:
             self._began += seconds
             self._update(self.limit + self._extra)
@@ -94,13 +101,17 @@ class Deadline:
         self._link.set_clock(limit and limit - min(spent, 0), spent)
 
     def _set_timer(self) -> float | None:
-        """Returns the engine's limit. Behind a hook's own timer, that comes a little later."""
+        """Calls ``pytest_timeout_set_timer``, and returns the limit for the engine.
+
+        If a hook has set its own timer, the engine's limit is later by the grace period.
+        """
         if not (self.limit and self._has_timer_hooks):
             return self.limit
         self._is_timer_set = True
-        given = TimerSettings(self.limit, self._method(), self._func_only, not self._detects())
-        hook: Any = self._config.hook
-        has_own = hook.pytest_timeout_set_timer(item=self._item, settings=given)
+        given = TimerSettings(
+            self.limit, self._method(), self._func_only, not self._detects_debuggers()
+        )
+        has_own = self._config.hook.pytest_timeout_set_timer(item=self._item, settings=given)
         self._extra = self._worker.input.grace if has_own else 0.0
         return self.limit + self._extra
 
@@ -114,12 +125,14 @@ class Deadline:
         flag, ini = self._given.both("--timeout-method")
         return str(marked or flag[1] or ini[1] or "signal")
 
-    def _detects(self) -> bool:
+    def _detects_debuggers(self) -> bool:
         marked = self._marker and self._marker.kwargs.get("disable_debugger_detection")
         return not marked and debuggers.detects_debuggers(self._given)
 
     def is_debugged(self) -> bool:
-        """Whether a debugger other than warden's own has attached. Those stop the clock."""
+        """Whether a foreign debugger has attached. warden's own stop the clock instead."""
         return (
-            not self._worker.clock.has_had_debugger and self._detects() and debuggers.is_attached()
+            not self._worker.clock.has_had_debugger
+            and self._detects_debuggers()
+            and debuggers.is_attached()
         )

@@ -10,8 +10,7 @@ import inspect
 import sys
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from types import CodeType
-from typing import Any
+from types import CodeType, ModuleType
 
 import pytest
 
@@ -81,14 +80,18 @@ def _index(pairs: Iterable[tuple[Hashable, int]]) -> dict[Hashable, list[int]]:
     return dict(index)
 
 
-def _as_list(names: Any) -> list[str]:
+def _as_list(names: object) -> list[str]:
     return [str(n) for n in names] if isinstance(names, list | tuple | set) else [str(names)]
 
 
 def _pytest_dependency(
     config: pytest.Config, items: Sequence[pytest.Item], marked: dict[int, list[pytest.Mark]]
 ) -> Iterator[Related]:
-    """A module with a dependency stays whole. One with a wider scope joins its targets' modules."""
+    """The tests that pytest-dependency relates.
+
+    A module with a dependency stays whole. A dependency with a wider scope also joins the modules
+    of its targets.
+    """
     plugin = sys.modules.get("pytest_dependency")
     if plugin is None or not config.pluginmanager.is_registered(plugin):
         return
@@ -117,7 +120,7 @@ def _pytest_dependency(
 class _DependsCalls:
     """Finds calls of ``pytest_dependency.depends`` in tests, their fixtures and their helpers."""
 
-    def __init__(self, plugin: Any) -> None:
+    def __init__(self, plugin: ModuleType) -> None:
         self._plugin = plugin
         self._known: dict[int, set[str]] = {}
 
@@ -127,13 +130,14 @@ class _DependsCalls:
         if info is None:
             return set()
         if id(info) not in self._known:
-            fixtures = [f.func for defined in info.name2fixturedefs.values() for f in defined]
+            fixtures = session.fixture_functions(info)
             self._known[id(info)] = self._search([getattr(item, "function", None), *fixtures])
         return self._known[id(info)]
 
-    def _search(self, pending: list[Any]) -> set[str]:
+    def _search(self, pending: list[object]) -> set[str]:
         texts: set[str] = set()
-        seen, is_called = set(), False
+        seen = set()
+        is_called = False
         while pending:
             function = pending.pop()
             function = function.__func__ if inspect.ismethod(function) else function
@@ -173,7 +177,10 @@ def _enclosing_ids(nodeid: str) -> set[str]:
 def _pytest_depends(
     items: Sequence[pytest.Item], marked: dict[int, list[pytest.Mark]]
 ) -> Iterator[Related]:
-    """``on`` has custom names, and ids that are whole or relative to the class or the file."""
+    """The tests that pytest-depends relates.
+
+    ``on`` has custom names, and ids that are whole or relative to the class or the file.
+    """
     if not marked:
         return
 
@@ -195,7 +202,11 @@ def _pytest_depends(
 def _pytest_order(
     items: Sequence[pytest.Item], marked: dict[int, list[pytest.Mark]]
 ) -> Iterator[Related]:
-    """A label of ``before`` or ``after`` is the end of an id that starts as the test's own does."""
+    """The tests that pytest-order relates.
+
+    A label of ``before`` or ``after`` is a test id without the prefix that it shares with the
+    marked test's id.
+    """
     labels = [
         (label, items[at].nodeid, at)
         for at, marks in marked.items()
@@ -223,7 +234,7 @@ def _with_targets(
 
 
 def _pytest_steps(items: Sequence[pytest.Item]) -> Sequence[Related]:
-    """Each step is a parameter case of one function, so all its cases stay together."""
+    """The tests that pytest-steps relates: all the parameter cases of a function with steps."""
     if "pytest_steps" not in sys.modules:
         return []
     cases = _index(

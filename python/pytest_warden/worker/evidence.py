@@ -7,7 +7,7 @@ import functools
 import logging
 import os
 import sys
-from typing import Any
+from collections.abc import Callable
 
 import pytest
 
@@ -39,7 +39,7 @@ class Stacks:
         self.arm()
 
     def arm(self) -> None:
-        """Called again after pytest's own faulthandler plugin has had its say."""
+        """Points faulthandler at the file. Call it again after pytest's plugin has changed that."""
         faulthandler.enable(self._fd, all_threads=True)
         if sys.platform != "win32":
             faulthandler.register(_native.worker_signals()[0], self._fd, all_threads=True)
@@ -51,11 +51,16 @@ class Stacks:
         self._file.clear()
 
     def renew(self, link: _native.Link) -> None:
+        """Switches to a new file, in a fork of the template."""
         _replace_file([self._fd], link, "stacks", os.O_APPEND)
 
 
 class Output:
-    """Puts named files under pytest's capture. Restarting it would cut off import-time handlers."""
+    """Redirects pytest's capture and log records to named files.
+
+    The files are swapped under the running capture, because restarting the capture would cut off
+    handlers that were made at import.
+    """
 
     def __init__(self, config: pytest.Config, link: _native.Link) -> None:
         self._captures = capture.descriptor_captures(config)
@@ -76,19 +81,20 @@ class Output:
             stream.snap = functools.partial(_snap, files.raw_file(stream.tmpfile.fileno()))
 
     def note_descriptors(self) -> None:
-        """Before the first test, for ``is_intact``."""
+        """Records the files behind pytest's descriptors, for ``is_intact`` to compare with."""
         self._noted = self._identities()
 
     def _identities(self) -> list[int]:
         return [files.raw_file(fd).identity() for fd in self._needed]
 
     def renew(self, link: _native.Link) -> None:
+        """Switches to new files, in a fork of the template."""
         _replace_file([self._log_fd], link, "log", os.O_APPEND)
         self._attach(link)
 
     def is_intact(self, after_failure: bool) -> bool:
         """False once a test has closed a descriptor that pytest needs."""
-        # Capture uses its own in every phase, so it fails the test that closes them.
+        # Capture uses its descriptors in every phase, so a test that closes them always fails.
         if self._captures and not after_failure:
             return True
         try:
@@ -100,24 +106,31 @@ class Output:
         self.logged = 0
         self._log.clear()
 
-    def _copy_record(self, format_record: Any, record: logging.LogRecord) -> str:
-        text: str = format_record(record)
+    def _copy_record(
+        self, format_record: Callable[[logging.LogRecord], str], record: logging.LogRecord
+    ) -> str:
+        text = format_record(record)
         if self.logged > wire.MAX_TEXT:
             self.forget_log()
             self._log.append(b"[warden: earlier records cut here]\n")
-        self._log.append(line := f"{text}\n".encode("utf-8", "replace"))
+        line = f"{text}\n".encode("utf-8", "replace")
+        self._log.append(line)
         self.logged += len(line)
         return text
 
 
 def _copies_of(fd: int) -> list[int]:
+    """The descriptors that lead to the same file as ``fd``."""
     if sys.platform != "linux":
         return [fd]
     return [copy for copy, file in files.descriptors().items() if file == files.identity(fd)]
 
 
 def _snap(file: _native.RawFile) -> str:
-    """pytest's own would read gigabytes whole."""
+    """Returns and clears the captured text, without the middle of a text over 4 MiB.
+
+    This replaces the ``snap`` of pytest's capture, which would read gigabytes whole.
+    """
     if text := files.as_text(file.read()):
         file.clear()
     return text

@@ -22,7 +22,8 @@ def take_input(worker: WorkerState) -> None:
         given.workerinput["workercount"] = node.workers
         base_temp = os.path.join(node.temp, f"popen-gw{link.number}")
         given = given._replace(base_temp=base_temp, log_file=None, workers=node.workers)
-    worker.input, worker.has_input = given, True
+    worker.input = given
+    worker.has_input = True
     if worker.is_single:
         config.option.testrunuid = given.workerinput["testrunuid"]
         return

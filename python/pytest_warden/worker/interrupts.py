@@ -16,9 +16,10 @@ from pytest_warden.worker.evidence import Stacks
 
 
 class Timeout(pytest.fail.Exception, SystemExit):  # type: ignore[misc,name-defined]
-    """Not an ``Exception``, so that a retry loop in the test does not swallow it.
+    """Raised in a test that has missed its deadline.
 
-    A ``SystemExit``, because on that libraries give up their work: psycopg cancels its query, and
+    It is not an ``Exception``, so that a retry loop in the test does not swallow it. It is a
+    ``SystemExit``, because libraries give up their work on that: psycopg cancels its query, and
     asyncio and gevent leave their loops.
     """
 
@@ -44,7 +45,8 @@ class Interrupts:
         __tracebackhide__ = True
         self.link.answered()
         reason = (self.link.is_terminating(), self.link.is_interrupted())
-        is_repeat, self._handled = any(reason) and reason == self._handled, reason
+        is_repeat = any(reason) and reason == self._handled
+        self._handled = reason
         # The engine sends each interrupt twice, and the timeout may be cancelled in between.
         if (is_repeat or (self._was_cancelled and not any(reason))) and not self.is_at_prompt:
             return
@@ -54,7 +56,8 @@ class Interrupts:
         if is_repeat or self._has_timed_out or not self.link.is_terminating():
             raise KeyboardInterrupt
         if self.is_debugged() and self.link.cancel_timeout():
-            self._was_cancelled, self._handled = True, None
+            self._was_cancelled = True
+            self._handled = None
             self._stacks.clear()
             return
         self._has_timed_out = True
@@ -69,7 +72,7 @@ def _thread_names() -> Iterator[str]:
 
 
 def _suspended_stacks() -> Iterator[str]:
-    """In faulthandler's form."""
+    """The stacks of coroutines and greenlets, in faulthandler's format."""
     for name, frames in suspended.all_frames():
         yield f"Task {name!r} (most recent call first):\n"
         for frame in reversed(frames):

@@ -1,4 +1,4 @@
-"""What tests and plugins give pytest's JUnit writer directly, on its way to the controller's."""
+"""Forwarding to the controller what tests and plugins pass directly to pytest's JUnit writer."""
 
 from __future__ import annotations
 

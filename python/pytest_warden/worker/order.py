@@ -21,7 +21,7 @@ _COLLECTED = pytest.StashKey[list[int]]()
 
 
 def record(item: pytest.Item) -> None:
-    """For ``pytest_itemcollected``."""
+    """Records the order of collection. This implements ``pytest_itemcollected``."""
     item.config.stash.setdefault(_COLLECTED, []).append(id(item))
 
 
@@ -36,7 +36,7 @@ def is_requested(config: pytest.Config, marker_names: set[str]) -> bool:
 
 
 def may_be_relied_on(config: pytest.Config, items: list[pytest.Item]) -> bool:
-    """Whether a hook has sorted the tests, or could have and found them sorted already."""
+    """Whether tests may rely on their order: a hook has sorted them, or may be one that sorts."""
     if not all(only_loops_over_items(hook.function) for hook in hooks.foreign(config, _HOOK)):
         return True
     if _COLLECTED not in config.stash:

@@ -1,4 +1,4 @@
-"""A project's own ``pytest_runtestloop``. It may call the run off, but cannot run tests itself."""
+"""A project's own ``pytest_runtestloop``, which may cancel the run but may not run tests itself."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from pytest_warden.runtime.code_origin import CodeOrigin
 
 
 class _Refusal:
+    """Raises a usage error if the project's loop starts a test."""
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self) -> None:
         raise pytest.UsageError(
@@ -18,7 +20,7 @@ class _Refusal:
 
 
 def has_taken_over(session: pytest.Session) -> bool:
-    """Calls those hooks. Returns whether one has ended the loop, as for a dry run."""
+    """Calls the project's loop hooks. Returns whether one ended the loop, as for a dry run."""
     config = session.config
     origin = CodeOrigin(str(config.rootpath))
     own = [
@@ -28,7 +30,8 @@ def has_taken_over(session: pytest.Session) -> bool:
     ]
     if not own:
         return False
-    config.pluginmanager.register(refusal := _Refusal())
+    refusal = _Refusal()
+    config.pluginmanager.register(refusal)
     try:
         return (
             hooks.caller_for_these(config, "pytest_runtestloop", own)(session=session) is not None

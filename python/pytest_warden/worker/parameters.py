@@ -1,7 +1,7 @@
-"""Telling a test's parameters from its neighbours', where its id gives them only by position.
+"""Digests of parameters, to tell apart test cases whose ids give only a position.
 
-From a set they can come in another order in another process, even under one hash seed. On another
-machine, so can anything that was read from a folder.
+Parameters from a set can come in another order in another process, even under one hash seed. On
+another machine, so can anything that was read from a folder.
 """
 
 from __future__ import annotations
@@ -12,17 +12,20 @@ import gc
 import itertools
 import zlib
 from pathlib import PurePath
+from types import FunctionType
 from typing import Any
 
 import pytest
 
 _SIMPLE = (type(None), bool, int, float, complex, str, bytes)
-# Of a parameter, this much tells it from its neighbours.
-_MEMBERS, _DEPTH, _CHARACTERS = 16, 3, 200
+# How much of a parameter goes into the digest.
+_MEMBERS = 16
+_DEPTH = 3
+_CHARACTERS = 200
 
 
 def digest(item: pytest.Item, root: str | None) -> int:
-    """With the ``root``, it is for comparing machines."""
+    """A digest of the item's parameters. With ``root``, it can be compared between machines."""
     callspec = getattr(item, "callspec", None)
     if callspec is None:
         return 0
@@ -32,17 +35,17 @@ def digest(item: pytest.Item, root: str | None) -> int:
 
 
 def _shape(value: Any, depth: int, root: str | None) -> object:
-    """What is the same about a value in every process. It runs none of the value's own code."""
+    """The parts of a value that are the same in every process. None of the value's code is run."""
     kind = type(value)
     if root and (kind is str or (issubclass(kind, PurePath) and "pathlib" in kind.__module__)):
         return str(value).replace(root, "")[:_CHARACTERS]
     if kind in _SIMPLE:
-        return (
-            value[:_CHARACTERS] if kind in (str, bytes) else hash(value) if kind is int else value
-        )
+        if kind in (str, bytes):
+            return value[:_CHARACTERS]
+        return hash(value) if kind is int else value
     if issubclass(kind, enum.Enum):
         return value._name_
-    if issubclass(kind, type) or kind is type(_shape):
+    if issubclass(kind, type) or kind is FunctionType:
         return value.__qualname__
     if not depth:
         return kind.__name__
@@ -63,7 +66,7 @@ def _shape(value: Any, depth: int, root: str | None) -> object:
 
 
 def _attributes(value: object) -> list[object]:
-    """The first few that the object stores, in its dictionary or its slots."""
+    """The first few attribute values in the object's dictionary or slots."""
     held = gc.get_referents(value)
     members = (
         member for each in held for member in (each.values() if type(each) is dict else [each])

@@ -1,4 +1,4 @@
-"""The only worker's part: it tells the controller what the plugins here would have shown."""
+"""The worker of a run with one worker. It sends the controller what its plugins would show."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from pytest_warden.worker.reports import Reports
 from pytest_warden.worker.state import WorkerState
 
 _MARKER = "PYTEST_WARDEN_WORKER"
-# What a plugin that runs in the controller does not do here as well.
+# A plugin that runs in the controller has these hooks removed here, so that they run once.
 _SHOWING_HOOKS = (
     *stdout.REPORT_HOOKS,
     *("pytest_collectreport", "pytest_warning_recorded", "pytest_report_header"),
@@ -27,7 +27,7 @@ _SHOWING_HOOKS = (
 
 
 class SingleWorker:
-    """Registered before the worker is configured."""
+    """The plugin for the only worker's extra duties. It is registered before configuration."""
 
     def __init__(self, worker: WorkerState) -> None:
         self._worker, self._config = worker, worker.config
@@ -40,6 +40,7 @@ class SingleWorker:
         self._before_configure = dict(vars(self._config.option))
 
     def configuration(self) -> messages.Configured:
+        """The options and plugins that the controller is to adopt."""
         config, before = self._config, self._before_configure
         changed = {
             name: value
@@ -77,7 +78,7 @@ class SingleWorker:
         )
 
     def before_tests(self, session: pytest.Session, reports: Reports) -> None:
-        """Every conftest is loaded by now."""
+        """Sets up the report hooks, now that every conftest is loaded."""
         config = self._config
         stdout.around_report_hooks(config, self._as_controller)
         if not any(hooks.foreign(config, name) for name in (*stdout.REPORT_HOOKS, *ENDING_HOOKS)):
@@ -92,7 +93,10 @@ class SingleWorker:
 
     @contextlib.contextmanager
     def _as_controller(self) -> Iterator[None]:
-        """A hook that leaves reporting to the controller must report here, where it runs alone."""
+        """Hides the variable that marks this process as a worker.
+
+        A hook that leaves reporting to the controller must report here, since it runs nowhere else.
+        """
         value = self._environ.pop(_MARKER, None)
         try:
             yield
@@ -101,7 +105,10 @@ class SingleWorker:
                 self._environ[_MARKER] = value
 
     def pytest_warden_terminating(self) -> None:
-        """Its replacement will report this test, and sum the run up, unless the run is over."""
+        """Stops plugins from reporting here, unless the run is over.
+
+        The replacement worker will report this test and summarise the run.
+        """
         if not self._worker.link.is_run_stopped():
             config = self._config
             listeners = hooks.foreign(config, "pytest_runtest_logreport")
@@ -113,7 +120,7 @@ class SingleWorker:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_unconfigure(self) -> Generator[None]:
-        """What these hooks print belongs after the controller's summary."""
+        """Sends what the hooks print to the controller, which shows it after the summary."""
         if not (self._worker.has_input and capture.is_on(self._config)):
             return (yield)
         text = io.TextIOWrapper(io.BytesIO(), "utf-8", "replace", write_through=True)
@@ -142,6 +149,7 @@ _UNPORTABLE = object()
 
 
 def _portable(value: object) -> object:
+    """An option's value in types that can be sent to the controller, or ``_UNPORTABLE``."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if type(value) is list:

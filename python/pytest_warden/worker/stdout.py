@@ -6,7 +6,6 @@ import contextlib
 import os
 import sys
 from collections.abc import Callable, Generator, Iterator
-from typing import Any
 
 import pytest
 
@@ -21,7 +20,7 @@ class Stdout:
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        # Held here, because a fixture's fake ``os`` is still in place when its test is reported.
+        # Bound now, because a fixture's fake ``os`` is still in place when its test is reported.
         self._open, self._dup, self._dup2, self._close = os.open, os.dup, os.dup2, os.close
         self._null = os.devnull, os.O_WRONLY
         self._shown: int | None = None
@@ -57,11 +56,13 @@ class Stdout:
 
 
 class _AroundReportHooks:
+    """A plugin that wraps each report hook in a context manager."""
+
     def __init__(self, scope: Callable[[], contextlib.AbstractContextManager[object]]) -> None:
         self._scope = scope
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_logreport(self) -> Generator[None, Any, Any]:
+    def pytest_runtest_logreport(self) -> Generator[None, object, object]:
         with self._scope():
             return (yield)
 

@@ -18,19 +18,22 @@ PUT_FIRST = pytest.StashKey[Callable[[str], bool]]()
 
 
 class _Numbering(dict[Any, int]):
+    """Gives each new key the next number."""
+
     def __missing__(self, key: Hashable) -> int:
         self[key] = number = len(self)
         return number
 
 
-def definition_name(fixture: pytest.FixtureDef[Any]) -> str:
+def definition_name(fixture: pytest.FixtureDef[object]) -> str:
+    """A name for the fixture's definition that is the same in every process."""
     return ascii(f"{fixture.argname}@{fixture.func.__module__}.{fixture.func.__name__}")[1:-1]
 
 
 def describe(
     config: pytest.Config, items: list[pytest.Item], dist: str, is_portable: bool
 ) -> CollectedSuite:
-    """With ``is_portable``, the digests of parameters can be compared between machines."""
+    """Describes the tests. With ``is_portable``, digests can be compared between machines."""
     return _SuiteBuilder(dist).build(config, items, str(config.rootpath) if is_portable else None)
 
 
@@ -40,7 +43,7 @@ class _SuiteBuilder:
     def __init__(self, dist: str) -> None:
         self._dist = dist
         self._definitions, self._fixtures, self._sets = _Numbering(), _Numbering(), _Numbering()
-        self._shapes: dict[object, list[tuple[pytest.FixtureDef[Any], object]]] = {}
+        self._wide_fixtures: dict[object, list[tuple[pytest.FixtureDef[object], object]]] = {}
         self._spans_files = False
 
     def build(
@@ -55,11 +58,13 @@ class _SuiteBuilder:
         joined = dependencies.join(config, items, markers, chosen)
 
         tests = []
-        path, file = None, 0
+        path = None
+        file = 0
         for item, marked, group in zip(items, all_marks, joined, strict=True):
             nodeid = item.nodeid
             if item.path is not path:
-                path, file = item.path, files[item.path]
+                path = item.path
+                file = files[path]
             test = CollectedTest(
                 id=wire.relocated(nodeid).encode("utf-8", "surrogatepass"),
                 values=parameters.digest(item, root),
@@ -89,26 +94,27 @@ class _SuiteBuilder:
         return None if self._dist == "test" else marked.group
 
     def _fixture_set(self, item: pytest.Item) -> int:
+        """The number of the set of wide fixture set-ups that the item needs."""
         info = session.fixture_info(item)
-        shape = self._shapes.get(id(info))
-        if shape is None:
-            shape = [(f, _holder(item, f)) for f in session.wide_fixtures(info)]
-            self._shapes[id(info)] = shape
-        if not shape:
+        wide = self._wide_fixtures.get(id(info))
+        if wide is None:
+            wide = [(f, _scope_owner(item, f)) for f in session.wide_fixtures(info)]
+            self._wide_fixtures[id(info)] = wide
+        if not wide:
             return self._sets[()]
         cases = getattr(getattr(item, "callspec", None), "indices", {})
         numbers = []
-        for fixture, holder in shape:
+        for fixture, owner in wide:
             case = cases.get(fixture.argname)
             session_scoped = fixture.scope == "session" and case is None
             self._spans_files |= fixture.scope in ("session", "package") and not session_scoped
             definition = self._definitions[definition_name(fixture)]
-            numbers.append(self._fixtures[definition, session_scoped, holder, case])
+            numbers.append(self._fixtures[definition, session_scoped, owner, case])
         return self._sets[tuple(numbers)]
 
 
-def _holder(item: pytest.Item, fixture: pytest.FixtureDef[Any]) -> object:
-    """What one set-up of the fixture serves."""
+def _scope_owner(item: pytest.Item, fixture: pytest.FixtureDef[object]) -> object:
+    """The class or file that shares one set-up of the fixture, or ``None`` for wider scopes."""
     if fixture.scope == "class":
         return item.parent
     return item.path if fixture.scope == "module" else None

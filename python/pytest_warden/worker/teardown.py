@@ -1,10 +1,9 @@
-"""Tearing fixtures down to what the next test needs, where that is not plain pytest's next."""
+"""Tearing fixtures down for this worker's next test, which may not be the next one collected."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from typing import Any
 
 import pytest
 
@@ -26,22 +25,25 @@ class Teardown:
     def after(
         self,
         item: pytest.Item,
-        in_plain: pytest.Item | None,
-        choose_next: Callable[[], Any],
+        next_collected: pytest.Item | None,
+        choose_next: Callable[[], pytest.Item | pytest.Collector | None],
         before_session: Callable[[], None],
     ) -> None:
-        """``in_plain`` is the collection's next test. ``choose_next`` gives the node to keep."""
+        """Tears down after ``item``, and keeps the fixtures of the node that ``choose_next`` gives.
+
+        ``before_session`` is called before the session's fixtures are torn down.
+        """
         __tracebackhide__ = True
         session = self._session
         errors = self._errors_of(item.parent)
         target = choose_next()
         expected = None
-        if in_plain is not target and session_api.is_expected_to_fail(item):
-            errors += self._errors_of(_deepest_shared(item, in_plain, target))
+        if next_collected is not target and session_api.is_expected_to_fail(item):
+            errors += self._errors_of(_deepest_shared(item, next_collected, target))
             expected = len(errors)
         if target is None:
             errors += self._errors_of(session)
-            # A hang from here on is not this test's, unless the test has an error to report.
+            # A later hang is not blamed on this test, unless the test has an error to report.
             if not errors and session_api.is_set_up(session):
                 before_session()
         if target is None or target.parent is not item.parent:
@@ -56,6 +58,7 @@ class Teardown:
             raise errors[0]
 
     def _errors_of(self, target: object) -> list[BaseException]:
+        """Tears down all that ``target`` does not need, and returns the errors."""
         __tracebackhide__ = True
         try:
             self._tear_down(target)
@@ -66,7 +69,7 @@ class Teardown:
         return []
 
     def between_tests(self, last: pytest.Item, target: pytest.Item | None) -> None:
-        """For fixtures that were kept for a test that did not come. An error is the last test's."""
+        """Tears down fixtures kept for a test that did not come. Errors go to the last test."""
 
         def tear_down() -> None:
             __tracebackhide__ = True
@@ -80,6 +83,7 @@ class Teardown:
             )
 
 
-def _deepest_shared(item: pytest.Item, *others: Any) -> Any:
+def _deepest_shared(item: pytest.Item, *others: pytest.Item | pytest.Collector | None) -> object:
+    """The innermost node that contains both the item and one of the others."""
     kept = {node for other in others if other is not None for node in other.listchain()}
     return next((node for node in item.listchain()[::-1] if node in kept), None)

@@ -1,4 +1,4 @@
-"""Giving a fingerprint of this worker, serving as the template, and making each fork its own."""
+"""Fingerprinting a worker, serving as the template, and preparing each fork of the template."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from pytest_warden.runtime.forking import generators
 
 
 class Candidate:
-    """A worker that may be asked for a fingerprint. It is made before the project loads."""
+    """A worker that may become the template. Create it before the project loads."""
 
     def __init__(self, link: _native.Link, rootdir: str) -> None:
         from pytest_warden.runtime.forking import effects, kernel
@@ -27,43 +27,46 @@ class Candidate:
         self._link = link
         self._kernel = kernel.KernelState(link.folder)
         self.effects = effects.Effects(rootdir)
-        self.generators: list[Any] = []
+        self.generators: list[object] = []
 
     def send_fingerprint(self, session: pytest.Session) -> None:
+        """Sends the digests of this worker's values, and the first obstacle to forking if any."""
         from pytest_warden.runtime.forking import values
 
-        # Garbage may hold a descriptor open. This also spares the forks an early full collection.
+        # Garbage may hold a descriptor open. Collecting now also saves the forks an early full
+        # collection.
         gc.collect()
         config = session.config
         walk, self.generators = values.walk(session, self.effects.origin)
         has_own_temp = session_api.base_temp_is_used(config) and not single.is_single(config)
-        used = ["tmp_path_factory is used while the suite loads"] * has_own_temp
-        told = filter(None, [config.hook.pytest_warden_fork_obstacle(config=config)])
-        # With each goes whether it is sure to be the project's doing.
+        used = ["tmp_path_factory is used while the suite loads"] if has_own_temp else []
+        from_plugins = filter(None, [config.hook.pytest_warden_fork_obstacle(config=config)])
+        # Each obstacle is paired with whether the project is certain to be its cause.
         obstacles = itertools.chain(
             ((text, True) for text in self.effects.find(config)),
-            ((text, False) for text in itertools.chain(used, told, self._kernel.find())),
+            ((text, False) for text in itertools.chain(used, from_plugins, self._kernel.find())),
         )
         obstacle = next(obstacles, None)
         self._link.fingerprint(obstacle, walk, list(map(generators.state_digest, self.generators)))
 
 
-def unseeded_by_guess(rootdir: str, random_state: tuple[Any, ...]) -> list[Any]:
-    """For ``--warden-start=fork``, which has no second load to compare with."""
+def unseeded_by_guess(rootdir: str, random_state: tuple[Any, ...]) -> list[object]:
+    """Guesses the unseeded generators, as ``--warden-start=fork`` has no second load to compare."""
     found = generators.of_libraries(CodeOrigin(rootdir))
     return found if generators.was_seeded_since(random_state) else [*found, generators.shared()]
 
 
-def serve(link: _native.Link, unseeded: list[Any]) -> _native.Link:
-    """Returns in each fork, with the link that is its own."""
+def serve(link: _native.Link, unseeded: list[object]) -> _native.Link:
+    """Serves as the template. Returns in each fork, with that fork's link."""
     sys.stdout.flush()
     sys.stderr.flush()
     opened = files.descriptors()
     copies = {std: [fd for fd in opened if fd > 2 and opened[fd] == opened[std]] for std in (1, 2)}
-    # A fork is given standard input anew, over what capture has put there.
+    # Forking replaces standard input, so what capture has put there is saved and restored.
     stdin = os.dup(0)
-    state, number, name = random.getstate(), link.number, link.name
-    # Then the young generations of each fork hold only what it has made itself.
+    state = random.getstate()
+    number, name = link.number, link.name
+    # After this collection, the young generations of a fork hold only the fork's own objects.
     gc.collect(1)
 
     link = link.serve_as_template()
@@ -74,7 +77,7 @@ def serve(link: _native.Link, unseeded: list[Any]) -> _native.Link:
     os.close(stdin)
     # Python seeds its shared generator afresh in every fork.
     random.setstate(state)
-    # The first fork is the template's own worker, and draws what that would have drawn.
+    # The first fork replaces the template's worker, so it keeps the template's random state.
     if link.number != number:
         generators.reseed_for_worker(unseeded, name, link.name)
     return link
