@@ -1,6 +1,7 @@
 """What other plugins need in order to work under ``--warden``: a module for each.
 
 A module may define ``Controller(config)`` and ``Worker(context)``. Each is registered as a plugin.
+A class that has no use for that argument leaves out ``__init__``.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from pytest_warden.worker.context import WorkerContext
 if TYPE_CHECKING:
     from pytest_warden.config.settings import Settings
 
-# The package that a plugin comes from, and its module here.
+# Maps the package of a plugin to its module in this folder.
 _MODULES = {
     "allure_pytest": "allure",
     "pytest_asyncio_cooperative": "cooperative",
@@ -46,7 +47,7 @@ _MODULES = {
 
 
 def install(config: pytest.Config) -> None:
-    """In the controller and the workers alike, before the conftests load."""
+    """Called in the controller and in each worker, before the conftests load."""
     xdist.install(config)
     timeout.install(config)
     options.allow_numbers_in_ini(config)
@@ -61,8 +62,12 @@ def _modules(config: pytest.Config) -> list[ModuleType]:
     return [importlib.import_module(f"{__name__}.{name}") for name in names]
 
 
+def _create(kind: type, argument: object) -> object:
+    return kind(argument) if "__init__" in vars(kind) else kind()
+
+
 def prepare_controller(config: pytest.Config, supervised: bool) -> None:
-    """pytest-cov decides whether it leads workers before any conftest loads."""
+    """Sets xdist's options early, because pytest-cov reads them before any conftest loads."""
     is_parallel = supervised and not single.is_single(config)
     config.known_args_namespace.numprocesses = int(is_parallel)
     config.known_args_namespace.dist = "load" if is_parallel else "no"
@@ -71,16 +76,16 @@ def prepare_controller(config: pytest.Config, supervised: bool) -> None:
 
 
 def stop_timing(config: pytest.Config) -> None:
-    """For a run without workers, in which pytest-timeout must not keep the time either."""
+    """Turns pytest-timeout's timers off in a run without workers."""
     if "pytest_timeout" in sys.modules:
         timeout.Controller(config)
 
 
 def take_over(config: pytest.Config, settings: Settings, run_id: str) -> None:
-    """In a controller that is sure to have workers."""
+    """Registers the controller's adapters, once the run is certain to have workers."""
     for module in _modules(config):
         if hasattr(module, "Controller"):
-            config.pluginmanager.register(module.Controller(config))
+            config.pluginmanager.register(_create(module.Controller, config))
     if single.is_single(config):
         config.option.numprocesses, config.option.dist = None, "no"
         return
@@ -91,6 +96,7 @@ def take_over(config: pytest.Config, settings: Settings, run_id: str) -> None:
 
 
 def prepare_worker(worker: WorkerContext, coverage_settings: bytes | None) -> None:
+    """Registers the worker's adapters."""
     config, register = worker.config, worker.config.pluginmanager.register
     if coverage_settings:
         register(coverage_run.Worker(worker, coverage_settings))
@@ -99,7 +105,7 @@ def prepare_worker(worker: WorkerContext, coverage_settings: bytes | None) -> No
         xdist.stand_in(config)
     for module in _modules(config):
         if hasattr(module, "Worker"):
-            register(module.Worker(worker))
+            register(_create(module.Worker, worker))
     if not worker.is_single:
         from pytest_warden.compat import reporters
 

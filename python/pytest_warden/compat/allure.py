@@ -1,4 +1,4 @@
-"""allure-pytest: workers write its results, so a killed one's is written here."""
+"""allure-pytest: workers write its results, so the controller writes that of a killed test."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import pytest
 
 from pytest_warden.runtime import single
 from pytest_warden.runtime.reports import PHASES
-from pytest_warden.worker.context import WorkerContext
 
 if TYPE_CHECKING:
     from pytest_warden.controller.losses import Loss
@@ -17,13 +16,15 @@ if TYPE_CHECKING:
 
 
 class Controller:
+    """Writes a result for a test whose worker was lost."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
 
     def pytest_warden_lost(self, node: Node, loss: Loss, reports: list[Any]) -> None:
         folder = self._config.option.allure_report_dir
         report = next((r for r in reports if PHASES[r.when] == loss.event.blame.phase), None)
-        # A worker that has lived to make its teardown's report has written the result itself.
+        # A worker that got as far as the teardown report has written the result itself.
         if not (folder and report and node.attempt) or "teardown" in node.attempt.unlogged:
             return
         from allure_commons.logger import AllureFileLogger
@@ -48,10 +49,9 @@ class Controller:
 
 
 class Worker:
-    def __init__(self, worker: WorkerContext) -> None:
-        self._worker = worker
+    """Lets only the first worker clean the results folder."""
 
     def pytest_warden_worker_configure(self, config: pytest.Config) -> None:
-        # It has been cleaned once, and doing so again would wipe the results so far.
+        # The first worker has cleaned the folder. Cleaning again would wipe the results so far.
         if not single.is_first_worker(config):
             config.option.clean_alluredir = False

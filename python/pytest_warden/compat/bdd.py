@@ -1,4 +1,4 @@
-"""pytest-bdd: it keeps a report's scenario in a table beside the report, which stays behind.
+"""pytest-bdd keeps each report's scenario in a table, which is not sent with the report.
 
 Without the scenarios, ``--cucumber-json`` writes an empty list.
 """
@@ -21,14 +21,14 @@ def _reporting() -> Any:
 
 
 class Controller:
-    """Enters each report that arrives in this process's table."""
+    """Adds the scenario of each incoming report to this process's table."""
 
     def __init__(self, config: pytest.Config) -> None:
         # Older releases keep the scenario in the report itself.
         self._table = getattr(_reporting(), "test_report_context_registry", {})
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_report_from_serializable(self) -> Generator[None, Any, Any]:
+    def pytest_report_from_serializable(self) -> Generator[None, object, object]:
         report = yield
         if context := getattr(report, _FIELD, None):
             self._table[report] = _reporting().ReportContext(**context)
@@ -36,7 +36,7 @@ class Controller:
 
 
 class Worker(Controller):
-    """Copies the scenario into the report. A replacement receives earlier reports too."""
+    """Copies the scenario into the report. A replacement worker receives earlier reports too."""
 
     def __init__(self, worker: WorkerContext) -> None:
         super().__init__(worker.config)
@@ -46,7 +46,7 @@ class Worker(Controller):
     def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if report.when == "call" and (context := self._table.get(report)):
-            # The plugin takes only an Exception for a step's failure, and a timeout is none.
+            # pytest-bdd fails a step only on an Exception, and a timeout is not an Exception.
             if self._worker.is_terminating() and (steps := context.scenario["steps"]):
                 steps[-1]["failed"] = True
             setattr(report, _FIELD, vars(context))

@@ -1,4 +1,4 @@
-"""pytest-benchmark: the only worker's replacement reports what was measured before the kill too."""
+"""pytest-benchmark: when the only worker is killed, its replacement reports its results too."""
 
 from __future__ import annotations
 
@@ -21,28 +21,30 @@ class Measured(NamedTuple):
 
 
 class Worker:
-    """Hands each finished benchmark over. With several workers the plugin measures nothing."""
+    """Saves each benchmark for a replacement. With several workers the plugin measures nothing."""
 
     def __init__(self, worker: WorkerContext) -> None:
-        self._worker, config = worker, worker.config
-        self._config: Any = config
-        self._handed_over = 0
+        self._worker = worker
+        self._config: Any = worker.config
+        self._saved = 0
 
     def pytest_sessionstart(self) -> None:
         earlier = [_rebuild(*parts) for parts in self._worker.received(Measured)]
         self._config._benchmarksession.benchmarks.extend(earlier)
-        self._handed_over = len(earlier)
+        self._saved = len(earlier)
 
     def pytest_warden_between_tests(self) -> None:
         benchmarks = self._config._benchmarksession.benchmarks
-        for new in benchmarks[self._handed_over :]:
+        for new in benchmarks[self._saved :]:
             fields = new.as_dict(stats=False) | {"has_error": new.has_error}
             self._worker.keep(Measured(fields, new.iterations, new.stats.data))
-        self._handed_over = len(benchmarks)
+        self._saved = len(benchmarks)
 
     def pytest_warden_terminating(self) -> None:
-        ending = ["pytest_sessionfinish", "pytest_terminal_summary"]
-        handover.leave_to_replacement(self._worker, sys.modules["pytest_benchmark.plugin"], ending)
+        final_hooks = ["pytest_sessionfinish", "pytest_terminal_summary"]
+        handover.leave_to_replacement(
+            self._worker, sys.modules["pytest_benchmark.plugin"], final_hooks
+        )
 
 
 def _rebuild(fields: dict[str, Any], iterations: int, timings: list[float]) -> Any:

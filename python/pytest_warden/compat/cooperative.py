@@ -1,4 +1,4 @@
-"""pytest-asyncio-cooperative: its own loop would run the whole suite again in every worker."""
+"""pytest-asyncio-cooperative: its test loop would run the whole suite again in every worker."""
 
 from __future__ import annotations
 
@@ -9,12 +9,16 @@ from pytest_warden.worker.context import WorkerContext
 
 
 class Controller:
+    """Removes the plugin's test loop."""
+
     def __init__(self, config: pytest.Config) -> None:
         plugin = config.pluginmanager.get_plugin("asyncio-cooperative")
         hooks.remove(config, plugin, ["pytest_runtestloop"])
 
 
 class Worker(Controller):
+    """Removes the plugin's test loop, and refuses the tests that need that loop."""
+
     def __init__(self, worker: WorkerContext) -> None:
         super().__init__(worker.config)
 

@@ -14,70 +14,76 @@ from pytest_warden.runtime import single
 from pytest_warden.worker.context import WorkerContext
 
 
-def _measurer(config: pytest.Config) -> Any:
+def _cov_controller(config: pytest.Config) -> Any:
     return getattr(config.pluginmanager.get_plugin("_cov"), "cov_controller", None)
 
 
 class Controller:
+    """Makes pytest-cov combine the workers' data, including that of killed workers."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        self._has_added = self._is_on_cluster = False
-        # With -n 0 it started as in a plain run, before a timeout marker called for a worker.
-        if (measurer := _measurer(config)) and not hasattr(measurer, "configure_node"):
+        self._has_added_unimported = self._is_on_cluster = False
+        # With -n 0, pytest-cov started in plain mode before a timeout marker required a worker.
+        if (cov_controller := _cov_controller(config)) and not hasattr(
+            cov_controller, "configure_node"
+        ):
             from pytest_cov.engine import DistMaster
 
-            measurer.__class__ = DistMaster
-            measurer.cov._warn_no_data = measurer.cov._warn_unimported_source = False
+            cov_controller.__class__ = DistMaster
+            cov_controller.cov._warn_no_data = cov_controller.cov._warn_unimported_source = False
 
     def pytest_warden_on_cluster(self) -> None:
-        if measurer := _measurer(self._config):
+        if cov_controller := _cov_controller(self._config):
             from pytest_warden.compat.cov_nodes import Receiver
 
             self._is_on_cluster = True
-            data_file = measurer.combining_cov.config.data_file
+            data_file = cov_controller.combining_cov.config.data_file
             self._config.pluginmanager.register(Receiver(data_file))
 
     @pytest.hookimpl(trylast=True)
     def pytest_testnodedown(self) -> None:
-        measurer = _measurer(self._config)
-        if measurer and (measurer.failed_workers or self._is_on_cluster):
-            measurer.failed_workers.clear()
-            if not self._has_added:
+        cov_controller = _cov_controller(self._config)
+        if cov_controller and (cov_controller.failed_workers or self._is_on_cluster):
+            cov_controller.failed_workers.clear()
+            if not self._has_added_unimported:
                 self._add_unimported_files()
 
     def _add_unimported_files(self) -> None:
-        """A worker does this as it finishes, and now perhaps none will."""
-        self._has_added = True
-        cov = _measurer(self._config).cov
+        """A worker normally adds these files as it finishes, but perhaps no worker will finish."""
+        self._has_added_unimported = True
+        cov = _cov_controller(self._config).cov
         (cov._data.add_arcs if cov.config.branch else cov._data.add_lines)({})
         cov._post_save_work()
 
 
 class Worker:
+    """Sets up pytest-cov's measurement in a worker."""
+
     def __init__(self, worker: WorkerContext) -> None:
-        self._worker, config = worker, worker.config
-        self._config = config
-        # Otherwise it would begin by erasing what the other workers have saved.
-        if not single.is_first_worker(config):
-            config.known_args_namespace.cov_append = True
+        self._worker, self._config = worker, worker.config
+        # Otherwise pytest-cov would begin by erasing what the other workers have saved.
+        if not single.is_first_worker(worker.config):
+            worker.config.known_args_namespace.cov_append = True
         self._follow: Callable[[Any], None] = lambda _data: None
 
     def pytest_warden_worker_configure(self) -> None:
         worker = self._worker
-        if worker.is_on_cluster and _measurer(self._config):
+        if worker.is_on_cluster and _cov_controller(self._config):
             from pytest_warden.compat.cov_nodes import Sender
 
             sender = Sender(worker)
             self._config.pluginmanager.register(sender)
             self._follow = sender.follow
-            # Believing itself elsewhere, it would combine and remove the other workers' files.
+            # If pytest-cov saw that the controller is on another machine, it would combine and
+            # remove the other workers' files.
             here = {"cov_master_host": socket.gethostname(), "cov_master_topdir": os.getcwd()}
             vars(worker.config)["workerinput"].update(here)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
-        if early := _measurer(self._config):
-            # As xdist's worker it starts a second measurement here, and never saves the first.
+        if early := _cov_controller(self._config):
+            # In an xdist worker, pytest-cov starts a second measurement and never saves the first.
             if not single.is_single(self._config):
                 early.cov.stop()
                 self._follow(early.cov._data)
@@ -85,25 +91,27 @@ class Worker:
             self._config.pluginmanager.register(_Flusher(self._config, self._follow))
 
     def pytest_warden_terminating(self) -> None:
-        """The only worker's replacement reports, from all the data."""
+        """Leaves the report to the only worker's replacement, which has all the data."""
         plugin = self._config.pluginmanager.get_plugin("_cov")
         if plugin and self._worker.is_single and not self._worker.is_run_stopped():
             plugin.options.cov_report, plugin.options.cov_fail_under = {}, None
             hooks.remove(self._config, plugin, ["pytest_terminal_summary"])
 
     def pytest_warden_fork_obstacle(self) -> str | None:
-        measurer = _measurer(self._config)
-        if measurer and "fork" in getattr(measurer.cov.config, "patch", ()):
+        cov_controller = _cov_controller(self._config)
+        if cov_controller and "fork" in getattr(cov_controller.cov.config, "patch", ()):
             return "coverage is configured with patch = fork"
         return None
 
 
 class _Flusher:
+    """Writes the measured data to disk between tests."""
+
     def __init__(self, config: pytest.Config, follow: Callable[[Any], None]) -> None:
         self._config, self._follow = config, follow
 
     def pytest_warden_between_tests(self) -> None:
-        cov = _measurer(self._config).cov
+        cov = _cov_controller(self._config).cov
         # One worker's share of the tests may well reach none of the measured code.
         cov._warn_no_data = cov._warn_unimported_source = False
         self._follow(cov._data)

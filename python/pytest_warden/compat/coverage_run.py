@@ -24,19 +24,19 @@ if TYPE_CHECKING:
 
 @message("coverage file")
 class DataFile(NamedTuple):
-    """The start of the names of a worker's data files."""
+    """The common prefix of the paths of a worker's data files."""
 
     path: str
 
 
 def running() -> Any:
-    """The measurement in progress. Before the conftests load, that can only be a launcher's."""
+    """The measurement in progress. Before the conftests load, only ``coverage run`` has one."""
     kind = getattr(sys.modules.get("coverage"), "Coverage", None)
     return kind and kind.current()
 
 
 def settings_of(measurement: Any) -> bytes | None:
-    """For a spawned worker, which inherits no measurement."""
+    """The pickled settings for a spawned worker, which inherits no measurement."""
     return pickle.dumps(measurement.config) if measurement else None
 
 
@@ -68,7 +68,7 @@ class Controller:
             return
         own = self._measurement._data
         for path in glob.glob(f"{glob.escape(self._files.pop(node))}.*"):
-            # SQLite finds the journal of a write that a kill has cut short by itself.
+            # A journal is left by a write that a kill cut short. SQLite applies it by itself.
             if not path.endswith("-journal"):
                 data = type(own)(path)
                 data.read()
@@ -76,7 +76,7 @@ class Controller:
 
 
 class Worker:
-    """Points the measurement at a file of this worker's. Made before the conftests load."""
+    """Points the measurement at a file of this worker's. Created before the conftests load."""
 
     def __init__(self, worker: WorkerContext, settings: bytes) -> None:
         self._worker = worker
@@ -88,7 +88,7 @@ class Worker:
         atexit.register(self._save_all)
 
     def _use_own_file(self) -> bool:
-        """Returns whether the file is new, which it also is in a fork of the template."""
+        """Returns whether the file has changed, as it does in a fork of the template."""
         worker, measurement = self._worker, self._measurement
         file = str(_native.worker_file(worker.run_folder, worker.number, "coverage"))
         if file == self._file:

@@ -1,9 +1,8 @@
-"""pytest-forked: a test's phases pass in a child process, which cannot start the worker's clock."""
+"""pytest-forked runs a test's phases in a child process, which cannot start the worker's clock."""
 
 from __future__ import annotations
 
 import sys
-from typing import Any
 
 import pytest
 
@@ -17,12 +16,11 @@ class Worker:
         self._worker = worker
 
     def pytest_warden_worker_configure(self, config: pytest.Config) -> None:
-        worker = self._worker
         module = sys.modules["pytest_forked"]
         run_in_child = module.forked_run_report
 
-        def run_as_call(item: pytest.Item) -> Any:
-            with worker.counted_as_call():
+        def run_as_call(item: pytest.Item) -> object:
+            with self._worker.counted_as_call():
                 return run_in_child(item)
 
         patch = pytest.MonkeyPatch()

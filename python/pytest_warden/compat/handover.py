@@ -1,4 +1,4 @@
-"""Leaving a plugin's end of the run to the only worker's replacement."""
+"""Leaving a plugin's end-of-run work to the worker that replaces the only worker."""
 
 from __future__ import annotations
 
@@ -9,6 +9,6 @@ from pytest_warden.worker.context import WorkerContext
 
 
 def leave_to_replacement(worker: WorkerContext, plugin: object, names: Iterable[str]) -> None:
-    """In a worker that is being terminated: drops the plugin's hooks, unless none will follow."""
+    """In a terminating worker: removes the plugin's hooks, unless no replacement will follow."""
     if plugin and worker.is_single and not worker.is_run_stopped():
         hooks.remove(worker.config, plugin, names)

@@ -8,6 +8,8 @@ from pytest_warden.pytest_api import hooks
 
 
 class Controller:
+    """Gives pytest-html the number of collected tests."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
 

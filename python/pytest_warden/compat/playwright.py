@@ -11,6 +11,8 @@ from pytest_warden.worker.context import WorkerContext
 
 
 class Worker:
+    """Wraps the fixture that empties the folder in ``run_once``."""
+
     def __init__(self, worker: WorkerContext) -> None:
         self._worker = worker
 

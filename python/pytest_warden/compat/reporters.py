@@ -119,8 +119,7 @@ class Controller:
 
 class Worker:
     def __init__(self, worker: WorkerContext) -> None:
-        self._worker, config = worker, worker.config
-        self._config = config
+        self._worker, self._config = worker, worker.config
         self._muted: list[str] = []
         self._diverted: dict[str, object] = {}
 
@@ -139,7 +138,7 @@ class Worker:
                 )
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_collection(self) -> Generator[None, Any, Any]:
+    def pytest_collection(self) -> Generator[None, object, object]:
         vars(self._config.option).update(self._diverted)
         for plugin in self._config.pluginmanager.get_plugins() if self._muted else ():
             if _kind(plugin) in self._muted:

@@ -1,6 +1,7 @@
-"""pytest-rerunfailures: it reruns failures in the worker, and warden reruns what kills one.
+"""pytest-rerunfailures reruns failures in the worker. warden reruns a test that kills its worker.
 
-Its own support for xdist needs a socket in each worker, which forks would share, and xdist itself.
+The plugin's own support for xdist is turned off. That support needs xdist itself, and a socket in
+each worker, which forks would share.
 """
 
 from __future__ import annotations
@@ -52,12 +53,14 @@ class _SuiteReruns:
     def get_suite_reruns(self) -> int:
         return self._file.stat().st_size if self._file.exists() else 0
 
-    def try_increment_suite_reruns(self, most: int) -> bool:
+    def try_increment_suite_reruns(self, limit: int) -> bool:
         with _native.FileLock(self._file.with_suffix(".lock")), self._file.open("ab") as file:
-            return file.tell() < most and bool(file.write(b"."))
+            return file.tell() < limit and bool(file.write(b"."))
 
 
 class Controller:
+    """Applies a test's rerun policy when the test has taken its worker down."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config, self._module = config, _plugin(config)
         self._policies: dict[Node, tuple[int, RerunPolicy]] = {}
@@ -70,8 +73,8 @@ class Controller:
         if hook := getattr(self._module.XDistHooks, "pytest_runtest_logreport", None):
             hook(self, report)
 
-    def pytest_report_teststatus(self, report: pytest.TestReport) -> Any:
-        """With one worker, the plugin's own hooks are not called here."""
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> object:
+        """With one worker, the plugin's own hooks are not called in the controller."""
         return self._module.pytest_report_teststatus(report)
 
     def pytest_warden_message(self, node: Node, message: Message) -> None:
@@ -89,16 +92,17 @@ class Controller:
         allowed = not only or any(re.search(pattern, message) for pattern in only)
         if report.rerun >= reruns or not allowed or any(re.search(p, message) for p in never):
             return
-        most = self._config.getoption("max_suite_reruns", None)
-        if most is None or _SuiteReruns(Path(folder)).try_increment_suite_reruns(most):
+        limit = self._config.getoption("max_suite_reruns", None)
+        if limit is None or _SuiteReruns(Path(folder)).try_increment_suite_reruns(limit):
             sched.mark_test_pending(crashitem)
 
 
 class Worker:
+    """Sends each test's rerun policy, and gives the plugin the counts from other workers."""
+
     def __init__(self, worker: WorkerContext) -> None:
-        self._worker, config = worker, worker.config
-        self._config: Any = config
-        self._module = _plugin(config)
+        self._worker, self._config = worker, worker.config
+        self._module = _plugin(worker.config)
 
     def pytest_collection_finish(self) -> None:
         counts = getattr(self._config, "failures_db", None)
@@ -121,7 +125,7 @@ class Worker:
 
     def _patterns(self, item: pytest.Item, name: str) -> list[str]:
         given = self._module._get_rerun_filter_regex(item, name) or []
-        # A kill raises no exception, so a class matches none.
+        # A kill raises no exception, so an exception class becomes a pattern that never matches.
         return [pattern if isinstance(pattern, str) else "(?!)" for pattern in given]
 
     @pytest.hookimpl(wrapper=True)

@@ -19,15 +19,13 @@ class Seeds(NamedTuple):
 
 
 class Worker:
-    """With several workers, these plugins share their seed through xdist's hooks."""
+    """Saves the seeds for a replacement. Several workers share them through xdist's hooks."""
 
     def __init__(self, worker: WorkerContext) -> None:
-        self._worker, config = worker, worker.config
-        self._config = config
+        self._worker, self._config = worker, worker.config
 
     def pytest_warden_worker_configure(self) -> None:
-        worker = self._worker
-        for seeds in worker.received(Seeds):
+        for seeds in self._worker.received(Seeds):
             vars(self._config.option).update(seeds.options)
 
     def pytest_sessionstart(self) -> None:

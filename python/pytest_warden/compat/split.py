@@ -10,12 +10,10 @@ class Worker:
     """Keeps a worker from storing its share of the durations while the run goes on."""
 
     def __init__(self, worker: WorkerContext) -> None:
-        self._worker, config = worker, worker.config
-        self._config = config
+        self._worker, self._config = worker, worker.config
 
     def pytest_warden_worker_configure(self) -> None:
-        worker = self._worker
-        if not worker.is_single:
+        if not self._worker.is_single:
             self._config.option.store_durations = False
 
     def pytest_warden_terminating(self) -> None:

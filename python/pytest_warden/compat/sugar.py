@@ -10,6 +10,8 @@ from pytest_warden.pytest_api import terminal
 
 
 class Controller:
+    """Gives pytest-sugar the number of collected tests."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
 

@@ -1,7 +1,8 @@
-"""syrupy: a killed worker must cost neither live snapshots nor those that it had written."""
+"""syrupy: killing a worker must not lose snapshots that are in use, or that it has updated."""
 
 from __future__ import annotations
 
+from collections.abc import Generator
 from typing import Any
 
 import pytest
@@ -30,18 +31,17 @@ class Controller:
             _keep_unused(self._config)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_sessionfinish(self) -> Any:
-        # syrupy deletes unused snapshots only if this many workers have said what they used.
+    def pytest_sessionfinish(self) -> Generator[None]:
+        # syrupy deletes unused snapshots only if this many workers have reported what they used.
         self._config.option.numprocesses = max(self._workers, 1)
         return (yield)
 
 
 class Worker:
-    """The only worker's syrupy takes itself for a plain run's, and deletes them itself."""
+    """Protects snapshots in the only worker, where syrupy itself deletes the unused ones."""
 
     def __init__(self, worker: WorkerContext) -> None:
-        self._worker, config = worker, worker.config
-        self._config = config
+        self._config = worker.config
 
     def pytest_warden_worker_configure(self, config: pytest.Config) -> None:
         if config.getoption("update_snapshots", False):

@@ -22,11 +22,10 @@ class Selection(NamedTuple):
 
 
 class Worker:
-    """With several workers, the plugin shares its selection through xdist's hooks."""
+    """Saves the selection for a replacement. Several workers share it through xdist's hooks."""
 
     def __init__(self, worker: WorkerContext) -> None:
-        self._worker, config = worker, worker.config
-        self._config = config
+        self._worker, self._config = worker, worker.config
 
     def pytest_sessionstart(self) -> None:
         if (selector := self._config.pluginmanager.get_plugin("TestmonSelect")) is None:

@@ -1,4 +1,4 @@
-"""pytest-timeout: it keeps its flags and markers, and the engine keeps the time."""
+"""pytest-timeout: its flags and markers still work, but the engine enforces the deadlines."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _TIMING = [
 
 
 class Hooks:
-    """pytest-timeout's, which a conftest may define though that plugin is not installed."""
+    """pytest-timeout's hooks, which a conftest may define even without that plugin."""
 
     @pytest.hookspec(firstresult=True)
     def pytest_timeout_set_timer(self, item: pytest.Item, settings: Any) -> Any: ...
@@ -36,10 +36,14 @@ def install(config: pytest.Config) -> None:
 
 
 class Controller:
+    """Removes the hooks in which pytest-timeout runs its own timers."""
+
     def __init__(self, config: pytest.Config) -> None:
         hooks.remove(config, sys.modules["pytest_timeout"], _TIMING)
 
 
 class Worker(Controller):
+    """Removes the same hooks in a worker."""
+
     def __init__(self, worker: WorkerContext) -> None:
         super().__init__(worker.config)

@@ -15,7 +15,7 @@ from pytest_warden.worker.context import WorkerContext
 
 
 class _AutoCount:
-    """An editor's plugin wraps this hook, and expects a number from inside."""
+    """Answers ``-n auto``. An editor's plugin wraps this hook, and expects a number."""
 
     @pytest.hookimpl(trylast=True)
     def pytest_xdist_auto_num_workers(self, config: pytest.Config) -> int:
@@ -23,7 +23,7 @@ class _AutoCount:
 
 
 class _StandIn:
-    """Plugins look for this name before they register their hooks for xdist."""
+    """An empty plugin named ``xdist``. Plugins look for that name before adding xdist hooks."""
 
 
 class _DistributedSession:
@@ -40,13 +40,13 @@ class _DistributedSession:
         self.config.hook.pytest_xdist_setupnodes(config=self.config, specs=self.nodemanager.specs)
 
 
-def _real(config: pytest.Config) -> object:
+def _installed_xdist(config: pytest.Config) -> object:
     plugin = sys.modules.get("xdist.plugin")
     return plugin if plugin and config.pluginmanager.is_registered(plugin) else None
 
 
 def install(config: pytest.Config) -> None:
-    if real := _real(config):
+    if real := _installed_xdist(config):
         names = ["pytest_cmdline_main", "pytest_configure", "pytest_xdist_auto_num_workers"]
         hooks.remove(config, real, names)
     else:
@@ -55,8 +55,8 @@ def install(config: pytest.Config) -> None:
 
 
 def stand_in(config: pytest.Config) -> None:
-    """For a parallel run."""
-    if not _real(config):
+    """In a parallel run, makes sure that a plugin named ``xdist`` is registered."""
+    if not _installed_xdist(config):
         hooks.unblock(config, "xdist")
         config.pluginmanager.register(_StandIn(), "xdist")
 
@@ -72,9 +72,13 @@ def take_over(config: pytest.Config, chosen: settings.Settings, run_id: str) -> 
 
 
 class Worker:
+    """Gives xdist's options the values that they have in an xdist worker."""
+
     def __init__(self, worker: WorkerContext) -> None:
-        self._worker, config = worker, worker.config
-        vars(config.known_args_namespace).update(numprocesses=None, dist="no", distload=False)
+        self._worker = worker
+        vars(worker.config.known_args_namespace).update(
+            numprocesses=None, dist="no", distload=False
+        )
 
     def pytest_warden_worker_configure(self, config: pytest.Config) -> None:
         worker = self._worker
