@@ -18,7 +18,7 @@ from pytest_warden.pytest_api import debugging
 from pytest_warden.runtime import hosted
 
 
-def _plan(test: str, more: list[str], snapshots: Path) -> tuple[list[str], Path]:
+def _args_and_folder(test: str, extra: list[str], snapshots: Path) -> tuple[list[str], Path]:
     """pytest's arguments, and its working folder."""
     given, colons, name = test.partition("::")
     file = Path(os.path.abspath(os.path.expanduser(given)))
@@ -27,15 +27,15 @@ def _plan(test: str, more: list[str], snapshots: Path) -> tuple[list[str], Path]
     own = file if file.is_dir() else file.parent
     with_conftest = [folder for folder in (own, *own.parents) if (folder / "conftest.py").is_file()]
     folder = debugging.configured_root(file) or (with_conftest or [own])[-1]
-    # With ./ in front, a name that starts with a hyphen is no flag.
+    # With ./ in front, a name that starts with a hyphen is not taken for a flag.
     path = os.path.join(".", os.path.relpath(file, folder))
     args = ["-p", "warden", "-p", settings.ONE_RUN, "--warden", "-n", "1"]
-    return [*args, f"--warden-snapshots={snapshots}", *more, f"{path}{colons}{name}"], folder
+    return [*args, f"--warden-snapshots={snapshots}", *extra, f"{path}{colons}{name}"], folder
 
 
-def run(test: str, more: list[str], dry_run: bool) -> int:
+def run(test: str, extra: list[str], dry_run: bool) -> int:
     with tempfile.TemporaryDirectory(prefix="pytest-warden-") as snapshots:
-        args, folder = _plan(test, ["-x", *more], Path(snapshots))
+        args, folder = _args_and_folder(test, ["-x", *extra], Path(snapshots))
         if dry_run:
             commands = ["cd", str(folder)], [sys.executable, "-m", "pytest", *args]
             print(" && ".join(map(snapshot_writer.shell_line, commands)))
@@ -45,17 +45,19 @@ def run(test: str, more: list[str], dry_run: bool) -> int:
             hosted.root_keeper(folder), hosted.pytest_program(args, folder)
         )
         taken = [json.loads(file.read_bytes()) for file in Path(snapshots).glob("*.json")]
-    nothing = {"exit_code": code, "report": report}
-    print(json.dumps(min(taken, key=lambda s: s["taken_at"], default=nothing), indent=2))
+    without_snapshot = {"exit_code": code, "report": report}
+    print(json.dumps(min(taken, key=lambda s: s["taken_at"], default=without_snapshot), indent=2))
     return code
 
 
 def serve_mcp() -> int:
-    def program(test: str, more: list[str], snapshots: Path) -> Program:
+    def program(test: str, extra: list[str], snapshots: Path) -> Program:
         # A fork would come too late for breakpoints in code that runs at import.
-        return hosted.pytest_program(*_plan(test, ["--warden-start=spawn", *more], snapshots))
+        return hosted.pytest_program(
+            *_args_and_folder(test, ["--warden-start=spawn", *extra], snapshots)
+        )
 
-    # Python's handler would wait for the server to return. The keepers end what it has started.
+    # Python's SIGINT handler would wait for the server to return. The keepers end its runs.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     _native.serve_mcp(hosted.root_keeper(Path.cwd()), program)
     return 0

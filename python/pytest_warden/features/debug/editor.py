@@ -20,8 +20,8 @@ from pytest_warden.worker.interrupts import Timeout
 
 
 @contextlib.contextmanager
-def _tracing_set_aside() -> Iterator[None]:
-    """debugpy's tracer would stay in the place of coverage's, and slow every later test."""
+def _tracing_restored() -> Iterator[None]:
+    """Restores the tracer, or debugpy's would replace coverage's and slow every later test."""
     set_trace, tracer, for_threads = sys.settrace, sys.gettrace(), threading.gettrace()
     set_trace(None)
     threading.settrace(None)
@@ -34,6 +34,8 @@ def _tracing_set_aside() -> Iterator[None]:
 
 
 class EditorHold:
+    """Holds the worker at a failure or timeout, or from the start, while an editor is attached."""
+
     def __init__(self, worker: WorkerContext, relay: str, from_start: bool) -> None:
         self._worker, self._relay, self._from_start = worker, relay, from_start
         self._frame_filter = frames.FrameFilter(str(worker.config.rootpath))
@@ -47,31 +49,31 @@ class EditorHold:
                 patch.setitem(os.environ, "PYDEVD_DISABLE_FILE_VALIDATION", "1")
                 import debugpy
 
-                # debugpy's adapter is a daemon, and no test's leak.
+                # debugpy's adapter is a daemon, and must not count as a test's leak.
                 with self._worker.sharing_processes():
                     debugpy.configure(subProcess=False)
                     _, self._port = debugpy.listen(("127.0.0.1", 0))
             self._debugpy = debugpy
         return self._port
 
-    def _queue(self, title: str, from_start: bool = False) -> LoopbackClient:
+    def _join_queue(self, title: str, from_start: bool = False) -> LoopbackClient:
         self._worker.send(Held(title))
-        line = LoopbackClient(self._relay)
-        line.send({"worker": self._worker.number, "title": title, "from_start": from_start})
-        return line
+        connection = LoopbackClient(self._relay)
+        connection.send({"worker": self._worker.number, "title": title, "from_start": from_start})
+        return connection
 
-    def _attach(self, line: LoopbackClient) -> bool:
+    def _attach(self, connection: LoopbackClient) -> bool:
         try:
-            line.send(self._listen())
+            connection.send(self._listen())
         except Exception as error:
             self._worker.send(DebugpyFailed(repr(error)))
             return False
-        return bool(line.receive() == "attached")
+        return connection.receive() == "attached"
 
     def _hold(self, title: str, error: BaseException, places: list[frames.Place]) -> None:
         if self._worker.is_interrupted() or not places:
             return
-        # Left on, a library's frames would be the ones that the editor opens.
+        # Drop the innermost library frames, or the editor would open those.
         last = self._frame_filter.focus(places)[-1]
         places = places[: max(at for at, place in enumerate(places) if place == last) + 1]
         shown = (type(error), error, frames.as_traceback(places))
@@ -79,15 +81,17 @@ class EditorHold:
             if self._attached and self._debugpy.is_client_connected():
                 self._debugpy.trigger_exception_handler(shown, as_uncaught=False)
                 return
-            with contextlib.closing(self._queue(title)) as line:
-                if line.receive() == "listen":
-                    with _tracing_set_aside():
-                        if self._attach(line):
+            with contextlib.closing(self._join_queue(title)) as connection:
+                if connection.receive() == "listen":
+                    with _tracing_restored():
+                        if self._attach(connection):
                             self._debugpy.trigger_exception_handler(shown, as_uncaught=False)
-                        line.send("done")
-                        line.receive()
+                        connection.send("done")
+                        connection.receive()
 
-    def pytest_exception_interact(self, node: Any, call: pytest.CallInfo[None]) -> None:
+    def pytest_exception_interact(
+        self, node: pytest.Item | pytest.Collector, call: pytest.CallInfo[None]
+    ) -> None:
         if isinstance(node, pytest.Item) and call.excinfo and not self._worker.is_terminating():
             self._worker.send_unlogged_reports()
             what = "failed" if call.when == "call" else f"had an error in {call.when}"
@@ -98,14 +102,14 @@ class EditorHold:
         self._hold(f"{item.nodeid} timed out", error, frames.of_hang(frame, item))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection(self) -> Generator[None, Any, Any]:
+    def pytest_collection(self) -> Generator[None, object, object]:
         if self._from_start:
             with self._worker.clock_stopped():
-                line = self._queue("the tests are about to start", from_start=True)
-                if line.receive() == "listen" and self._attach(line):
-                    self._attached = line
+                connection = self._join_queue("the tests are about to start", from_start=True)
+                if connection.receive() == "listen" and self._attach(connection):
+                    self._attached = connection
                 else:
-                    line.close()
+                    connection.close()
         return (yield)
 
     def pytest_unconfigure(self) -> None:

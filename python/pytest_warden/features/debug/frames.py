@@ -12,7 +12,7 @@ import pytest
 from pytest_warden.runtime.code_origin import CodeOrigin, package
 from pytest_warden.runtime.suspended import task_frames
 
-# A frame, with the line that matters in it. A frame that has ended stands at its last line.
+# A frame, with the line that matters in it. A finished frame's own f_lineno is its last line.
 Place = tuple[FrameType, int]
 
 _RUNNER = ("_pytest", "pluggy", "pytest_warden")
@@ -33,7 +33,7 @@ def of_stack(frame: FrameType | None) -> list[Place]:
 
 
 def of_hang(frame: FrameType | None, item: pytest.Item) -> list[Place]:
-    """An async test that waits is on no stack: that has only its event loop."""
+    """The hung test's frames. A waiting async test is found in its task, not on the stack."""
     own = getattr(inspect.unwrap(getattr(item, "function", item)), "__code__", None)  # type: ignore[arg-type]
     stack = of_stack(frame)
     if all(each.f_code is not own for each, _ in stack):
@@ -63,6 +63,8 @@ def as_traceback(places: list[Place]) -> TracebackType | None:
 
 
 class FrameFilter:
+    """Selects the project's frames, and optionally those of libraries."""
+
     def __init__(self, rootdir: str, libraries: bool = False) -> None:
         self._kind, self._libraries = CodeOrigin(rootdir).kind, libraries
 
@@ -75,6 +77,6 @@ class FrameFilter:
         return self._libraries or not self.is_library(frame)
 
     def focus(self, places: list[Place]) -> list[Place]:
-        """Where the project has no frame, as when a library's fixture fails, the others stay."""
+        """The frames to show. If none is the project's, as in a library's fixture, keeps others."""
         shown = [place for place in places if self.shows(place[0])]
         return shown or [place for place in places if package(place[0]) not in _RUNNER] or places

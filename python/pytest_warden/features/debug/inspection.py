@@ -6,42 +6,42 @@ import itertools
 import traceback
 from collections.abc import Iterator, Mapping, Sequence, Set
 from types import FrameType
-from typing import Any
 
 from pytest_warden.features.debug import reprs, secrets
 
 SECONDS = 15.0
-_LONGEST = 10_000
-_MEMBERS = 100
+_MAX_LENGTH = 10_000
+_MAX_MEMBERS = 100
 
 
-def answer(verb: str, expression: str, frame: FrameType, known: set[str]) -> dict[str, Any]:
+def answer(verb: str, expression: str, frame: FrameType, known: set[str]) -> dict[str, object]:
     """``known`` holds the secrets that have been seen so far."""
-    shower = reprs.Reprs()
-    with shower.guarded():
+    formatter = reprs.Reprs()
+    with formatter.guarded():
         try:
-            value = shower.within(SECONDS, lambda: _run(expression, frame))
-            found = shower.within(SECONDS, lambda: _first_members(verb, expression, value))
+            value = formatter.within(SECONDS, lambda: _run(expression, frame))
+            found = formatter.within(SECONDS, lambda: _first_members(verb, expression, value))
         except reprs.Overdue:
             return {"error": f"It did not return within {SECONDS:g} seconds."}
         except BaseException as error:
             return {"error": "".join(traceback.format_exception_only(error)).strip()}
-    shower = reprs.Reprs()
-    with shower.guarded():
+    formatter = reprs.Reprs()
+    with formatter.guarded():
         name = expression if expression.replace(".", "_").isidentifier() else ""
-        result: dict[str, Any] = _describe(shower, name, value, _LONGEST)
+        result: dict[str, object] = _describe(formatter, name, value, _MAX_LENGTH)
         if verb == "expand":
             result["members"] = [
-                {"expression": path, **_describe(shower, key, member, reprs.LONGEST)}
-                for key, path, member in found[:_MEMBERS]
+                {"expression": path, **_describe(formatter, key, member, reprs.LONGEST)}
+                for key, path, member in found[:_MAX_MEMBERS]
             ]
-            result["has_more"] = len(found) > _MEMBERS
-    scrubbed: dict[str, Any] = secrets.scrub(result, shower.seen_secrets | known)
-    return scrubbed
+            result["has_more"] = len(found) > _MAX_MEMBERS
+    return secrets.scrub(result, formatter.seen_secrets | known)
 
 
-def _describe(shower: reprs.Reprs, name: object, value: object, longest: int) -> dict[str, Any]:
-    return {"type": type(value).__qualname__, "value": shower.named(name, value, longest)}
+def _describe(
+    formatter: reprs.Reprs, name: object, value: object, longest: int
+) -> dict[str, object]:
+    return {"type": type(value).__qualname__, "value": formatter.named(name, value, longest)}
 
 
 def _run(source: str, frame: FrameType) -> object:
@@ -58,16 +58,13 @@ def _run(source: str, frame: FrameType) -> object:
 def _first_members(verb: str, expression: str, value: object) -> list[tuple[object, str, object]]:
     if verb != "expand":
         return []
-    base = expression if expression.replace(".", "_").isidentifier() else f"({expression})"
-    return list(
-        itertools.islice(
-            _members(expression if expression[-1:] == "]" else base, value), _MEMBERS + 1
-        )
-    )
+    needs_no_parentheses = expression.replace(".", "_").isidentifier() or expression.endswith("]")
+    base = expression if needs_no_parentheses else f"({expression})"
+    return list(itertools.islice(_members(base, value), _MAX_MEMBERS + 1))
 
 
-def _members(base: str, value: Any) -> Iterator[tuple[object, str, object]]:
-    """Each one's name, an expression for it, and itself."""
+def _members(base: str, value: object) -> Iterator[tuple[object, str, object]]:
+    """Yields each member's name, an expression that gives the member, and its value."""
     if isinstance(value, Mapping):
         for at, (key, member) in enumerate(value.items()):
             is_literal = type(key) in (str, int, bytes, bool)

@@ -1,14 +1,15 @@
-"""The guest's side of a loopback door of the engine's or a host's: JSON, a value on each line."""
+"""A client for the loopback servers of the engine and the MCP server."""
 
 from __future__ import annotations
 
 import contextlib
 import json
 import socket
-from typing import Any
 
 
 class LoopbackClient:
+    """A connection that carries one JSON value on each line. ``key`` is ``PORT:TOKEN``."""
+
     def __init__(self, key: str) -> None:
         port, _, token = key.partition(":")
         # The C type, because a test may have replaced the class with one that blocks the network.
@@ -21,12 +22,12 @@ class LoopbackClient:
             self._socket.sendall(f"{token}\n".encode())
 
     def send(self, value: object) -> None:
-        """If the other side is gone, ``receive`` says so."""
+        """Ignores errors. The next ``receive`` shows whether the server is gone."""
         text = json.dumps(value, ensure_ascii=False)
         with contextlib.suppress(OSError):
             self._socket.sendall(f"{text}\n".encode(errors="replace"))
 
-    def receive(self, timeout: float | None = None) -> Any:
+    def receive(self, timeout: float | None = None) -> object:
         """``None`` once the other side is gone, or has been silent for too long."""
         with contextlib.suppress(OSError):
             self._socket.settimeout(timeout)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from pytest_warden.protocol.codec import message
+
+if TYPE_CHECKING:
+    from pytest_warden.features.debug.schema import Capture
 
 
 @message("debug setup")
@@ -16,7 +19,7 @@ class DebugSetup(NamedTuple):
     relay: str | None
     from_start: bool
     hold: float
-    # The MCP server's JSON, if that has started the run.
+    # The MCP server's JSON, if that server has started the run.
     agent: str | None
 
 
@@ -40,4 +43,4 @@ class SnapshotParts(NamedTuple):
 
     # A phase, "hung", or "collect" and a node id.
     when: str
-    parts: dict[str, Any]
+    parts: Capture

@@ -1,6 +1,6 @@
-"""Loaded by ``pytest-warden debug`` and ``mcp``. With it, the settings ask for no host or editor.
+"""Loaded by ``pytest-warden debug`` and ``mcp``. Turns off watch, ui and editor holds.
 
-It turns coverage off, because ``--cov-fail-under`` would fail a test that passes.
+Coverage is turned off too, because ``--cov-fail-under`` would fail a test that passes.
 
 PYTEST_DONT_REWRITE
 """

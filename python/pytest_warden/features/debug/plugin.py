@@ -25,7 +25,7 @@ def pytest_warden_needs(given: Sources) -> Needs:
     chosen = settings.read(given)
     return Needs(
         supervision=chosen.editor or chosen.snapshots is not None,
-        # The editor has one worker at a time.
+        # The editor attaches to one worker at a time.
         one_worker=chosen.from_start,
         # debugpy's threads would not survive a fork.
         spawn=chosen.from_start,
@@ -34,7 +34,7 @@ def pytest_warden_needs(given: Sources) -> Needs:
 
 @pytest.hookimpl(trylast=True)
 def pytest_warden_controller_start(controller: ControllerContext) -> None:
-    """This comes last, because another feature may register a plugin that wants snapshots."""
+    """This hook runs last, because another feature may register a plugin that wants snapshots."""
     config, key = controller.config, None
     chosen = settings.read(Sources(config, config.option))
     takes_snapshots = bool(

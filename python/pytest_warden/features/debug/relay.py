@@ -1,4 +1,4 @@
-"""The controller's part in debugging with an editor: the port, and a line for each hold."""
+"""The controller's part in debugging with an editor: the port, and a notice for each hold."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class Relay:
+    """Opens the port for the editor, and tells the user when a worker is waiting."""
+
     def __init__(self, engine: _native.Engine, chosen: DebugSettings, say: Say) -> None:
         self._hold, self._say = chosen.hold, say
         try:

@@ -6,7 +6,6 @@ import contextlib
 import os
 import sys
 from collections.abc import Generator
-from typing import Any
 
 import pytest
 
@@ -18,46 +17,48 @@ from pytest_warden.worker.context import WorkerContext
 
 
 class RemotePdb:
+    """Connects this worker's standard streams to the terminal while pdb prompts."""
+
     def __init__(self, worker: WorkerContext, hold: float) -> None:
         self._worker, self._config, self._hold = worker, worker.config, hold
-        self._loan: contextlib.ExitStack | None = None
-        self._returns = _Returns(self)
-        self._quit = False
+        self._cleanup: contextlib.ExitStack | None = None
+        self._release_hooks = _ReleaseHooks(self)
+        self._has_quit = False
         self._post_mortem = debugging.take_over_post_mortem(self._config)
-        audit.listen(["pdb.Pdb"], debugging.before_each_prompt(self._config, self._insist))
+        audit.listen(["pdb.Pdb"], debugging.before_each_prompt(self._config, self._acquire_or_exit))
 
-    def _insist(self) -> None:
-        if not self._borrow():
+    def _acquire_or_exit(self) -> None:
+        if not self._acquire_terminal():
             pytest.exit("Quitting debugger")
 
-    def _borrow(self) -> bool:
+    def _acquire_terminal(self) -> bool:
         from pytest_warden.runtime import terminal_sharing
 
         worker = self._worker
-        if self._loan or worker.is_in_tests_fork():
+        if self._cleanup or worker.is_in_tests_fork():
             return True
-        with contextlib.ExitStack() as loan:
-            loan.enter_context(worker.clock_stopped())
+        with contextlib.ExitStack() as cleanup:
+            cleanup.enter_context(worker.clock_stopped())
             if (key := worker.borrow_terminal()) is None:
                 return False
-            loan.callback(lambda: worker.return_terminal(self._quit))
-            lent = terminal_sharing.take(wire.unpack(key))
-            if sys.platform != "win32" and os.isatty(lent[0]):
+            cleanup.callback(lambda: worker.return_terminal(self._has_quit))
+            fds = terminal_sharing.take(wire.unpack(key))
+            if sys.platform != "win32" and os.isatty(fds[0]):
                 import termios
 
-                # LoopbackClient editing that is broken into may leave the terminal without its echo.
-                modes = termios.tcgetattr(terminal := os.dup(lent[0]))
-                loan.callback(os.close, terminal)
-                loan.callback(termios.tcsetattr, terminal, termios.TCSANOW, modes)
-            if not os.isatty(lent[0]):
+                # Interrupted line editing may leave the terminal's echo off.
+                modes = termios.tcgetattr(terminal := os.dup(fds[0]))
+                cleanup.callback(os.close, terminal)
+                cleanup.callback(termios.tcsetattr, terminal, termios.TCSANOW, modes)
+            if not os.isatty(fds[0]):
                 # Nobody may be there to answer, and any input may be for other prompts.
-                loan.enter_context(worker.clock_stopped(self._hold))
+                cleanup.enter_context(worker.clock_stopped(self._hold))
                 sys.__stdin__._CHUNK_SIZE = 1  # type: ignore[union-attr]
-            for standard, fd in enumerate(lent):
-                loan.callback(self._swap, standard, self._swap(standard, fd), close=True)
-            self._loan = loan.pop_all()
-        if not self._config.pluginmanager.is_registered(self._returns):
-            self._config.pluginmanager.register(self._returns)
+            for standard, fd in enumerate(fds):
+                cleanup.callback(self._swap, standard, self._swap(standard, fd), close=True)
+            self._cleanup = cleanup.pop_all()
+        if not self._config.pluginmanager.is_registered(self._release_hooks):
+            self._config.pluginmanager.register(self._release_hooks)
         return True
 
     def _swap(self, standard: int, fd: int, close: bool = False) -> int:
@@ -73,37 +74,42 @@ class RemotePdb:
             os.close(former)
         return former
 
-    def give_back(self, error: BaseException | None = None) -> None:
-        loan, self._loan = self._loan, None
-        self._quit |= isinstance(error, pytest.exit.Exception)
-        if loan:
-            loan.close()
+    def release_terminal(self, error: BaseException | None = None) -> None:
+        cleanup, self._cleanup = self._cleanup, None
+        self._has_quit |= isinstance(error, pytest.exit.Exception)
+        if cleanup:
+            cleanup.close()
 
-    def pytest_exception_interact(self, node: Any, call: Any, report: Any) -> None:
-        if self._post_mortem and self._borrow():
+    def pytest_exception_interact(
+        self,
+        node: pytest.Item | pytest.Collector,
+        call: pytest.CallInfo[None],
+        report: pytest.TestReport | pytest.CollectReport,
+    ) -> None:
+        if self._post_mortem and self._acquire_terminal():
             try:
                 self._post_mortem(node, call, report)
             finally:
-                self.give_back(sys.exc_info()[1])
+                self.release_terminal(sys.exc_info()[1])
 
 
-class _Returns:
-    """Registered at the first prompt, so that a run without one pays for no hook."""
+class _ReleaseHooks:
+    """Releases the terminal. Registered at the first prompt, so that other runs pay nothing."""
 
     def __init__(self, remote_pdb: RemotePdb) -> None:
-        self._give_back = remote_pdb.give_back
+        self._release_terminal = remote_pdb.release_terminal
 
     def pytest_leave_pdb(self) -> None:
-        self._give_back()
+        self._release_terminal()
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self) -> Generator[None, Any, Any]:
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         """The user may have stepped past the end of the test."""
-        self._give_back()
+        self._release_terminal()
         return (yield)
 
     def pytest_collection_finish(self) -> None:
-        self._give_back()
+        self._release_terminal()
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        self._give_back(excinfo.value)
+        self._release_terminal(excinfo.value)

@@ -18,13 +18,13 @@ T = TypeVar("T")
 
 LONGEST = 1000
 _EACH_SECONDS = 0.5
-# After this, values are shown without running any code of theirs.
+# After this long, values are shown without calling their own repr.
 ALL_SECONDS = 3.0
 _TICK = 0.1
 
 
 class Overdue(BaseException):
-    pass
+    """Raised inside a call that has run past its time limit."""
 
 
 def shorten(text: str, longest: int = LONGEST) -> str:
@@ -34,17 +34,19 @@ def shorten(text: str, longest: int = LONGEST) -> str:
 
 
 class Reprs(reprlib.Repr):
+    """Formats values within limits of time and length, and masks secrets."""
+
     def __init__(self) -> None:
         super().__init__()
         self.maxlevel = 4
         self.maxlist = self.maxtuple = self.maxset = self.maxfrozenset = self.maxdeque = 20
         self.seen_secrets: set[str] = set()
-        self._due: float | None = None
-        self._spent_at = monotonic() + ALL_SECONDS
+        self._deadline: float | None = None
+        self._overall_deadline = monotonic() + ALL_SECONDS
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
-        """Within this, ``within`` can break into a call. Python allows that on its main thread."""
+        """Lets ``within`` interrupt a call. Python allows that only on the main thread."""
         main, done = threading.main_thread(), threading.Event()
         if threading.current_thread() is not main:
             yield
@@ -52,14 +54,14 @@ class Reprs(reprlib.Repr):
 
         def tick() -> None:
             while not done.wait(_TICK):
-                if self._due and monotonic() > self._due:
+                if self._deadline and monotonic() > self._deadline:
                     if sys.platform == "win32":
                         signal.raise_signal(signal.SIGINT)
                     else:
                         signal.pthread_kill(main.ident or 0, signal.SIGINT)
 
         def handle(*_: object) -> None:
-            if self._due:
+            if self._deadline:
                 raise Overdue
 
         former = signal.signal(signal.SIGINT, handle)
@@ -74,17 +76,17 @@ class Reprs(reprlib.Repr):
 
     def within(self, seconds: float, call: Callable[[], T]) -> T:
         try:
-            self._due = monotonic() + seconds
+            self._deadline = monotonic() + seconds
             return call()
         finally:
-            self._due = None
+            self._deadline = None
 
-    def text(self, value: object, how: Callable[[Any], str], longest: int = LONGEST) -> str:
+    def text(self, value: object, to_text: Callable[[object], str], longest: int = LONGEST) -> str:
         kind = type(value).__qualname__
-        if monotonic() > self._spent_at and type(value).__module__ != "builtins":
+        if monotonic() > self._overall_deadline and type(value).__module__ != "builtins":
             return f"<{kind}, not shown for lack of time>"
         try:
-            return shorten(self.within(_EACH_SECONDS, lambda: how(value)), longest)
+            return shorten(self.within(_EACH_SECONDS, lambda: to_text(value)), longest)
         except Overdue:
             return f"<{kind}, whose repr did not return>"
         except BaseException as error:
@@ -108,10 +110,12 @@ class Reprs(reprlib.Repr):
         shown = repr(x[: LONGEST * 20]) if type(x) in (str, bytes) else repr(x)
         return secrets.mask_pairs(shown[: LONGEST * 20])
 
-    def repr_dict(self, x: dict[Any, Any], level: int) -> str:
+    def repr_dict(self, x: dict[object, object], level: int) -> str:
         def item(key: object, value: object) -> str:
             shown = repr(secrets.MASK) if self._hides(key, value) else self.repr1(value, level - 1)
             return f"{self.repr1(key, level - 1)}: {shown}"
 
         items = [item(*pair) for pair in itertools.islice(x.items(), self.maxlist if level else 0)]
-        return "{" + ", ".join(items + ["..."] * (len(x) > len(items))) + "}"
+        if len(x) > len(items):
+            items.append("...")
+        return "{" + ", ".join(items) + "}"

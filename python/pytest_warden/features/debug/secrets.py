@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import TypeVar, cast
+
+T = TypeVar("T")
 
 MASK = "***"
 _WORDS = (
@@ -21,8 +23,8 @@ _PAIR = re.compile(
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,200}:)[^/\s@]{1,200}@")
 # As pytest shows a long text in an assertion.
 _SHORTENED = re.compile(r"""(?<=['"])([^'"]{4,400}?)\.\.\.([^'"]{4,400})(?=['"])""")
-# A shorter value would match all over the place.
-_SHORTEST = 6
+# A shorter value would match too much unrelated text.
+_MIN_LENGTH = 6
 
 
 def is_secret(name: object) -> bool:
@@ -45,25 +47,26 @@ def mask_arguments(args: list[str]) -> list[str]:
     return masked
 
 
-def scrub(value: Any, known: Iterable[str]) -> Any:
+def scrub(value: T, known: Iterable[str]) -> T:
     """Masks the secrets that were seen, and the environment's, wherever else they appear."""
     secrets = {*known, *(value for name, value in os.environ.items() if is_secret(name))}
     forms = {form for s in secrets for form in (s, repr(s)[1:-1], *s.splitlines())}
-    ordered = sorted((form for form in forms if len(form) >= _SHORTEST), key=len, reverse=True)
+    ordered = sorted((form for form in forms if len(form) >= _MIN_LENGTH), key=len, reverse=True)
 
     def mask_shortened(found: re.Match[str]) -> str:
-        is_one = any(s.startswith(found[1]) and s.endswith(found[2]) for s in ordered)
-        return MASK if is_one else found[0]
+        is_known = any(s.startswith(found[1]) and s.endswith(found[2]) for s in ordered)
+        return MASK if is_known else found[0]
 
-    def clean(part: Any) -> Any:
+    def clean(part: object) -> object:
         if isinstance(part, dict):
             return {key: clean(member) for key, member in part.items()}
         if isinstance(part, list):
             return [clean(member) for member in part]
         if not isinstance(part, str):
             return part
+        text = part
         for secret in ordered:
-            part = part.replace(secret, MASK)
-        return mask_pairs(_SHORTENED.sub(mask_shortened, part))
+            text = text.replace(secret, MASK)
+        return mask_pairs(_SHORTENED.sub(mask_shortened, text))
 
-    return clean(value)
+    return cast("T", clean(value))

@@ -1,4 +1,4 @@
-"""The debugging flags, read and checked, and whether a debugger is already in charge."""
+"""The debugging flags, read and checked."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import pytest
 
 from pytest_warden.config.values import PORT, SECONDS, SWITCH, Sources, first
 
-# Set by the MCP server, to JSON that says where to stop and whom to call.
+# Set by the MCP server, to JSON that says where to stop and where to connect.
 AGENT = "PYTEST_WARDEN_AGENT"
 ONE_RUN = "pytest_warden.features.debug.one_run"
 _PORT = 5678
@@ -20,6 +20,8 @@ _HOLD = 300.0
 
 @dataclasses.dataclass(frozen=True)
 class DebugSettings:
+    """What the debugging flags ask for."""
+
     editor: bool
     from_start: bool
     port: int
@@ -52,7 +54,7 @@ def _above_zero(text: str) -> float:
 
 
 def _need_debugpy(flag: str) -> None:
-    # It is not imported, so that the workers can still be forked and run at full speed.
+    # debugpy is not imported, so that the workers can still be forked and run at full speed.
     spec = importlib.util.find_spec("debugpy")
     api = Path(spec.origin).with_name("public_api.py") if spec and spec.origin else None
     if not (api and api.exists() and b"trigger_exception_handler" in api.read_bytes()):

@@ -7,33 +7,39 @@ import itertools
 import linecache
 from collections.abc import Generator, Iterator
 from types import FrameType
-from typing import Any
+from typing import TypeVar
 
 import pytest
 
 from pytest_warden.features.debug import frames, reprs
 from pytest_warden.features.debug.messages import SnapshotParts
+from pytest_warden.features.debug.schema import Capture, Error, Frame, Source
 from pytest_warden.worker.context import WorkerContext
 
-_EXCEPTIONS = 10
-_FRAMES = 30
-_LOCALS = 50
+T = TypeVar("T")
+
+_MAX_EXCEPTIONS = 10
+_MAX_FRAMES = 30
+_MAX_LOCALS = 50
 _LINES_AROUND = 5
 _LONGEST_MESSAGE = 10_000
 
 
-def describe_line(file: str, line: int, function: str) -> dict[str, Any]:
+def describe_line(file: str, line: int, function: str) -> Frame:
     first = max(1, line - _LINES_AROUND)
     lines = linecache.getlines(file)[first - 1 : line + _LINES_AROUND]
-    source = {"first_line": first, "lines": [reprs.shorten(s.rstrip("\r\n"), 300) for s in lines]}
+    source: Source = {
+        "first_line": first,
+        "lines": [reprs.shorten(s.rstrip("\r\n"), 300) for s in lines],
+    }
     return {"file": file, "line": line, "function": function, "source": source, "locals": None}
 
 
-def ends(places: list[Any]) -> list[Any]:
-    """Of a deep recursion, how it began and how it ended."""
-    return (
-        places if len(places) <= _FRAMES else places[: _FRAMES // 3] + places[-_FRAMES * 2 // 3 :]
-    )
+def trim_stack(places: list[T]) -> list[T]:
+    """Drops the middle of a very deep stack, to show how a recursion began and how it ended."""
+    if len(places) <= _MAX_FRAMES:
+        return places
+    return places[: _MAX_FRAMES // 3] + places[-_MAX_FRAMES * 2 // 3 :]
 
 
 def _chain(error: BaseException) -> Iterator[tuple[str | None, BaseException]]:
@@ -58,16 +64,16 @@ class SnapshotBuilder:
     def __init__(self, frame_filter: frames.FrameFilter) -> None:
         self._frame_filter, self._reprs = frame_filter, reprs.Reprs()
 
-    def take(self, error: BaseException | None, places: list[frames.Place]) -> dict[str, Any]:
-        """``places`` are those of the stop. The error's causes bring their own."""
-        chain = list(itertools.islice(_chain(error), _EXCEPTIONS)) if error is not None else []
+    def take(self, error: BaseException | None, places: list[frames.Place]) -> Capture:
+        """``places`` are the frames at the stop. Related exceptions use their own tracebacks."""
+        chain = list(itertools.islice(_chain(error), _MAX_EXCEPTIONS)) if error is not None else []
         with self._reprs.guarded():
             shown = self._frames(places)
             exceptions = [self._exception(*link) for link in chain]
         return {"frames": shown, "exceptions": exceptions, "secrets": [*self._reprs.seen_secrets]}
 
-    def _exception(self, relation: str | None, error: BaseException) -> dict[str, Any]:
-        described: dict[str, Any] = {
+    def _exception(self, relation: str | None, error: BaseException) -> Error:
+        described: Error = {
             "type": type(error).__qualname__,
             "message": self._reprs.text(error, str, _LONGEST_MESSAGE),
             "relation": relation,
@@ -76,13 +82,13 @@ class SnapshotBuilder:
             described["frames"] = self._frames(frames.of_traceback(error.__traceback__))
         return described
 
-    def _frames(self, places: list[frames.Place]) -> list[dict[str, Any]]:
-        return [self._frame(*place) for place in ends(self._frame_filter.focus(places))[::-1]]
+    def _frames(self, places: list[frames.Place]) -> list[Frame]:
+        return [self._frame(*place) for place in trim_stack(self._frame_filter.focus(places))[::-1]]
 
-    def _frame(self, frame: FrameType, line: int) -> dict[str, Any]:
+    def _frame(self, frame: FrameType, line: int) -> Frame:
         described = describe_line(frame.f_code.co_filename, line, frame.f_code.co_name)
         names = [(str(n), v) for n, v in list(frame.f_locals.items())]
-        names = [(n, v) for n, v in names if not n.startswith(("@py", "__"))][:_LOCALS]
+        names = [(n, v) for n, v in names if not n.startswith(("@py", "__"))][:_MAX_LOCALS]
         described["locals"] = {name: self._reprs.named(name, value) for name, value in names}
         return described
 
@@ -95,7 +101,7 @@ class SnapshotPlugin:
         self._frame_filter = frames.FrameFilter(str(worker.config.rootpath))
 
     def _send(self, when: str, error: BaseException | None, places: list[frames.Place]) -> None:
-        # The limit is for a repr that hangs in C, where nothing can break into it.
+        # The limit is for a repr that hangs in C, where nothing can interrupt it.
         with self._worker.clock_stopped(reprs.ALL_SECONDS * 3, for_debugger=False):
             parts = SnapshotBuilder(self._frame_filter).take(error, places)
             self._worker.send(SnapshotParts(when, parts))
