@@ -18,8 +18,8 @@ from pytest_warden.features.cluster.settings import Cluster
 from pytest_warden.protocol import codec
 from pytest_warden.protocol.codec import message
 
-_MOST_BYTES = 512 << 20
-# The rest of the environment is the node's own, so that no secret travels unasked.
+_MAX_BYTES = 512 << 20
+# The rest of the environment is the node's own, so that no secret is sent by accident.
 _VARIABLES = (
     "PYTEST_",
     "PYTHONHASHSEED",
@@ -46,7 +46,7 @@ class Bundle(NamedTuple):
     start: str
     # -n and --maxprocesses as the user gave them, for each node to work out.
     workers: str | None
-    most_workers: str | int | None
+    max_workers: str | int | None
     collect_timeout: float | None
 
 
@@ -64,7 +64,7 @@ def pack(controller: ControllerContext, cluster: Cluster) -> bytes:
         environ={n: v for n, v in controller.worker_environ.items() if n.startswith(_VARIABLES)},
         start=controller.settings.start,
         workers=cluster.workers,
-        most_workers=config.known_args_namespace.maxprocesses,
+        max_workers=config.known_args_namespace.maxprocesses,
         collect_timeout=controller.settings.deadlines.collect_timeout,
     )
     return codec.encode_whole(bundle)
@@ -72,10 +72,10 @@ def pack(controller: ControllerContext, cluster: Cluster) -> bytes:
 
 def _files(config: pytest.Config) -> list[Path]:
     root = config.rootpath
-    files, fit = _native.project_files(root, _MOST_BYTES)
+    files, fit = _native.project_files(root, _MAX_BYTES)
     if not fit:
         raise pytest.UsageError(
-            f"--warden-cluster sends up to {_MOST_BYTES >> 20} MiB, and the project passes that at "
+            f"--warden-cluster sends up to {_MAX_BYTES >> 20} MiB, and the project passes that at "
             f"{files[-1]}. List what the tests do not need in .gitignore"
         )
     # git ignores no file that it tracks.
@@ -95,7 +95,7 @@ def _archive(root: Path, files: list[Path]) -> bytes:
     with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1, dereference=True) as tar:
         for path in (path for path in files if links.isdisjoint(path.parents)):
             name = path.relative_to(root).as_posix()
-            # A link within the project stays one. Any other would lead nowhere on a node.
+            # A link within the project stays a link. Any other link would dangle on a node.
             if path.is_symlink() and path.resolve().is_relative_to(real_root):
                 link = tarfile.TarInfo(name)
                 link.type = tarfile.SYMTYPE
@@ -112,10 +112,10 @@ def _archive(root: Path, files: list[Path]) -> bytes:
 
 
 def unpack(packed: bytes, project: Path) -> Bundle:
-    given = codec.decode_as(Bundle, packed)
+    bundle = codec.decode_as(Bundle, packed)
     os.makedirs(project)
-    with tarfile.open(fileobj=io.BytesIO(given.archive)) as tar:
-        # Python before 3.10.12 and 3.11.4 has no filters, and does not mind the attribute.
+    with tarfile.open(fileobj=io.BytesIO(bundle.archive)) as tar:
+        # Python before 3.10.12 and 3.11.4 has no filters, and ignores the attribute.
         tar.extraction_filter = getattr(tarfile, "data_filter", None)
         tar.extractall(project)
-    return given._replace(archive=b"")
+    return bundle._replace(archive=b"")

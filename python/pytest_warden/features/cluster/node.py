@@ -20,7 +20,7 @@ from pytest_warden.runtime.programs import worker_command
 
 
 def _read(size: int) -> bytes:
-    """Unbuffered, because what follows is for the engine."""
+    """Unbuffered, because the engine reads the rest of standard input."""
     data = bytearray()
     while len(data) < size and (more := os.read(0, size - len(data))):
         data += more
@@ -29,51 +29,55 @@ def _read(size: int) -> bytes:
 
 def _serve(home: Path, threads: int, timeout: float) -> None:
     project, folder = home / "project", home / "run"
-    given = bundle.unpack(_read(int.from_bytes(_read(4), "little")), project)
-    root = given.rootdir
+    received = bundle.unpack(_read(int.from_bytes(_read(4), "little")), project)
+    root = received.rootdir
 
-    def moved(text: str) -> str:
-        """Only where the whole rootdir begins a path: /app is not in /app-data or tests/app."""
+    def relocate(text: str) -> str:
+        """Replaces the rootdir where it begins a path: /app, but not /app-data or tests/app."""
         whole = rf"(^-\w|^|[^\w./\\-]){re.escape(root)}(?![\w.-])"
         return re.sub(whole, lambda found: f"{found[1]}{project}", text)
 
-    def own(paths: list[str]) -> list[str]:
-        """An editable install, say, leads to the node's copy. Other entries are not the node's."""
-        inside = [moved(path) for path in paths if not path or Path(path).is_relative_to(root)]
+    def relocate_all(paths: list[str]) -> list[str]:
+        """Keeps the entries inside the project, such as an editable install's. The others are
+        paths on the controller's machine.
+        """
+        inside = [relocate(path) for path in paths if not path or Path(path).is_relative_to(root)]
         return [path for path in inside if not path or os.path.exists(path)]
 
-    workers = max(1, settings.count_workers(given.workers or str(threads)))
-    workers = min(workers, int(given.most_workers or workers))
-    paths = [(str(project), root), (str(folder), given.run_folder)]
-    sent = codec.decode_as(Invocation, given.invocation)
+    workers = max(1, settings.count_workers(received.workers or str(threads)))
+    workers = min(workers, int(received.max_workers or workers))
+    paths = [(str(project), root), (str(folder), received.run_folder)]
+    sent = codec.decode_as(Invocation, received.invocation)
     invocation = sent._replace(
-        args=[f"--rootdir={project}", *map(moved, sent.args)],
-        path=[*own(sent.path), *sys.path[1:]],
+        args=[f"--rootdir={project}", *map(relocate, sent.args)],
+        path=[*relocate_all(sent.path), *sys.path[1:]],
         rootdir=str(project),
         main=None,
         identity={**sent.identity, "PYTEST_XDIST_WORKER_COUNT": str(workers)},
         node=(paths, str(home / "temp"), workers),
     )
     # The controller's log is on another machine.
-    given.environ.pop(log.VARIABLE, None)
-    theirs = own(given.environ.pop("PYTHONPATH", os.devnull).split(os.pathsep))
-    environ = {**os.environ, **{n: moved(v) for n, v in given.environ.items()}}
-    if theirs:
-        environ["PYTHONPATH"] = os.pathsep.join([*theirs, *filter(None, [os.getenv("PYTHONPATH")])])
+    received.environ.pop(log.VARIABLE, None)
+    python_path = relocate_all(received.environ.pop("PYTHONPATH", os.devnull).split(os.pathsep))
+    environ = {**os.environ, **{n: relocate(v) for n, v in received.environ.items()}}
+    if python_path:
+        environ["PYTHONPATH"] = os.pathsep.join(
+            [*python_path, *filter(None, [os.getenv("PYTHONPATH")])]
+        )
     folder.mkdir()
     (home / "temp").mkdir()
     invocation.write(folder)
     environ |= invocation.identity
     launch = EngineLaunch(
-        start=given.start if sys.platform == "linux" else "spawn",
+        start=received.start if sys.platform == "linux" else "spawn",
         is_single=False,
         expected_units=1,
         first_workers=1,
-        worker=(worker_command(folder), list(environ.items()), project / given.folder),
+        worker=(worker_command(folder), list(environ.items()), project / received.folder),
         root_keeper=hosted.root_keeper(home),
         folder=folder,
         home=home,
-        collect_timeout=given.collect_timeout,
+        collect_timeout=received.collect_timeout,
         age=0.0,
     )
     log.start()
@@ -81,10 +85,10 @@ def _serve(home: Path, threads: int, timeout: float) -> None:
 
 
 if __name__ == "__main__":
-    made = Path(tempfile.mkdtemp(prefix="pytest-warden-", dir=sys.argv[1])).resolve()
+    node_home = Path(tempfile.mkdtemp(prefix="pytest-warden-", dir=sys.argv[1])).resolve()
     try:
-        _serve(made, int(sys.argv[2]), float(sys.argv[3]))
+        _serve(node_home, int(sys.argv[2]), float(sys.argv[3]))
     finally:
-        shutil.rmtree(made, ignore_errors=True)
+        shutil.rmtree(node_home, ignore_errors=True)
     # A thread may be stuck in a write to a frozen task.
     os._exit(0)

@@ -1,4 +1,4 @@
-"""Putting a hub in the place of the local pool, and connecting it to Dask."""
+"""Replacing the local pool with a hub, and connecting the hub to Dask."""
 
 from __future__ import annotations
 

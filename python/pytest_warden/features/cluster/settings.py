@@ -8,9 +8,9 @@ import pytest
 
 from pytest_warden.config.values import SECONDS, SWITCH, TEXT, Sources, first
 
-_PATIENCE = 30.0
-# A heartbeat goes each half second, and a node gives up at two thirds of this.
-_LEAST_PATIENCE = 3.0
+_DEFAULT_TIMEOUT = 30.0
+# A heartbeat is sent every half second, and a node gives up at two thirds of the timeout.
+_MIN_TIMEOUT = 3.0
 _LOCAL_ONLY = {
     "--pdb": "usepdb",
     "--trace": None,
@@ -23,9 +23,11 @@ _LOCAL_ONLY = {
 
 @dataclasses.dataclass(frozen=True)
 class Cluster:
+    """The scheduler to connect to, and how to use its workers."""
+
     address: str
     timeout: float
-    # As the user gave it, for each node to work out.
+    # -n as the user gave it, for each node to work out.
     workers: str | None
 
 
@@ -40,7 +42,7 @@ def read(given: Sources) -> Cluster | None:
     timeout = first(SECONDS, *given.own("cluster-timeout"))
     return Cluster(
         address,
-        _PATIENCE if timeout is None else min(max(timeout, _LEAST_PATIENCE), 1e6),
+        _DEFAULT_TIMEOUT if timeout is None else min(max(timeout, _MIN_TIMEOUT), 1e6),
         first(TEXT, given.flag("--numprocesses"), given.ini("warden_numprocesses")),
     )
 

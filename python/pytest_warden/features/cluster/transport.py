@@ -20,8 +20,8 @@ from distributed import Client, Queue
 from pytest_warden import _native
 from pytest_warden.features.cluster.settings import Cluster
 
-# Both go to the workers as text for eval: a pickled function would not load under another Python,
-# and the scheduler would have to import this package.
+# _VERSIONS and _HOST are sent as text for eval. A pickled function would not load under another
+# Python, and the scheduler would have to import this package.
 _VERSIONS = """[
     "Python %d.%d" % __import__("sys").version_info[:2],
     *(
@@ -31,21 +31,25 @@ _VERSIONS = """[
     ),
 ]"""
 _HOST = "__import__('pytest_warden.features.cluster.task', fromlist='_').host(**given)"
-_SCOUT_SECONDS = 0.5
+_DISCOVERY_SECONDS = 0.5
 _CLOSE_SECONDS = 2
-_MOST_RETURNS = 3
+_MAX_REJOINS = 3
 # A node waits when the controller is this many frames behind.
 _BACKLOG = 2000
 
 
 @dataclasses.dataclass
 class _Node:
+    """A Dask worker that is being used as a node, with its task and its incoming queue."""
+
     address: str
     future: Any = None
     queue: Any = None
 
 
 class DaskTransport:
+    """Finds Dask's workers, starts a node on each, and carries frames to and from the hub."""
+
     def __init__(self, cluster: Cluster, hub: _native.HubConnection, bundle: bytes) -> None:
         self._cluster, self._hub, self._bundle = cluster, hub, bundle
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
@@ -58,16 +62,16 @@ class DaskTransport:
         own = [f"{name} {version(name)}" for name in ("pytest", "pytest-warden")]
         self._versions = ["Python {}.{}".format(*sys.version_info), *own]
         self._nodes: list[_Node] = []
-        # Each worker's address, while it is a node or is not to be one.
+        # Node numbers by address, of the Dask workers that are in use or must not be used again.
         self._known: dict[str, int] = {}
-        self._visits: collections.Counter[str] = collections.Counter()
+        self._joins: collections.Counter[str] = collections.Counter()
         self._closing = threading.Event()
-        self._threads = [self._thread(work) for work in (self._send, self._receive)]
+        self._threads = [self._start_thread(work) for work in (self._send, self._receive)]
 
     def start(self) -> None:
-        self._thread(self._scout)
+        self._start_thread(self._discover_workers)
 
-    def _thread(self, work: Callable[[], None]) -> threading.Thread:
+    def _start_thread(self, work: Callable[[], None]) -> threading.Thread:
         def guarded() -> None:
             try:
                 work()
@@ -81,27 +85,27 @@ class DaskTransport:
     def _submit(self, address: str, source: str, **given: object) -> Any:
         return self._client.submit(eval, source, {"given": given}, workers=[address], pure=False)
 
-    def _scout(self) -> None:
+    def _discover_workers(self) -> None:
         while True:
             scheduler = self._client.scheduler
             workers = self._client.sync(scheduler.identity, n_workers=-1)["workers"]
             for address in workers.keys() - self._known.keys():
-                self._invite(address, workers[address]["name"])
+                self._add_node(address, workers[address]["name"])
             for address in self._known.keys() - workers.keys():
                 if (number := self._known.pop(address, None)) is not None:
                     self._hub.gone(number, "its Dask worker has left")
-            if self._closing.wait(_SCOUT_SECONDS):
+            if self._closing.wait(_DISCOVERY_SECONDS):
                 return
 
-    def _invite(self, address: str, name: object) -> None:
+    def _add_node(self, address: str, name: object) -> None:
         number = self._known[address] = len(self._nodes)
         self._nodes.append(node := _Node(address))
-        self._visits[address] += 1
+        self._joins[address] += 1
         self._hub.found(number, address if name == address else f"{name} ({address})")
         node.future = self._submit(address, _VERSIONS)
-        node.future.add_done_callback(functools.partial(self._begin, number))
+        node.future.add_done_callback(functools.partial(self._start_node, number))
 
-    def _begin(self, number: int, probe: Any) -> None:
+    def _start_node(self, number: int, probe: Any) -> None:
         node = self._nodes[number]
         if node.future is None or self._has_failed(number, probe):
             return
@@ -131,7 +135,9 @@ class DaskTransport:
 
     def _send(self) -> None:
         while outgoing := self._hub.next_outgoing():
-            node, content = self._nodes[outgoing[0]], outgoing[1]
+            # The content is a frame, or else whether the dismissed node may join again.
+            number, content = outgoing
+            node = self._nodes[number]
             if isinstance(content, bytes):
                 node.queue.put(content)
                 continue
@@ -139,18 +145,18 @@ class DaskTransport:
             node.future = None
             if node.queue:
                 node.queue.put(None)
-            if content and self._visits[node.address] <= _MOST_RETURNS:
+            if content and self._joins[node.address] <= _MAX_REJOINS:
                 self._known.pop(node.address, None)
 
     def close(self) -> None:
-        """Once the hub has ended."""
+        """Call this once the hub has ended."""
         self._closing.set()
-        # Dask's timeouts are the scheduler's to keep, and it may be frozen.
-        self._thread(self._tidy_up).join(_CLOSE_SECONDS)
+        # In a thread, because the scheduler enforces Dask's timeouts and may itself be frozen.
+        self._start_thread(self._close_queues).join(_CLOSE_SECONDS)
         with contextlib.suppress(Exception):
             self._client.close(timeout=_CLOSE_SECONDS)
 
-    def _tidy_up(self) -> None:
+    def _close_queues(self) -> None:
         self._threads[0].join()
         self._up.put((0, None))
         self._threads[1].join()
