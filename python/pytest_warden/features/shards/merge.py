@@ -15,12 +15,12 @@ from pytest_warden.controller import faults
 from pytest_warden.controller.forwarding import ReportForwarder
 from pytest_warden.features.shards import timings
 from pytest_warden.features.shards.reading import ShardFile, is_result_file
-from pytest_warden.protocol.messages import RecordedWarning
+from pytest_warden.protocol.messages import RecordedWarning, ReportData
 from pytest_warden.pytest_api import reports, terminal
 from pytest_warden.pytest_api import session as session_api
 from pytest_warden.runtime import reporting_session
 
-_SPLIT_FAULTS = "pytest-warden merge"
+_FAULT_NODEID = "pytest-warden merge"
 
 
 def _files(paths: list[Path]) -> Iterator[Path]:
@@ -51,7 +51,7 @@ class _Merger:
     def __init__(self, shard_files: list[ShardFile]) -> None:
         self._shard_files = shard_files
         self._origin = min(shard_file.first_start for shard_file in shard_files)
-        self._said: set[str] = set()
+        self._seen: set[str] = set()
         self.faults = _native.shard_faults(shard_files)
         self.seconds: dict[str, float] = collections.defaultdict(float)
 
@@ -69,7 +69,9 @@ class _Merger:
             self._replay(config, shard_file)
         if writer := session_api.junit(config):
             properties = (
-                tuple(p) for a in self._shard_files for p in a.ending.get("properties", ())
+                (name, value)
+                for shard_file in self._shard_files
+                for name, value in shard_file.ending.get("properties", ())
             )
             for name, value in dict.fromkeys(properties):
                 writer.add_global_property(name, value)
@@ -81,7 +83,7 @@ class _Merger:
         ]
         if problems:
             # As a report, so that the JUnit file cannot look green either.
-            fault = pytest.CollectReport(_SPLIT_FAULTS, "failed", "\n".join(problems), None)
+            fault = pytest.CollectReport(_FAULT_NODEID, "failed", "\n".join(problems), None)
             config.hook.pytest_collectreport(report=fault)
         return True
 
@@ -91,22 +93,21 @@ class _Merger:
             session.exitstatus = worst
 
     def _replay(self, config: pytest.Config, shard_file: ShardFile) -> None:
-        forwarder, said_before = ReportForwarder(config), set(self._said)
+        forwarder, seen_in_earlier_shards = ReportForwarder(config), set(self._seen)
         for kind, value in shard_file.entries():
             if kind not in ("warning", "report"):
                 continue
-            # Every shard collects the whole suite, and so says the same about that.
-            if value[4] != "runtest" if kind == "warning" else "start" not in value:
-                gist = str(value[:2] if kind == "warning" else (value["nodeid"], value["outcome"]))
-                self._said.add(gist)
-                if gist in said_before:
+            # Every shard collects the whole suite, and so repeats the messages of collection.
+            if key := _collection_key(kind, value):
+                self._seen.add(key)
+                if key in seen_in_earlier_shards:
                     continue
             if kind == "warning":
                 forwarder.warn(RecordedWarning(*_with_tuples(value)))
             else:
                 self._report(config, shard_file, value)
 
-    def _report(self, config: pytest.Config, shard_file: ShardFile, data: dict[str, Any]) -> None:
+    def _report(self, config: pytest.Config, shard_file: ShardFile, data: ReportData) -> None:
         if isinstance(data["longrepr"], list):
             data["longrepr"] = tuple(data["longrepr"])
         if "start" not in data:
@@ -117,10 +118,9 @@ class _Merger:
             data[key] = data[key] and data[key] + self._origin - shard_file.first_start
         data["worker_id"] = f"{shard_file.shard[0]}/{data.get('worker_id', 'main')}"
         report = reports.deserialise(config, data | {"location": tuple(data["location"])})
-        is_phase, place = (
-            type(report) is pytest.TestReport,
-            {"nodeid": report.nodeid, "location": report.location},
-        )
+        # A subtest's report is of a subclass.
+        is_phase = type(report) is pytest.TestReport
+        place = {"nodeid": report.nodeid, "location": report.location}
         if is_phase and report.when == "setup":
             config.hook.pytest_runtest_logstart(**place)
         config.hook.pytest_runtest_logreport(report=report)
@@ -128,6 +128,14 @@ class _Merger:
             self.seconds[report.nodeid] += report.duration
             if report.when == "teardown":
                 config.hook.pytest_runtest_logfinish(**place)
+
+
+def _collection_key(kind: str, value: Any) -> str | None:
+    """Identifies a warning or report from outside the tests. ``None`` for one from a test."""
+    if kind == "warning":
+        warning = RecordedWarning(*value)
+        return None if warning.when == "runtest" else str((warning.category, warning.text))
+    return None if "start" in value else str((value["nodeid"], value["outcome"]))
 
 
 def _with_tuples(value: Any) -> Any:

@@ -9,10 +9,10 @@ from typing import Any
 
 import pytest
 
-from pytest_warden.features.shards.results import FORMAT, VERSION
+from pytest_warden.features.shards.results import FORMAT, VERSION, Footer, Header
 
 
-def _valid(text: str) -> str:
+def _escape_surrogates(text: str) -> str:
     return text.encode("utf-8", "backslashreplace").decode()
 
 
@@ -24,13 +24,13 @@ def is_result_file(path: Path) -> bool:
 
 
 class ShardFile:
-    """What the file says of the shard's part in the whole, as ``shard_faults`` reads it."""
+    """One shard's result file. ``_native.shard_faults`` reads the public attributes."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self.file = path, _valid(str(path))
+        self._path, self.file = path, _escape_surrogates(str(path))
         self.collected: list[tuple[str, int]] = []
         self.ran: list[str] = []
-        self.ending: dict[str, Any] = {}
+        self.ending: Footer = {}
         self.has_failures = False
         self.first_start = float("inf")
         try:
@@ -45,18 +45,18 @@ class ShardFile:
 
     def _read(self) -> None:
         with self._path.open("rb") as file:
-            head = json.loads(file.readline(1 << 16))
-        if head["format"] != FORMAT:
+            header: Header = json.loads(file.readline(1 << 16))
+        if header["format"] != FORMAT:
             raise ValueError
-        if head["version"] > VERSION:
+        if header["version"] > VERSION:
             raise pytest.UsageError(f"{self._path} is from a newer pytest-warden")
-        self.shard = tuple(head["shard"])
-        self.hash_seed, self.timings = head["hash_seed"], head["timings"]
-        self.workers, self.ini = head["workers"], head["ini"]
+        self.shard = tuple(header["shard"])
+        self.hash_seed, self.timings = header["hash_seed"], header["timings"]
+        self.workers, self.ini = header["workers"], header["ini"]
         outcomes: dict[object, str] = {}
         for kind, value in self.entries():
             if kind == "collected":
-                self.collected = [(_valid(test), digest) for test, digest in value]
+                self.collected = [(_escape_surrogates(test), digest) for test, digest in value]
             elif kind == "end":
                 self.ending = value
             elif kind == "report":
@@ -66,10 +66,13 @@ class ShardFile:
                 if value.get("$report_type") == "TestReport" and value["outcome"] != "rerun":
                     is_result = value["when"] == "call" or value["outcome"] != "passed"
                     if is_result:
-                        outcomes[value.get("item_index", value["nodeid"])] = _valid(value["nodeid"])
+                        outcomes[value.get("item_index", value["nodeid"])] = _escape_surrogates(
+                            value["nodeid"]
+                        )
         self.ran = list(outcomes.values())
 
     def entries(self) -> Iterator[tuple[str, Any]]:
+        """Yields the kind and value of each line. Reports are in pytest's serialised form."""
         with self._path.open("rb") as file:
             file.readline()
             # A run that was killed may have written a part of its last line.

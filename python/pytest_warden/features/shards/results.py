@@ -6,7 +6,7 @@ import json
 import warnings
 import zlib
 from collections.abc import Generator
-from typing import Any
+from typing import TypedDict
 
 import pytest
 
@@ -21,6 +21,30 @@ from pytest_warden.runtime import reports
 FORMAT = "pytest-warden shard"
 VERSION = 1
 _JUNIT_KEYS = ("suite_name", "logging", "log_passing_tests", "duration_report", "family")
+
+
+class Header(TypedDict):
+    """The first line of the file. Every other line is a pair of a kind and a value."""
+
+    format: str
+    version: int
+    # K and N.
+    shard: tuple[int, int]
+    hash_seed: str
+    # A checksum of the timings by which the suite was split.
+    timings: str
+    workers: int
+    ini: dict[str, object]
+
+
+class Footer(TypedDict, total=False):
+    """The value of the last line, which a killed run does not write."""
+
+    exit_code: int
+    reason: str
+    # From record_testsuite_property.
+    properties: list[tuple[str, str]]
+    deselected: int
 
 
 class Results:
@@ -40,7 +64,7 @@ class Results:
             raise pytest.UsageError(f"cannot write {shard.results}: {error.strerror}") from None
         config.add_cleanup(self._file.close)
         junit = _JUNIT_KEYS if config.pluginmanager.has_plugin("junitxml") else ()
-        head = {
+        header: Header = {
             "format": FORMAT,
             "version": VERSION,
             "shard": (shard.number, shard.count),
@@ -49,17 +73,17 @@ class Results:
             "workers": controller.settings.workers,
             "ini": {f"junit_{key}": config.getini(f"junit_{key}") for key in junit},
         }
-        self._file.write(json.dumps(head) + "\n")
+        self._file.write(json.dumps(header) + "\n")
         self._file.flush()
 
     def _write(self, kind: str, value: object) -> None:
         self._file.write(json.dumps([kind, value], default=repr, skipkeys=True) + "\n")
 
-    def _write_report(self, report: Any) -> None:
+    def _write_report(self, report: pytest.TestReport | pytest.CollectReport) -> None:
         node = vars(report).pop("node", None)
         self._write("report", reports.serialise(self._config, report))
         if node:
-            report.node = node
+            vars(report)["node"] = node
 
     def pytest_warden_message(self, message: Message) -> None:
         if isinstance(message, WholeSuite) and self._collected is None:
@@ -74,7 +98,11 @@ class Results:
         self._write_report(report)
 
     def pytest_warning_recorded(
-        self, warning_message: warnings.WarningMessage, when: str, nodeid: str, location: Any
+        self,
+        warning_message: warnings.WarningMessage,
+        when: str,
+        nodeid: str,
+        location: tuple[str, int, str] | None,
     ) -> None:
         if not self._file.closed:
             self._write(
@@ -88,18 +116,20 @@ class Results:
         if session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self._collected:
             session.exitstatus = pytest.ExitCode.OK
         reporter = self._config.pluginmanager.get_plugin("terminalreporter")
-        others = (self._collected or 0) - session.testscollected
-        ending = {
+        in_other_shards = (self._collected or 0) - session.testscollected
+        footer: Footer = {
             "exit_code": int(session.exitstatus),
             "reason": str(session.shouldfail or session.shouldstop or ""),
             "properties": getattr(session_api.junit(self._config), "global_properties", []),
-            "deselected": len(reporter.stats.get("deselected", ())) - others if reporter else 0,
+            "deselected": len(reporter.stats.get("deselected", ())) - in_other_shards
+            if reporter
+            else 0,
         }
-        self._write("end", ending)
+        self._write("end", footer)
         self._file.close()
         return result
 
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         shard = self._shard
         terminalreporter.write_line(
             f"warden: shard {shard.number}/{shard.count} is in {shard.results}"

@@ -1,4 +1,4 @@
-"""In a worker: deselecting the other shards' tests, once every plugin has had its say."""
+"""In a worker: deselecting the other shards' tests, after every other plugin's selection."""
 
 from __future__ import annotations
 

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from pytest_warden.config.values import Sources, first
 
-# Unless the user set one. Under another seed, a parameter from a set keeps its id, not its value.
+# The default for PYTHONHASHSEED. All shards need the same seed: under another, a parameter from a
+# set keeps its id but not its value.
 HASH_SEED = "0"
-_MOST = 10_000
+_MAX_SHARDS = 10_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,13 +25,15 @@ class Shard:
 
 def _part(text: str) -> tuple[int, int]:
     number, count = map(int, text.split("/"))
-    if not 1 <= number <= count <= _MOST:
+    if not 1 <= number <= count <= _MAX_SHARDS:
         raise ValueError(text)
     return number, count
 
 
 def read(given: Sources) -> Shard | None:
-    part = first((f"K/N, with K from 1 to N, and N up to {_MOST}", _part), *given.own("shard"))
+    part = first(
+        (f"K/N, with K from 1 to N, and N up to {_MAX_SHARDS}", _part), *given.own("shard")
+    )
     if part is None:
         return None
     default = given.config.invocation_params.dir / "warden-shard-{}-of-{}.jsonl".format(*part)
