@@ -1,4 +1,4 @@
-"""What the host needs from the controller's hooks. It gets the rest from the engine's events."""
+"""What the host needs from the controller's hooks. The rest comes from the engine's events."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from pytest_warden.runtime.files import as_text
 _LONGEST_TEXT = 64 << 10
 
 
-def _cut(text: str) -> str:
+def _truncate(text: str) -> str:
     return str(wire.plain(text, _LONGEST_TEXT))
 
 
@@ -50,10 +50,10 @@ class Feed:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             title = f"Cannot collect {report.nodeid or 'the tests'}"
-            self.send("problem", {"title": title, "text": _cut(report.longreprtext)})
+            self.send("problem", {"title": title, "text": _truncate(report.longreprtext)})
 
     def pytest_warden_fault(self, text: str) -> None:
-        self.send("problem", {"title": "An error outside the tests", "text": _cut(text)})
+        self.send("problem", {"title": "An error outside the tests", "text": _truncate(text)})
 
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:
@@ -61,7 +61,7 @@ class Feed:
 
 
 class PageFeed:
-    """The details of tests, which only the dashboard shows."""
+    """Sends the details of tests, which only the dashboard shows."""
 
     def __init__(self, feed: Feed) -> None:
         self._send = feed.send
@@ -81,12 +81,12 @@ class PageFeed:
         reason = skip if expected is None else f"Expected to fail. {expected}"
         snapshot, self._snapshot = self._snapshot, None
         sections = [
-            (name, _cut(text)) for name, text in report.sections if name.endswith(report.when)
+            (name, _truncate(text)) for name, text in report.sections if name.endswith(report.when)
         ]
         detail = {
             "phase": report.when,
             "outcome": report.outcome,
-            "text": _cut(reason or report.longreprtext),
+            "text": _truncate(reason or report.longreprtext),
             "snapshot": snapshot and {key: snapshot[key] for key in ("frames", "exceptions")},
             "sections": sections,
         }
@@ -107,7 +107,7 @@ class PageFeed:
                 (each.pid, each.parent, each.command, each.cpu_seconds, each.resident_bytes)
                 for each in event.processes
             ],
-            "sections": [(name, _cut(text)) for name, text in sections if text],
+            "sections": [(name, _truncate(text)) for name, text in sections if text],
             "stacks": "\n".join(Stacks(dump).lines(None)).strip() if dump else None,
         }
         self._send("inspection", {"test": node.attempt.test, "seen": inspection})

@@ -19,8 +19,8 @@ from pytest_warden.protocol.engine import Program
 from pytest_warden.runtime import hosted, terminal_sharing
 from pytest_warden.runtime.programs import path_before_pytest, python_command
 
-# How soon a signal is seen.
-_TURN = 0.05
+# The longest time before the host notices a signal.
+_POLL_SECONDS = 0.05
 
 
 class HostSettings(NamedTuple):
@@ -49,7 +49,7 @@ def serve(config: pytest.Config, settings: Settings, chosen: WatchSettings) -> N
 
     plugins = [f"-p{plugin}" for plugin in given.plugins or () if isinstance(plugin, str)]
     address, secret = terminal_sharing.offer([0, 1, 2])
-    order = {
+    common_request = {
         # As bytes, because an argument need not be valid Unicode.
         "args": [os.fsencode(arg).hex() for arg in (*plugins, *given.args)],
         "terminal": (address, secret.hex()),
@@ -60,7 +60,7 @@ def serve(config: pytest.Config, settings: Settings, chosen: WatchSettings) -> N
                 root_keeper=hosted.root_keeper(given.dir),
                 run=program("run_cold"),
                 zygote=program("run_warm") if settings.start != "spawn" else None,
-                order=json.dumps(order),
+                order=json.dumps(common_request),
                 rootdir=config.rootpath,
                 watch=chosen.watches,
                 stay=chosen.watches or sys.stdout.isatty(),
@@ -79,7 +79,7 @@ def serve(config: pytest.Config, settings: Settings, chosen: WatchSettings) -> N
         if number and not (name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN):
             signal.signal(number, lambda number, _: host.interrupt(number != signal.SIGINT))
     try:
-        while (code := host.wait(_TURN)) is None:
+        while (code := host.wait(_POLL_SECONDS)) is None:
             pass
     except OSError as error:
         raise pytest.UsageError(f"cannot watch and rerun the tests: {error}") from None

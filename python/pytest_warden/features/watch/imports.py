@@ -6,6 +6,7 @@ import os
 import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
+from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pytest_warden.protocol.codec import message
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     import pytest
 
 
-_NOT_THE_PROJECTS = ("PYTEST_", "COV_CORE_", "COVERAGE_")
+_TOOL_VARIABLES = ("PYTEST_", "COV_CORE_", "COVERAGE_")
 
 
 @message("watch imports")
@@ -32,37 +33,42 @@ class ImportProfile(NamedTuple):
 
 
 def _is_shadowed(name: str, file: str) -> bool:
-    """Whether the path, as the project has left it, leads to another module of this name."""
+    """Whether ``sys.path``, as the project has changed it, finds another module of this name."""
     spec = PathFinder.find_spec(name)
     return bool(spec and spec.origin and spec.origin != file)
 
 
 class Imports:
+    """Watches collection, and sends the ``ImportProfile`` that says what can be preloaded."""
+
     def __init__(self, worker: WorkerContext) -> None:
         self._worker, self._config = worker, worker.config
         self._kind = CodeOrigin(str(worker.config.rootpath)).kind
-        self._changes: list[str] = []
+        self._changed_variables: list[str] = []
         self._collected: set[str] = set()
-        # A package may read the environment as it is imported, so later ones are left cold.
-        self._before_changes: list[str] | None = None
+        # A package may read the environment as it is imported. So modules that are imported after
+        # the project has changed a variable are not preloaded.
+        self._modules_before_change: list[str] | None = None
         self._stop_listening = audit.listen(("os.putenv", "os.unsetenv"), self._audit)
 
     def _audit(self, _event: str, args: tuple[Any, ...]) -> None:
-        frame: Any = sys._getframe()
+        frame: FrameType | None = sys._getframe()
         while frame and frame.f_code.co_name != "<module>" and package(frame) != "pluggy":
             frame = frame.f_back
-        is_import = frame and frame.f_code.co_name == "<module>"
-        by_library = is_import and self._kind(frame.f_code.co_filename) != "project"
-        if not by_library and not os.fsdecode(args[0]).startswith(_NOT_THE_PROJECTS):
-            self._changes.append(ascii(args[0]))
-            self._before_changes = self._before_changes or list(sys.modules)
-
-    def _is_the_projects(self, folder: str) -> bool:
-        is_other = self._config.rootpath.is_relative_to(folder) or Path(folder).is_relative_to(
-            sys.prefix
+        by_library = (
+            frame is not None
+            and frame.f_code.co_name == "<module>"
+            and self._kind(frame.f_code.co_filename) != "project"
         )
+        if not by_library and not os.fsdecode(args[0]).startswith(_TOOL_VARIABLES):
+            self._changed_variables.append(ascii(args[0]))
+            self._modules_before_change = self._modules_before_change or list(sys.modules)
+
+    def _is_project_folder(self, folder: str) -> bool:
+        if self._config.rootpath.is_relative_to(folder) or Path(folder).is_relative_to(sys.prefix):
+            return False
         module = os.path.join(folder, "module.py")
-        return os.path.isdir(folder) and not is_other and self._kind(module) == "project"
+        return os.path.isdir(folder) and self._kind(module) == "project"
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         self._collected.add(str(collector.path))
@@ -83,12 +89,12 @@ class Imports:
         barred |= {
             name for name in installed if "." not in name and _is_shadowed(name, files[name])
         }
-        homes = {os.path.dirname(file) for name, file in files.items() if "." not in name}
-        folders = {os.path.abspath(folder) for folder in (*homes, *sys.path)}
+        parents = {os.path.dirname(file) for name, file in files.items() if "." not in name}
+        folders = {os.path.abspath(folder) for folder in (*parents, *sys.path)}
         profile = ImportProfile(
-            modules=[name for name in self._before_changes or files if name in installed],
+            modules=[name for name in self._modules_before_change or files if name in installed],
             barred=sorted(barred - {"_pytest", "pytest", "pluggy", "pytest_warden"}),
-            environment=self._changes,
-            folders=sorted(filter(self._is_the_projects, folders)),
+            environment=self._changed_variables,
+            folders=sorted(filter(self._is_project_folder, folders)),
         )
         self._worker.send(profile)

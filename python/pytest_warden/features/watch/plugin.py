@@ -13,8 +13,8 @@ from pytest_warden.worker.context import WorkerContext
 
 
 def pytest_warden_needs(given: Sources) -> Needs | None:
-    if watch_settings.read(given) and (asked := request.current()):
-        return Needs(supervision=True, timeline=True, temp_parent=asked["folder"])
+    if watch_settings.read(given) and (host_request := request.current()):
+        return Needs(supervision=True, timeline=True, temp_parent=host_request["folder"])
     return None
 
 
@@ -27,21 +27,21 @@ def pytest_warden_before_launch(given: Sources, settings: Settings) -> None:
 
 def pytest_warden_controller_start(controller: ControllerContext) -> None:
     config = controller.config
-    chosen, asked = watch_settings.read(Sources(config, config.option)), request.current()
-    if chosen and asked:
+    chosen, host_request = watch_settings.read(Sources(config, config.option)), request.current()
+    if chosen and host_request:
         from pytest_warden.features.watch.feed import Feed, PageFeed
 
-        feed = Feed(controller, asked["key"], asked["run"]["number"])
+        feed = Feed(controller, host_request["key"], host_request["run"]["number"])
         config.pluginmanager.register(feed)
         if chosen.page_port is not None:
             config.pluginmanager.register(PageFeed(feed))
 
 
 def pytest_warden_worker_start(worker: WorkerContext) -> None:
-    if asked := request.current():
-        if asked["run"]["written"]:
-            writes.report_to(asked["run"]["written"])
+    if host_request := request.current():
+        if host_request["run"]["written"]:
+            writes.report_to(host_request["run"]["written"])
         # A pytest run inside a test is not the host's.
         del os.environ[request.VARIABLE]
-        worker.config.pluginmanager.register(selection.Selection(worker, asked["run"]))
+        worker.config.pluginmanager.register(selection.Selection(worker, host_request["run"]))
         worker.config.pluginmanager.register(imports.Imports(worker))

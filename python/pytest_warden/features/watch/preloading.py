@@ -1,4 +1,4 @@
-"""The zygote's imports. It gives up at a package whose import a fork could not stand in for."""
+"""Preloading packages in the zygote, unless a package's import is not safe to fork."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ _OWN = ("pytest", "pytest_warden.startup.mode", "pytest_warden.worker.session")
 
 
 def load(list_file: Path) -> None:
-    """Tells the host that it is ready, or else which package is unsafe, and then exits."""
+    """Tells the host that the zygote is ready, or else names an unsafe package and exits."""
     given = json.loads(list_file.read_bytes())
     packages: dict[str, list[str]] = {}
     for module in given["modules"]:
         if (package := module.partition(".")[0]) not in given["barred"]:
             packages.setdefault(package, []).append(module)
-    # An installation adds or removes an entry in one of these.
+    # An installation adds or removes an entry in one of these folders.
     stamps = _stamps([entry for entry in sys.path if entry.endswith("-packages")])
     with os.fdopen(os.dup(1), "w") as host, open(os.devnull, "w") as null:
         os.dup2(null.fileno(), 1)

@@ -1,24 +1,61 @@
-"""What the host asks of one run."""
+"""What the host asks of one run. The host writes a JSON file, and names it in a variable."""
 
 from __future__ import annotations
 
 import functools
 import os
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 VARIABLE = "PYTEST_WARDEN_ORDER"
 
 
+class SelectedTests(TypedDict):
+    """The tests to run. With no ids and no file, the whole suite."""
+
+    ids: list[str]
+    file: str | None
+    # Whether the run waits for a debugger.
+    debug: bool
+
+
+class Run(TypedDict):
+    """The part of a request that differs from run to run."""
+
+    number: int
+    selection: SelectedTests
+    # The ids of the tests that failed earlier.
+    failed: list[str]
+    # The files that the user has saved.
+    saved: list[str]
+    # The log in which the run lists the source files that it writes itself.
+    written: str | None
+
+
+class Request(TypedDict):
+    """The content of the request file."""
+
+    # pytest's arguments, each as hexadecimal bytes.
+    args: list[str]
+    # The address and hexadecimal secret with which to get the host's terminal.
+    terminal: tuple[str, str]
+    # The key with which to connect to the host.
+    key: str
+    run: Run
+    # The folder of the request file. This key is added on reading.
+    folder: str
+
+
 @functools.cache
-def _read(path: str) -> dict[str, Any]:
+def _read(path: str) -> Request:
     import json
 
-    order: dict[str, Any] = json.loads(Path(path).read_bytes())
-    return order | {"folder": os.path.dirname(path)}
+    request: Request = json.loads(Path(path).read_bytes())
+    request["folder"] = os.path.dirname(path)
+    return request
 
 
-def current() -> dict[str, Any] | None:
+def current() -> Request | None:
     """``None`` unless a host started this run."""
     path = os.environ.get(VARIABLE)
     return _read(path) if path else None

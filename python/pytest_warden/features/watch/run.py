@@ -29,27 +29,27 @@ def run_warm() -> None:
 
 
 def _run() -> None:
-    given = request.current()
-    assert given
-    address, secret = given["terminal"]
+    host_request = request.current()
+    assert host_request
+    address, secret = host_request["terminal"]
     # Standard error stays with the host, which shows it on the page if pytest cannot start.
     for standard, fd in enumerate(terminal_sharing.take((address, bytes.fromhex(secret)))):
         if standard < 2:
             os.dup2(fd, standard)
         os.close(fd)
     sys.stdout.reconfigure(line_buffering=os.isatty(1))  # type: ignore[union-attr]
-    for saved in given["run"]["saved"]:
+    for saved in host_request["run"]["saved"]:
         _forget_bytecode(saved)
     importlib.invalidate_caches()
-    if given["run"]["written"]:
-        writes.report_to(given["run"]["written"])
-    debug = ["--warden-debug-from-start"] * given["run"]["selection"]["debug"]
-    sys.argv[1:] = [*debug, *(os.fsdecode(bytes.fromhex(arg)) for arg in given["args"])]
+    if host_request["run"]["written"]:
+        writes.report_to(host_request["run"]["written"])
+    debug = ["--warden-debug-from-start"] if host_request["run"]["selection"]["debug"] else []
+    sys.argv[1:] = [*debug, *(os.fsdecode(bytes.fromhex(arg)) for arg in host_request["args"])]
     hosted.run_pytest()
 
 
 def _forget_bytecode(source: str) -> None:
-    """Bytecode knows its source by size and second, which two quick saves can share."""
+    """Python checks bytecode by the source's size and second, which two saves can share."""
     if source.endswith(".py"):
         folder, prefix = Path(importlib.util.cache_from_source(source)).parent, Path(source).stem
         with contextlib.suppress(OSError):

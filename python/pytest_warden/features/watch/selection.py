@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from pathlib import Path
-from typing import Any
 
 import pytest
 
+from pytest_warden.features.watch.request import Run
 from pytest_warden.worker.context import WorkerContext
 
 
 class Selection:
-    def __init__(self, worker: WorkerContext, run: dict[str, Any]) -> None:
+    """Narrows and sorts the collected tests as the host's request says."""
+
+    def __init__(self, worker: WorkerContext, run: Run) -> None:
         self._worker, config = worker, worker.config
         self._ids, self._file = set(run["selection"]["ids"]), run["selection"]["file"]
         names = {nodeid.partition("::")[0] for nodeid in self._ids or filter(None, [self._file])}
@@ -20,7 +22,7 @@ class Selection:
         self._failed, self._saved = set(run["failed"]), set(map(Path, run["saved"]))
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
-        """So that one test's rerun does not wait for every module's import."""
+        """Skips other files, so that rerunning one test does not import every module."""
         is_other = bool(self._paths) and collection_path not in self._paths
         # An id does not give the path of a test outside the rootdir.
         if is_other and collection_path.is_file() and all(map(Path.exists, self._paths)):

@@ -8,7 +8,7 @@ from pytest_warden.config.values import PORT, SWITCH, Sources, first
 
 
 class WatchSettings(NamedTuple):
-    """Either of these makes the user's pytest a host."""
+    """Watch mode and the dashboard. Either one turns the user's pytest into a host."""
 
     watches: bool
     # None without a dashboard, and 0 for any free port.

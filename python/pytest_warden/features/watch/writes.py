@@ -1,4 +1,7 @@
-"""Telling the host which code the run writes itself. Taken for saves, it would rerun for ever."""
+"""Telling the host which source files the run writes itself.
+
+The host would otherwise take those writes for the user's saves, and rerun for ever.
+"""
 
 from __future__ import annotations
 
