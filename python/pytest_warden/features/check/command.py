@@ -17,7 +17,7 @@ from pytest_warden.features.check.request import Request
 
 # Plain pytest has no deadlines. By default, a plain run counts as hung once it has been silent for
 # this many seconds, and this many times as long as the slowest step took under warden.
-_LEAST_HANG_LIMIT = 60.0
+_MIN_HANG_LIMIT = 60.0
 _HANG_FACTOR = 5
 
 
@@ -38,7 +38,7 @@ class SuiteRunner:
         request = Request(supervised=True, seed=self._seed, workers=workers)
         record = self._run(f"warden, {purpose}", request, self._hang_limit)
         if self._plain_hang_limit is None:
-            self._plain_hang_limit = max(_LEAST_HANG_LIMIT, _HANG_FACTOR * record.longest_seconds)
+            self._plain_hang_limit = max(_MIN_HANG_LIMIT, _HANG_FACTOR * record.longest_seconds)
         return record
 
     def _run(self, title: str, request: Request, hang_limit: float | None) -> Record:
@@ -55,8 +55,8 @@ def run(args: list[str], hang_limit: float | None) -> int:
     with tempfile.TemporaryDirectory(prefix="pytest-warden-", ignore_cleanup_errors=True) as folder:
         runner = SuiteRunner(args, Path(folder), hang_limit)
         # Warden goes first, so that its durations can tell a slow plain run from a hung one.
-        supervised = _started("the run under warden", runner.supervised("all tests"))
-        plain = _started("the plain run", runner.plain("all tests"))
+        supervised = _require_started("the run under warden", runner.supervised("all tests"))
+        plain = _require_started("the plain run", runner.plain("all tests"))
         comparison = compare(plain, supervised)
         if not comparison.differences and not plain.sequences:
             raise _error("no test ran, so there is nothing to compare", plain)
@@ -66,7 +66,7 @@ def run(args: list[str], hang_limit: float | None) -> int:
     return int(bool(comparison.differences))
 
 
-def _started(name: str, record: Record) -> Record:
+def _require_started(name: str, record: Record) -> Record:
     if record.could_not_start:
         ending = "it hung" if record.hung else f"exit code {record.exit_code}"
         raise _error(f"{name} ran no test ({ending})", record)

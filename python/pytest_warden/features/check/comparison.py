@@ -15,7 +15,7 @@ _SUBTEST = re.compile(r"subtest \d+ ")
 
 @dataclasses.dataclass(frozen=True)
 class Difference:
-    """A test, a collector or the exit code, with what each run made of it."""
+    """A test, a collector or the exit code, with its outcome in each run."""
 
     name: str
     plain: str
@@ -43,7 +43,9 @@ def compare(plain: Record, other: Record) -> Comparison:
     comparison.renamed = _merge_renamed(ours, theirs)
     for name in ours | theirs:
         left, right = ours.get(name), theirs.get(name)
-        if (left is None and _is_cut(plain, right)) or (right is None and _is_cut(other, left)):
+        if (left is None and _stopped_before(plain, right)) or (
+            right is None and _stopped_before(other, left)
+        ):
             comparison.unreached.add(name)
         elif not same_outcomes(left, right) or name in plain.unfinished:
             texts = _describe(left, right), _describe(right, left)
@@ -60,7 +62,7 @@ def same_outcomes(left: list[str] | None, right: list[str] | None) -> bool:
     return left is not None and right is not None and sorted(left) == sorted(right)
 
 
-def _is_cut(record: Record, outcomes: list[str] | None) -> bool:
+def _stopped_before(record: Record, outcomes: list[str] | None) -> bool:
     """Whether stopping early explains that ``record`` lacks a node with these outcomes."""
     return record.stopped_early and not _is_collector(outcomes)
 
@@ -109,5 +111,6 @@ def _describe(outcomes: list[str] | None, beside: list[str] | None) -> str:
     own = [name for name in counts if not _SUBTEST.match(name)]
     subtests = [name for name in counts if _SUBTEST.match(name) and counts[name] != others[name]]
     words = [f"{counts[n]} times {n}" if counts[n] > 1 else n for n in own + subtests[:3]]
-    words += [f"{len(subtests) - 3} more subtests"] * (len(subtests) > 3)
+    if len(subtests) > 3:
+        words.append(f"{len(subtests) - 3} more subtests")
     return ", ".join(words) or "no result"

@@ -11,9 +11,9 @@ from pytest_warden.features.check.causes import Cause
 from pytest_warden.features.check.comparison import EXIT_CODE, Comparison, compare, same_outcomes
 from pytest_warden.features.check.record import Record
 
-# Each costs a collection of the whole suite.
-_MOST_TRIED_ALONE = 3
-_MOST_WORKERS_REPLAYED = 4
+# Each extra run costs a collection of the whole suite.
+_MAX_TRIED_ALONE = 3
+_MAX_WORKERS_REPLAYED = 4
 
 _LOSSES = {record.TIMEOUT: causes.TIMEOUT, record.CRASH: causes.CRASH, record.MEMORY: causes.MEMORY}
 
@@ -68,13 +68,13 @@ class Diagnosis:
         self._conclude(causes.ONE_WORKER, comparison.names)
         self._conclude(causes.UNKNOWN, comparison.unreached)
         # Collectors, missing and extra tests, and the exit code cannot be run by themselves.
-        ran = set(_order(self._plain)) & set(_order(self._supervised))
+        ran = set(_tests_run(self._plain)) & set(_tests_run(self._supervised))
         others = [name for name in self._unexplained if name not in ran]
         self._conclude(causes.UNEXAMINED, (name for name in others if name.endswith("[*]")))
         self._conclude(causes.PARALLEL_LOADING, others)
 
     def _run_alone(self) -> None:
-        for name in _spread_over_files(self._unexplained)[:_MOST_TRIED_ALONE]:
+        for name in _spread_over_files(self._unexplained)[:_MAX_TRIED_ALONE]:
             alone = self._runner.plain(f"only {name}", [name]).outcomes.get(name)
             if alone is not None and not same_outcomes(alone, self._plain.outcomes[name]):
                 # A flaky test can agree with itself in two full runs by chance.
@@ -83,11 +83,11 @@ class Diagnosis:
                 self._conclude(causes.NEEDS_OTHER_TEST if is_steady else causes.FLAKY, [name])
 
     def _replay_workers(self) -> None:
-        """Without parallel tests beside it, a worker's sequence tells order from collision."""
+        """Runs a worker's tests serially, to tell a dependence on order from a collision."""
         unexplained = set(self._unexplained)
         sequences = self._supervised.sequences
         workers = sorted(sequences, key=lambda w: -len(unexplained.intersection(sequences[w])))
-        for worker in workers[:_MOST_WORKERS_REPLAYED]:
+        for worker in workers[:_MAX_WORKERS_REPLAYED]:
             sequence, wanted = sequences[worker], set(self._unexplained)
             positions = [index for index, name in enumerate(sequence) if name in wanted]
             if not positions:
@@ -100,7 +100,7 @@ class Diagnosis:
             self._conclude(causes.COLLISION, names)
 
 
-def _order(run: Record) -> list[str]:
+def _tests_run(run: Record) -> list[str]:
     return [name for sequence in run.sequences.values() for name in sequence]
 
 

@@ -74,8 +74,6 @@ def _summary(comparison: Comparison, plain: Record, supervised: Record) -> str:
     text = (
         f"Different {under}: {differing} of {counted(max(plain.tests, supervised.tests), 'test')}"
     )
-    return (
-        f"{text}, and the exit code (plain: {code.plain}; warden: {code.other})."
-        if code
-        else f"{text}."
-    )
+    if code:
+        return f"{text}, and the exit code (plain: {code.plain}; warden: {code.other})."
+    return f"{text}."

@@ -6,7 +6,7 @@ import dataclasses
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import pytest
 
@@ -14,6 +14,18 @@ FILE = "record.jsonl"
 
 COLLECTION_ERROR = "collection error"
 TIMEOUT, CRASH, MEMORY = "timeout", "crash", "memory"
+
+# One line of the file.
+Event = (
+    tuple[Literal["process"], int]
+    | tuple[Literal["start"], str]
+    | tuple[Literal["worker"], str, str]
+    | tuple[Literal["outcome"], str, str, str]
+    | tuple[Literal["loss"], str, str]
+    | tuple[Literal["seconds"], float]
+    | tuple[Literal["finish"], str]
+    | tuple[Literal["end"], str]
+)
 
 _COMPLETE = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
 
@@ -24,7 +36,7 @@ class Record:
 
     exit_code: int
     output: str
-    # It was killed, because nothing happened for too long.
+    # The run was killed, because nothing happened for too long.
     hung: bool
     # Tests that share an id share a list. Collectors that failed or were skipped are here too.
     outcomes: dict[str, list[str]] = dataclasses.field(default_factory=dict)
@@ -54,15 +66,16 @@ class Record:
         return is_empty or (self.exit_code == pytest.ExitCode.USAGE_ERROR and not self.tests)
 
 
-def _events(folder: Path) -> Iterator[list[Any]]:
+def _events(folder: Path) -> Iterator[Event]:
     try:
         with open(folder / FILE, "rb") as file:
-            yield from (json.loads(line) for line in file if line.endswith(b"\n"))
+            yield from (tuple(json.loads(line)) for line in file if line.endswith(b"\n"))
     except FileNotFoundError:
         return
 
 
 def reporting_process(folder: Path) -> int | None:
+    """The id of the process that writes the record, from the first line."""
     return next((int(event[1]) for event in _events(folder)), None)
 
 

@@ -21,7 +21,7 @@ class Recorder:
     """Writes one JSON line for each event. Raises ``FileExistsError`` in all but one process."""
 
     def __init__(self, folder: Path) -> None:
-        # Held here, because the hooks run while a test's fake clocks and file systems are active.
+        # These are bound now, because the hooks run while a test may fake the clock or the files.
         self._file = open(folder / record.FILE, "xb", buffering=0)  # noqa: SIM115
         self._encode, self._getpid = json.JSONEncoder().encode, os.getpid
         self._clock = time.monotonic

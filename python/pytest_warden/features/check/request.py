@@ -27,7 +27,7 @@ class Request:
     only: list[str] | None = None
 
     def write(self, folder: Path) -> list[str]:
-        """Returns the arguments with which pytest obeys this request, and records the run."""
+        """Returns the arguments that make pytest apply this request and record the run."""
         folder.mkdir(parents=True)
         (folder / _FILE).write_text(json.dumps(dataclasses.asdict(self)), encoding="ascii")
         # A flag and not a variable, which the pytest runs that tests start would inherit.

@@ -19,7 +19,7 @@ _POLL_SECONDS = 0.25
 
 
 def choose_seed() -> int:
-    """The user's hash seed, or a new one. A parameter from a set has the same id only with it."""
+    """The user's hash seed, or a new one. Ids of parameters from a set depend on the seed."""
     given = os.environ.get("PYTHONHASHSEED", "")
     return int(given) if given.isdigit() else int.from_bytes(os.urandom(4), "big") or 1
 
@@ -41,7 +41,7 @@ def run(request: Request, args: list[str], folder: Path, hang_limit: float | Non
 class Watchdog:
     """Ends a run that hangs or is interrupted.
 
-    It works in signal handlers, because no other Python code runs during ``run_hosted``.
+    The watchdog works in signal handlers, because no other Python code runs during ``run_hosted``.
     """
 
     def __init__(self, folder: Path, hang_limit: float | None) -> None:

@@ -18,7 +18,7 @@ _HISTORY = "history.sqlite3"
 
 
 def copy(config: pytest.Config, request: Request, folder: Path) -> None:
-    """``--lf`` and the scheduler then decide as they would in the user's next run."""
+    """Copies the cache and history, so that ``--lf`` and the scheduler decide as usual."""
     if request.shared_state:
         return
     known = config.known_args_namespace
