@@ -24,7 +24,7 @@ def pytest_warden_controller_start(controller: ControllerContext) -> None:
 
 
 class _EventLog:
-    """The engine writes the events. This adds the last line, with pytest's exit code."""
+    """Has the engine write the events, and adds a last line with pytest's exit code."""
 
     def __init__(self, engine: _native.Engine, path: Path) -> None:
         self._path = path

@@ -17,7 +17,7 @@ from pytest_warden.protocol import codec
 from pytest_warden.runtime import reporting_session
 
 _BATCH = 1000
-# These answered a user or a debugger at the time, and say nothing about the results.
+# These events answered a user or a debugger at the time, and say nothing about the results.
 _LIVE_ONLY = (
     *(_native.TerminalLent, _native.TerminalReturned, _native.WorkerInspected),
     *(_native.StacksDumped, _native.Estimate),
@@ -29,14 +29,14 @@ def run(path: Path, for_pytest: list[str]) -> int:
 
 
 class _FileSource:
-    """The ``EventSource`` of a run that is over, and that needs no answers."""
+    """The ``EventSource`` of a finished run. Commands to the engine are ignored."""
 
     run_id = ""
     received_signal = None
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        # That of the pytest which wrote the log. None if it never got to its end.
+        # The exit code of the run that wrote the log. None if that run never finished.
         self.exit_code: int | None = None
         try:
             self._reader = _native.EventLogReader(path)

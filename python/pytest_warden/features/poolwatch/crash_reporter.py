@@ -16,13 +16,12 @@ from pytest_warden.features.poolwatch.request import Request
 
 # pytest's own code for an internal error.
 _CRASHED = 3
-# It imports nothing until pytest has gone without saying that it is done.
+# The program imports nothing unless pytest exits without writing to the pipe.
 _PROGRAM = """\
 import sys
 if not sys.stdin.read(1):
     sys.path.append(sys.argv[1])
-    from pytest_warden.features.poolwatch.crash_reporter import write_report
-    from pytest_warden.features.poolwatch.crash_reporter import Request
+    from pytest_warden.features.poolwatch.crash_reporter import Request, write_report
     write_report(sys.argv[2], {request!a})
 """
 
@@ -31,7 +30,7 @@ if not sys.stdin.read(1):
 def running(log: str, request: Request) -> Iterator[None]:
     packages = os.path.dirname(pytest_warden.__path__[0])
     command = [sys.executable, "-I", "-S", "-c", _PROGRAM.format(request=request), packages, log]
-    # In a group of its own, Ctrl-C does not reach it.
+    # A process group of its own keeps Ctrl-C from reaching the reporter.
     flags = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
     process = subprocess.Popen(
         command, stdin=subprocess.PIPE, start_new_session=True, creationflags=flags

@@ -7,7 +7,6 @@ import os
 import tempfile
 from collections.abc import Iterable
 from time import time
-from typing import Any
 
 import pytest
 
@@ -30,17 +29,19 @@ def _encoded(nodeid: str) -> bytes:
 
 
 class Observer:
+    """Logs when each test starts and ends, for the report of a run without ``--warden``."""
+
     def __init__(self, config: pytest.Config, chosen: ReportSettings) -> None:
         self._config, self._chosen = config, chosen
         self._target: Target = (1, "pytest serial execution", "detected")
         self._interrupted: float | None = None
-        self._undo = contextlib.ExitStack()
-        config.add_cleanup(self._undo.close)
+        self._cleanup = contextlib.ExitStack()
+        config.add_cleanup(self._cleanup.close)
         fd, self._path = tempfile.mkstemp(prefix="pytest-warden-")
         os.close(fd)
-        self._undo.callback(os.unlink, self._path)
+        self._cleanup.callback(os.unlink, self._path)
         self._log = _native.ObservationLog(self._path)
-        self._undo.callback(self._log.close)
+        self._cleanup.callback(self._log.close)
 
     def _select(self, ids: Iterable[str], ignored: bool = False) -> None:
         self._log.selected(list(map(_encoded, ids)), ignored)
@@ -55,13 +56,13 @@ class Observer:
             return config.pluginmanager.has_plugin(plugin) and any(marked)
 
         if is_used("asyncio-cooperative"):
-            most = config.getoption("max_asyncio_tasks") or config.getini("max_asyncio_tasks")
-            self._target = (int(most), "pytest-asyncio-cooperative", "detected")
+            limit = config.getoption("max_asyncio_tasks") or config.getini("max_asyncio_tasks")
+            self._target = (int(limit), "pytest-asyncio-cooperative", "detected")
         elif is_used("asyncio-concurrent"):
             self._target = (None, "observed peak (dynamic asyncio groups)", "fallback")
         request = self._chosen.request(self._target)
         if request.json or request.html or request.trace:
-            self._undo.enter_context(crash_reporter.running(self._path, request))
+            self._cleanup.enter_context(crash_reporter.running(self._path, request))
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_setupnodes(self, specs: list[object]) -> None:
@@ -78,12 +79,12 @@ class Observer:
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._log.start(_encoded(nodeid), time())
 
-    def pytest_runtest_logreport(self, report: Any) -> None:
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         nodeid, phase = _encoded(report.nodeid), _PHASE_NUMBERS.get(report.when)
         if phase is None:
             node = getattr(report, "node", None)
             self._log.crash(nodeid, node.gateway.id if node else "main", time())
-        elif not hasattr(report, "context"):  # A subtest's is no phase.
+        elif not hasattr(report, "context"):  # A subtest's report is not a phase.
             worker = getattr(report, "worker_id", "main")
             if phase == 0 and IGNORED in report.keywords:
                 self._log.selected([nodeid], True)

@@ -6,7 +6,7 @@ import dataclasses
 import time
 import warnings
 from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -30,7 +30,7 @@ def pytest_warden_needs(given: Sources) -> Needs:
 def pytest_configure(config: pytest.Config) -> None:
     chosen = settings.read(Sources(config, config.option))
     manager = config.pluginmanager
-    # pytest-poolwatch's own, which would write the same files.
+    # pytest-poolwatch's own plugin would write the same files.
     if manager.has_plugin("poolwatch-runtime"):
         manager.unregister(name="poolwatch-runtime")
     if not chosen.need_recording or manager.has_plugin("warden-worker"):
@@ -41,11 +41,15 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 class _XdistWorker:
-    def pytest_collection_finish(self, session: Any) -> None:
-        session.config.workeroutput[IGNORED] = ignored_ids(session.items)
+    """In an xdist worker: tells the controller which tests the report must ignore."""
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        vars(session.config)["workeroutput"][IGNORED] = ignored_ids(session.items)
 
 
 class _Reporter:
+    """Records the run, and writes the report files and the terminal summary."""
+
     def __init__(self, config: pytest.Config, chosen: settings.ReportSettings) -> None:
         self._config, self._chosen = config, chosen
         self._lines: list[str] = []
@@ -89,7 +93,7 @@ class _Reporter:
             )
         return result
 
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._chosen.summary and self._lines:
             terminalreporter.write_sep("=", "PoolWatch summary")
             for line in self._lines:

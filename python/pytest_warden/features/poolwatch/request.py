@@ -1,4 +1,4 @@
-"""What to make of a recording."""
+"""The parameters of a concurrency report."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ Target = tuple[int | None, str, str]
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    """The attributes are those that ``Recording.report`` reads."""
+    """What to write, and facts about the run. ``Recording.report`` reads these attributes."""
 
     target: Target
     shortest_window: float

@@ -14,6 +14,8 @@ _SHORTEST_WINDOW = 0.1
 
 @dataclasses.dataclass(frozen=True)
 class ReportSettings:
+    """Which forms of the report the user asked for, and how to judge the run."""
+
     summary: bool
     target: Target | None
     shortest_window: float
@@ -26,8 +28,10 @@ class ReportSettings:
         return self.summary or self.trace is not None
 
     def request(self, detected: Target) -> Request:
-        files = (path and str(path) for path in (self.json, self.html, self.trace))
-        return Request(self.target or detected, self.shortest_window, *files)  # type: ignore[arg-type]
+        json, html, trace = (
+            str(path) if path else None for path in (self.json, self.html, self.trace)
+        )
+        return Request(self.target or detected, self.shortest_window, json, html, trace)
 
 
 def read(given: values.Sources) -> ReportSettings:

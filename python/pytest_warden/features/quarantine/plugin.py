@@ -1,4 +1,4 @@
-"""The engine knows from the history which tests are flaky. This changes their reports."""
+"""Turning the failures of flaky tests into xfails. The engine finds those tests in the history."""
 
 from __future__ import annotations
 
@@ -29,30 +29,30 @@ def pytest_warden_worker_ready(worker: WorkerContext) -> None:
     worker.config.pluginmanager.register(_InWorker(worker))
 
 
-def _excuse(report: pytest.TestReport) -> None:
+def _mark_as_xfail(report: pytest.TestReport) -> None:
     if report.failed:
         report.outcome, report.wasxfail = "skipped", QUARANTINED
 
 
 class _InWorker:
-    """Excuses the failures that the worker reports itself."""
+    """Turns the failures that the worker reports itself into xfails."""
 
     def __init__(self, worker: WorkerContext) -> None:
         self._worker = worker
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        """This comes first, so that the session does not count the failure for ``--maxfail``."""
+        """Runs first, so that the session does not count the failure for ``--maxfail``."""
         if self._worker.is_test_quarantined:
-            _excuse(report)
+            _mark_as_xfail(report)
 
 
 class QuarantineReporter:
-    """Excuses timeouts and crashes, and lists the tests that were excused."""
+    """Turns timeouts and crashes into xfails, and lists the quarantined tests that failed."""
 
     def __init__(self) -> None:
         self._past_outcomes: dict[int, str] = {}
-        self._excused: dict[int, str] = {}
+        self._xfailed: dict[int, str] = {}
 
     def pytest_warden_planned(self, quarantined: dict[int, str]) -> None:
         self._past_outcomes = quarantined
@@ -60,16 +60,16 @@ class QuarantineReporter:
     def pytest_warden_lost(self, node: Node, reports: list[pytest.TestReport]) -> None:
         if node.attempt and node.attempt.test in self._past_outcomes:
             for report in reports:
-                _excuse(report)
+                _mark_as_xfail(report)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if getattr(report, "wasxfail", None) == QUARANTINED:
-            self._excused[vars(report)["item_index"]] = report.nodeid
+            self._xfailed[vars(report)["item_index"]] = report.nodeid
 
     def pytest_terminal_summary(self, terminalreporter: terminal.Reporter) -> None:
-        if self._excused:
+        if self._xfailed:
             terminalreporter.write_sep("=", "quarantined flaky tests", yellow=True)
-        for test, nodeid in self._excused.items():
+        for test, nodeid in self._xfailed.items():
             past = self._past_outcomes[test]
             counts = ", ".join(f"{past.count(k)} {word}" for k, word in _WORDS.items() if k in past)
             terminalreporter.write_line(

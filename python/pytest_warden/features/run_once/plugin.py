@@ -63,7 +63,7 @@ class _WorkerOwner:
 
 
 class _PendingTeardowns:
-    """Warns of each teardown that a worker has taken with it."""
+    """Warns of each teardown that did not run because its worker was killed."""
 
     def __init__(self, warn: Callable[[str], None]) -> None:
         self._warn = warn
@@ -72,7 +72,10 @@ class _PendingTeardowns:
     def pytest_warden_message(self, node: Node, message: Message) -> None:
         if isinstance(message, Teardown):
             keys = self._keys.setdefault(node, [])
-            (keys.remove if message.is_done else keys.append)(message.key)
+            if message.is_done:
+                keys.remove(message.key)
+            else:
+                keys.append(message.key)
 
     def pytest_testnodedown(self, node: Node) -> None:
         for key in self._keys.pop(node, []):

@@ -12,7 +12,7 @@ import json
 import os
 import pickle
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +59,7 @@ def run_once(key: str, base_dir: str | os.PathLike[str], fn: Callable[[], Any]) 
 @contextlib.contextmanager
 def for_session(request: pytest.FixtureRequest) -> Iterator[Callable[..., Any]]:
     base: Path = request.getfixturevalue("tmp_path_factory").getbasetemp()
-    # Workers' folders lie side by side in the run's.
+    # Each worker's temporary folder is directly inside the run's.
     folder = (base.parent if hasattr(request.config, "workerinput") else base) / "warden-run-once"
     with contextlib.ExitStack() as teardowns:
         in_worker = request.config.pluginmanager.has_plugin("warden-worker")
@@ -80,18 +80,18 @@ def _run_once(key: str, folder: Path, fn: Callable[[], Any], owner: Owner) -> An
                 with owner.setting_up():
                     shared = {"value": _produce(key, fn, owner)}
             except (Exception, pytest.skip.Exception, pytest.fail.Exception) as error:
-                # A timeout is this caller's alone: the next one tries afresh.
+                # A timeout is not shared: the next caller runs the function again.
                 if not getattr(error, "ends_worker", False):
-                    _publish(record, {"error": _freeze(error)})
+                    _publish(record, {"error": _serialise_error(error)})
                 raise
             _publish(record, shared)
         shared = json.loads(record.read_bytes())
     if "error" in shared:
-        raise _thaw(key, shared["error"])
+        raise _deserialise_error(key, shared["error"])
     return shared["value"]
 
 
-def _produce(key: str, fn: Callable[[], Any], owner: Owner) -> Any:
+def _produce(key: str, fn: Callable[[], object], owner: Owner) -> object:
     __tracebackhide__ = True
     value = fn()
     if inspect.isgenerator(value):
@@ -110,33 +110,33 @@ def _produce(key: str, fn: Callable[[], Any], owner: Owner) -> Any:
     return value
 
 
-def _finish(key: str, generator: Iterator[Any]) -> None:
+def _finish(key: str, generator: Iterator[object]) -> None:
     for _ in generator:
         raise RunOnceError(f"run_once({key!r}): the generator yielded a second value")
 
 
-def _publish(record: Path, shared: dict[str, Any]) -> None:
+def _publish(record: Path, shared: Mapping[str, object]) -> None:
     draft = record.with_suffix(".draft")
     draft.write_text(json.dumps(shared), encoding="ascii")
     draft.replace(record)
 
 
-def _freeze(error: BaseException) -> dict[str, str]:
-    frozen = {"message": str(error), "traceback": "".join(traceback.format_exception(error))}
+def _serialise_error(error: BaseException) -> dict[str, str]:
+    stored = {"message": str(error), "traceback": "".join(traceback.format_exception(error))}
     for name, kind in _OUTCOMES.items():
         if isinstance(error, kind):
-            return {**frozen, "outcome": name}
+            return {**stored, "outcome": name}
     with contextlib.suppress(Exception):
-        frozen["pickle"] = base64.b64encode(pickle.dumps(error)).decode()
-    return frozen
+        stored["pickle"] = base64.b64encode(pickle.dumps(error)).decode()
+    return stored
 
 
-def _thaw(key: str, frozen: dict[str, str]) -> BaseException:
-    if "outcome" in frozen:
-        return _OUTCOMES[frozen["outcome"]](frozen["message"])
-    origin = RunOnceError(f"run_once({key!r}) failed in its first caller:\n{frozen['traceback']}")
+def _deserialise_error(key: str, stored: dict[str, str]) -> BaseException:
+    if "outcome" in stored:
+        return _OUTCOMES[stored["outcome"]](stored["message"])
+    origin = RunOnceError(f"run_once({key!r}) failed in its first caller:\n{stored['traceback']}")
     try:
-        error: BaseException = pickle.loads(base64.b64decode(frozen["pickle"]))
+        error: BaseException = pickle.loads(base64.b64decode(stored["pickle"]))
     except Exception:
         return origin
     error.__cause__ = origin
