@@ -1,5 +1,7 @@
 """Reporting plugins that know nothing of workers."""
 
+import py_compile
+
 import pytest
 
 pytestmark = pytest.mark.needs("plugins")
@@ -54,6 +56,32 @@ def test_each_result_is_written_once(project, start, plugin):
     project.write("reporter.py", OPTION + plugin).tests(SUITE)
     project.run("-n2", "-preporter", "--results=results", f"--warden-start={start}")
     assert results(project) == EXPECTED
+
+
+def test_comments_and_docstrings_are_not_support_for_workers(project):
+    remarks = '"""xdist"""\n# No workerinput here.\ndef helper():\n    """Not for xdist."""\n'
+    project.write("reporter.py", remarks + OPTION + APPENDING).tests(SUITE)
+    project.run("-n2", "-preporter", "--results=results")
+    assert results(project) == EXPECTED
+
+
+def test_also_for_a_plugin_without_source(project):
+    project.write("reporter.py", OPTION + APPENDING).tests(SUITE)
+    source = project.path / "reporter.py"
+    py_compile.compile(source, source.with_suffix(".pyc"))
+    source.unlink()
+    project.run("-n2", "-preporter", "--results=results")
+    assert results(project) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "check",
+    ["IS_WORKER = 'PYTEST_XDIST_WORKER' in os.environ", "def f(config): return config.workerinput"],
+)
+def test_a_plugin_that_looks_for_workers_is_left_on_in_them(project, check):
+    project.write("reporter.py", f"import os\n{check}\n{OPTION}{APPENDING}")
+    project.tests("def test_a(): pass").run("-n2", "-preporter", "--results=results")
+    assert results(project) == ["test_a passed"] * 2
 
 
 @pytest.mark.parametrize("plugin", PLUGINS.values(), ids=PLUGINS)

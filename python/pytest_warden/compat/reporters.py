@@ -1,4 +1,4 @@
-"""Reporting plugins that have never heard of xdist: only the controller's copy may report.
+"""Reporting plugins that do not support xdist: only the controller's copy may report.
 
 The controller sees every result. A copy in a worker would write its share of them a second time,
 or empty the file as it starts. A conftest's own hooks are left to run in both places.
@@ -6,18 +6,18 @@ or empty the file as it starts. A conftest's own hooks are left to run in both p
 
 from __future__ import annotations
 
-import inspect
+import functools
 import io
 import os
-import re
 import sys
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypedDict
 
 import pytest
 
+from pytest_warden.compat import introspection
 from pytest_warden.pytest_api import hooks, parser
 from pytest_warden.worker.context import WorkerContext
 
@@ -25,23 +25,37 @@ if TYPE_CHECKING:
     from pytest_warden.controller.nodes import Node
 
 _KEY = "warden_reporters"
-_AWARE = re.compile(rb"workerinput|slaveinput|xdist|PYTEST_WARDEN_WORKER|PYTEST_XDIST")
+# A plugin that has one of these hooks, or a name or constant with one of these parts, handles
+# workers itself.
+_XDIST_HOOKS = {"pytest_configure_node", "pytest_testnodeready", "pytest_testnodedown"}
+_WORKER_NAMES = ("workerinput", "slaveinput", "xdist", "PYTEST_WARDEN_WORKER", "PYTEST_XDIST")
 _RESULTS = {
     *("pytest_runtest_logstart", "pytest_runtest_logreport", "pytest_runtest_logfinish"),
     *("pytest_collectreport", "pytest_warning_recorded", "pytest_sessionfinish"),
 }
-# A plugin with only these needs nothing from a worker.
+# A plugin with only these hooks needs nothing from a worker.
 _OBSERVING = _RESULTS | {
     *("pytest_addoption", "pytest_addhooks", "pytest_configure", "pytest_unconfigure"),
     *("pytest_sessionstart", "pytest_report_header", "pytest_terminal_summary"),
     *("pytest_internalerror", "pytest_keyboard_interrupt"),
 }
-# With these too it gathers in the worker, but still cannot change a result from what it is told.
+# A plugin with these hooks too gathers data in the worker, but can do without _RESULTS there.
 _GATHERING = _OBSERVING | {
     *("pytest_runtest_makereport", "pytest_report_teststatus", "pytest_collection_finish"),
     *("pytest_collection_modifyitems", "pytest_itemcollected", "pytest_deselected"),
     *("pytest_collectstart", "pytest_report_collectionfinish"),
 }
+
+
+class _Plan(TypedDict):
+    """What each worker must do about the reporting plugins."""
+
+    # The names of the plugins to block.
+    off: list[str]
+    # The qualified names of the plugins that stay, but lose their result hooks.
+    muted: list[str]
+    # The files that the controller's plugins have open for writing.
+    files: list[str]
 
 
 def _module(plugin: object) -> ModuleType | None:
@@ -54,9 +68,16 @@ def _hook_names(config: pytest.Config, plugin: object) -> set[str]:
     return {c.name for c in callers} | {"fixture" for m in members if hooks.is_fixture(m)}
 
 
-def _is_aware(plugins: list[object]) -> bool:
-    files = {getattr(_module(plugin), "__file__", None) for plugin in plugins}
-    return any(file and _AWARE.search(Path(file).read_bytes()) for file in files)
+@functools.cache
+def _symbols(module: ModuleType | None) -> set[str]:
+    return introspection.symbols(module) if module else set()
+
+
+def _supports_workers(config: pytest.Config, plugins: list[object]) -> bool:
+    if any(_hook_names(config, plugin) & _XDIST_HOOKS for plugin in plugins):
+        return True
+    symbols = (symbol for plugin in plugins for symbol in _symbols(_module(plugin)))
+    return any(name in symbol for symbol in symbols for name in _WORKER_NAMES)
 
 
 def _open_files(plugin: object) -> Iterator[str]:
@@ -66,7 +87,7 @@ def _open_files(plugin: object) -> Iterator[str]:
             yield os.path.abspath(name)
 
 
-def _kind(plugin: object) -> str:
+def _qualified_name(plugin: object) -> str:
     return (
         getattr(plugin, "__name__", None)
         or f"{type(plugin).__module__}.{type(plugin).__qualname__}"
@@ -74,16 +95,18 @@ def _kind(plugin: object) -> str:
 
 
 class Controller:
+    """Decides which plugins must not report from the workers."""
+
     def __init__(self, config: pytest.Config, disabled: list[str]) -> None:
         self._config, self._disabled = config, disabled
         self._before_configure = config.pluginmanager.get_plugins()
-        self._orders: dict[str, Any] | None = None
+        self._plan: _Plan | None = None
 
     def pytest_configure_node(self, node: Node) -> None:
-        self._orders = self._orders or self._decide()
-        node.workerinput[_KEY] = self._orders
+        self._plan = self._plan or self._decide()
+        node.workerinput[_KEY] = self._plan
 
-    def _decide(self) -> dict[str, Any]:
+    def _decide(self) -> _Plan:
         config, manager = self._config, self._config.pluginmanager
         for name in self._disabled:
             if not manager.has_plugin(name):
@@ -95,7 +118,11 @@ class Controller:
             reporter = hook.plugin
             package = hooks.package_of(reporter)
             family = [p for p in manager.get_plugins() if hooks.package_of(p) == package]
-            if hooks.is_conftest(reporter) or not self._is_turned_on(reporter) or _is_aware(family):
+            if (
+                hooks.is_conftest(reporter)
+                or not self._is_turned_on(reporter)
+                or _supports_workers(config, family)
+            ):
                 continue
             files.update(_open_files(reporter))
             if all(
@@ -103,44 +130,43 @@ class Controller:
             ):
                 off += [str(manager.get_name(p)) for p in family if isinstance(p, ModuleType)]
             if _hook_names(config, reporter) <= _GATHERING:
-                muted.append(_kind(reporter))
+                muted.append(_qualified_name(reporter))
         return {"off": off, "muted": muted, "files": sorted(files)}
 
     def _is_turned_on(self, plugin: object) -> bool:
-        """Whether it was registered on demand, or reads an option that the user gave."""
+        """Whether the plugin was registered on demand, or names an option that the user gave."""
         if plugin not in self._before_configure:
             return True
-        module = _module(plugin)
-        source = inspect.getsource(module) if module and hasattr(module, "__file__") else ""
-        return any(
-            f'"{flag}"' in source.replace("'", '"') for flag in parser.given_flags(self._config)
-        )
+        return not _symbols(_module(plugin)).isdisjoint(parser.given_flags(self._config))
 
 
 class Worker:
+    """Blocks or mutes those plugins, and keeps them away from the controller's files."""
+
     def __init__(self, worker: WorkerContext) -> None:
         self._worker, self._config = worker, worker.config
         self._muted: list[str] = []
         self._diverted: dict[str, object] = {}
 
-    def pytest_warden_worker_configure(self, config: Any) -> None:
+    def pytest_warden_worker_configure(self, config: pytest.Config) -> None:
         worker = self._worker
-        orders = config.workerinput.pop(_KEY)
-        self._muted = orders["muted"]
-        for name in orders["off"]:
+        plan: _Plan = vars(config)["workerinput"].pop(_KEY)
+        self._muted = plan["muted"]
+        for name in plan["off"]:
             config.pluginmanager.set_blocked(name)
-        # One that stays opens its file as it is configured, and so is given another.
-        for name, value in vars(config.option).items() if orders["files"] else ():
-            if isinstance(value, (str, Path)) and os.path.abspath(value) in orders["files"]:
+        # A plugin that stays opens its file in pytest_configure, so it gets a scratch file instead.
+        if not plan["files"]:
+            return
+        for name, value in vars(config.option).items():
+            if isinstance(value, (str, Path)) and os.path.abspath(value) in plan["files"]:
                 self._diverted[name] = value
-                setattr(
-                    config.option, name, type(value)(worker.run_folder / f"{name}.{os.getpid()}")
-                )
+                scratch = worker.run_folder / f"{name}.{os.getpid()}"
+                setattr(config.option, name, type(value)(scratch))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection(self) -> Generator[None, object, object]:
         vars(self._config.option).update(self._diverted)
         for plugin in self._config.pluginmanager.get_plugins() if self._muted else ():
-            if _kind(plugin) in self._muted:
+            if _qualified_name(plugin) in self._muted:
                 hooks.remove(self._config, plugin, _RESULTS)
         return (yield)
