@@ -138,6 +138,14 @@ def test_timeouts_and_crashes_are_merged(project):
     merge(project, ".").expect("2 failed, 1 passed", "Timeout: the test exceeded 1s", "exit code 0")
 
 
+@pytest.mark.parametrize("workers", ["-n1", "-n2"])
+def test_suite_properties_are_merged_from_a_shard_without_junit(project, workers):
+    project.tests("def test_a(record_testsuite_property): record_testsuite_property('build', 7)")
+    assert project.python("-m", "pytest", "-pwarden", "--warden-shard=1/1", workers).code == 0
+    properties = merge(project, ".").junit.iter("property")
+    assert [(p.get("name"), p.get("value")) for p in properties] == [("build", "7")]
+
+
 def test_subtests_and_suite_properties_are_merged(project):
     project.tests("""
         import unittest

@@ -12,6 +12,7 @@ import pytest
 
 from pytest_warden.controller.context import ControllerContext
 from pytest_warden.features.shards import timings
+from pytest_warden.features.shards.properties import SuiteProperty
 from pytest_warden.features.shards.selection import Assignment, WholeSuite
 from pytest_warden.features.shards.settings import Shard
 from pytest_warden.protocol.codec import Message
@@ -54,6 +55,7 @@ class Results:
         config = controller.config
         self._config, self._shard = config, shard
         self._collected: int | None = None
+        self._properties: list[tuple[str, str]] = []
         seconds = timings.read(shard.timings) if shard.timings else {}
         encoded = {test.encode("utf-8", "surrogatepass"): s for test, s in seconds.items()}
         controller.send_to_workers(Assignment(shard.number, shard.count, encoded))
@@ -90,6 +92,8 @@ class Results:
             self._collected = len(message.tests)
             tests = [(id.decode("utf-8", "surrogatepass"), digest) for id, digest in message.tests]
             self._write("collected", tests)
+        elif isinstance(message, SuiteProperty):
+            self._properties.append(message)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         self._write_report(report)
@@ -117,10 +121,11 @@ class Results:
             session.exitstatus = pytest.ExitCode.OK
         reporter = self._config.pluginmanager.get_plugin("terminalreporter")
         in_other_shards = (self._collected or 0) - session.testscollected
+        junit = session_api.junit(self._config)
         footer: Footer = {
             "exit_code": int(session.exitstatus),
             "reason": str(session.shouldfail or session.shouldstop or ""),
-            "properties": getattr(session_api.junit(self._config), "global_properties", []),
+            "properties": junit.global_properties if junit else self._properties,
             "deselected": len(reporter.stats.get("deselected", ())) - in_other_shards
             if reporter
             else 0,
