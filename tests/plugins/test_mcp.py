@@ -100,6 +100,30 @@ def test_a_whole_session(project):
     drive(project, script)
 
 
+def test_the_report_masks_what_the_snapshot_masks(project):
+    project.write(
+        "test_login.py",
+        """
+        import pytest
+        @pytest.fixture
+        def password(): return "p" + "1n"
+        def test_login(password):
+            token = "hunter" + "2" * 40
+            print("sending", token)
+            raise ValueError(f"refused {token}")
+        """,
+    )
+
+    async def script(call):
+        report = (await call("start", test="test_login.py", stop_on="never"))["report"]
+        assert "sending ***" in report
+        assert "ValueError: refused ***" in report
+        assert "hunter2" not in report
+        assert "p1n" not in report
+
+    drive(project, script)
+
+
 def test_where_it_stops_is_a_choice(project):
     async def script(call):
         caught = {"test": "test_it.py::test_caught"}

@@ -44,6 +44,10 @@ def pytest_warden_controller_start(controller: ControllerContext) -> None:
         from pytest_warden.features.debug.snapshot_writer import SnapshotWriter
 
         config.pluginmanager.register(SnapshotWriter(config, chosen.snapshots))
+    if chosen.agent:
+        from pytest_warden.features.debug.masked_output import MaskedOutput
+
+        config.pluginmanager.register(MaskedOutput())
     if chosen.editor:
         from pytest_warden.features.debug.relay import Relay
 

@@ -20,6 +20,10 @@ _PAIR = re.compile(
     rf"""((?:{_WORDS})[\w-]{{0,40}}['"]?(?:: |=)b?)('(?:[^'\\]|\\.)*'?|"(?:[^"\\]|\\.)*"?)""",
     re.IGNORECASE,
 )
+# As a traceback shows an argument or a local: name = 'value'.
+_ASSIGNMENT = re.compile(
+    rf"""((?:{_WORDS})\w{{0,40}} += b?)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""", re.IGNORECASE
+)
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,200}:)[^/\s@]{1,200}@")
 # As pytest shows a long text in an assertion.
 _SHORTENED = re.compile(r"""(?<=['"])([^'"]{4,400}?)\.\.\.([^'"]{4,400})(?=['"])""")
@@ -33,6 +37,10 @@ def is_secret(name: object) -> bool:
 
 def mask_pairs(text: str) -> str:
     return _URL_PASSWORD.sub(rf"\1{MASK}@", _PAIR.sub(rf"\1'{MASK}'", text))
+
+
+def mask_assignments(text: str) -> str:
+    return _ASSIGNMENT.sub(rf"\1'{MASK}'", text)
 
 
 def mask_arguments(args: list[str]) -> list[str]:
