@@ -49,6 +49,10 @@ fn read(run_folder: &Path, worker: WorkerId, kind: &str) -> Payload {
     Payload(file.and_then(|file| read_capped(&file)).unwrap_or_default())
 }
 
+pub(crate) fn has_stacks(run_folder: &Path, worker: WorkerId) -> bool {
+    worker_file(run_folder, worker, "stacks").metadata().is_ok_and(|file| file.len() > 0)
+}
+
 /// The stacks that the worker has written. The file is emptied, so that each dump is read once.
 pub(crate) fn take_stacks(run_folder: &Path, worker: WorkerId) -> Payload {
     let stacks = read(run_folder, worker, "stacks");

@@ -12,6 +12,9 @@ use super::termination::Cause;
 use super::worker::{Timer, Worker};
 use crate::{InspectCommand, RunningTest, Status, evidence};
 
+/// On a busy machine, a worker may need this many more [`DUMP_TIME`]s to write its stacks.
+const DUMP_RETRIES: u8 = 20;
+
 impl Pool {
     pub(super) fn inspect(&mut self, number: WorkerId, command: InspectCommand) {
         let Some(index) = self.index_of(number) else { return };
@@ -58,10 +61,17 @@ impl Pool {
     pub(super) fn request_stacks(&mut self) {
         self.inspectable().for_each(|worker| worker.send_to_keeper(KeeperCommand::Dump));
         self.dump_deadline = Some(self.clock.now() + DUMP_TIME);
+        self.dump_retries = DUMP_RETRIES;
     }
 
     pub(super) fn publish_stacks(&mut self) {
         let folder = &self.sources.launch.folder;
+        let has_written = |worker: &Worker| evidence::has_stacks(folder, worker.number);
+        if self.dump_retries > 0 && !self.inspectable().all(has_written) {
+            self.dump_retries -= 1;
+            self.dump_deadline = Some(self.clock.now() + DUMP_TIME);
+            return;
+        }
         let read = |worker: &Worker| (worker.number, evidence::take_stacks(folder, worker.number));
         let stacks = self.inspectable().map(read).collect();
         self.control.publish(StacksDumped { stacks });

@@ -75,6 +75,7 @@ pub(crate) struct Pool {
     pub(super) session_deadline: Option<Duration>,
     /// When the workers will have written the stacks that the user asked for.
     pub(super) dump_deadline: Option<Duration>,
+    pub(super) dump_retries: u8,
     /// When a running test may have overrun so far that a waiting worker should take its queue.
     pub(super) reconsider_at: Option<Duration>,
     pub(super) inputs: Sender<PoolInput>,
@@ -129,6 +130,7 @@ impl Pool {
             clock: RunClock::new(Instant::now()),
             session_deadline: None,
             dump_deadline: None,
+            dump_retries: 0,
             reconsider_at: None,
             inputs,
             bus,
