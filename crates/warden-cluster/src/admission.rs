@@ -47,11 +47,9 @@ impl Hub {
         if let Some(matching) = compare(ours, theirs) {
             // The run's own collection may be the incomplete one, so the run must fail.
             if let Some(id) = extra_id(theirs, ours) {
-                let name = &self.nodes[node].name;
-                let text =
-                    format!("node {name} is refused: it collected {id}, which this run lacks");
-                self.apply(Input::Fault(text))?;
-                return self.dismiss(node, false);
+                let reason = format!("it collected {id}, which this run lacks");
+                self.apply(Input::Fault(format!("node {}: {reason}", self.nodes[node].name)))?;
+                return self.refuse(node, &reason);
             }
             if let Some(id) = extra_id(ours, theirs) {
                 return self.refuse(node, &format!("it did not collect {id}"));

@@ -223,9 +223,14 @@ impl Hub {
                 self.control.publish(Estimate { seconds_left: self.status().seconds_left });
             }
             Command::Status(to) => drop(to.send(self.status())),
+            // The numbers come from a page, which may still show an earlier run.
             Command::Inspect(worker, mut command) => {
+                let Some(running) = self.control.state.test_of(worker) else { return Ok(()) };
                 if let InspectCommand::KillTest(test) = &mut command {
-                    *test = self.nodes[self.workers[worker].node].position(*test);
+                    if *test != running {
+                        return Ok(());
+                    }
+                    *test = self.nodes[self.workers[worker].node].position(running);
                 }
                 self.send_to_node_of(worker, ToNode::Inspect(worker, command));
             }
