@@ -7,7 +7,8 @@ import sys
 import traceback
 from types import CodeType, FrameType
 
-_RUNNER = ("_pytest", "pluggy", "pytest_warden")
+from pytest_warden.runtime.code_origin import RUNNER
+
 _DEBUGGERS = ("bdb", "pdb", "pydevd", "_pydevd_bundle")
 _HOOK_GUARDS = f"{__name__.rpartition('.')[0]}.hook_guards"
 
@@ -27,7 +28,7 @@ def is_conftest(code: CodeType) -> bool:
 def is_foreign(module: str, code: CodeType) -> bool:
     """Whether code belongs to neither Python, pytest nor pytest-warden."""
     package = module.partition(".")[0]
-    return is_conftest(code) or not (package in _RUNNER or package in sys.stdlib_module_names)
+    return is_conftest(code) or not (package in RUNNER or package in sys.stdlib_module_names)
 
 
 def stack_of(frame: FrameType | None) -> list[FrameType]:
@@ -50,7 +51,7 @@ def foreign_calls(stack: list[FrameType]) -> list[FrameType]:
         module = _module(frame)
         if is_foreign(module, frame.f_code):
             outermost_foreign = frame
-        elif _package(frame) in _RUNNER:
+        elif _package(frame) in RUNNER:
             if outermost_foreign:
                 calls.append(outermost_foreign)
                 outermost_foreign = None
@@ -80,7 +81,7 @@ def format_stack(stack: list[FrameType], outermost: FrameType | None = None) -> 
     if outermost:
         stack = stack[: stack.index(outermost) + 1]
     else:
-        runner = (at for at, frame in enumerate(stack) if _package(frame) in _RUNNER)
+        runner = (at for at, frame in enumerate(stack) if _package(frame) in RUNNER)
         stack = stack[: next(runner, len(stack)) or 1]
     summary = traceback.StackSummary.extract((frame, frame.f_lineno) for frame in reversed(stack))
     return "".join(summary.format()).rstrip()

@@ -9,13 +9,11 @@ from typing import Any
 
 import pytest
 
-from pytest_warden.runtime.code_origin import CodeOrigin, package
+from pytest_warden.runtime.code_origin import RUNNER, CodeOrigin, package
 from pytest_warden.runtime.suspended import task_frames
 
 # A frame, with the line that matters in it. A finished frame's own f_lineno is its last line.
 Place = tuple[FrameType, int]
-
-_RUNNER = ("_pytest", "pluggy", "pytest_warden")
 
 
 def of_traceback(first: TracebackType | None) -> list[Place]:
@@ -26,7 +24,7 @@ def of_stack(frame: FrameType | None) -> list[Place]:
     """Outermost first, from where pytest last handed over control."""
     places: list[Place] = []
     while frame and not (places and package(frame) in ("_pytest", "pytest_warden")):
-        if package(frame) not in _RUNNER:
+        if package(frame) not in RUNNER:
             places.append((frame, frame.f_lineno or 0))
         frame = frame.f_back
     return places[::-1]
@@ -72,11 +70,11 @@ class FrameFilter:
         return self._kind(frame.f_code.co_filename) != "project"
 
     def shows(self, frame: FrameType) -> bool:
-        if package(frame) in _RUNNER or frame.f_code.co_filename.startswith("<frozen"):
+        if package(frame) in RUNNER or frame.f_code.co_filename.startswith("<frozen"):
             return False
         return self._libraries or not self.is_library(frame)
 
     def focus(self, places: list[Place]) -> list[Place]:
         """The frames to show. If none is the project's, as in a library's fixture, keeps others."""
         shown = [place for place in places if self.shows(place[0])]
-        return shown or [place for place in places if package(place[0]) not in _RUNNER] or places
+        return shown or [place for place in places if package(place[0]) not in RUNNER] or places
