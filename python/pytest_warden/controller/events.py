@@ -142,7 +142,7 @@ class EventHandler:
             case _native.Ended():
                 self._on_ended(event)
             case _native.EngineFailed():
-                raise errors.from_engine(event.text, event.hint)
+                self._on_engine_failed(event)
             case _:
                 assert_never(event)
 
@@ -294,6 +294,12 @@ class EventHandler:
                 self._set_halt(messages.StopHalt(shouldfail=event.text, shouldstop=False))
             case StopReason.INTERRUPTED:
                 self.is_interrupted = True
+
+    def _on_engine_failed(self, event: _native.EngineFailed) -> None:
+        # The results so far must not look like those of a whole run.
+        if self.plan:
+            self._faults.report(f"the run could not go on: {event.text}")
+        raise errors.from_engine(event.text, event.hint)
 
     def _on_ended(self, event: _native.Ended) -> None:
         self.end = event

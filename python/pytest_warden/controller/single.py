@@ -98,8 +98,8 @@ class SingleController:
     def apply_options(self) -> int | None:
         """Adopts the worker's options. Returns the exit code if the worker had no session."""
         if isinstance(self._start, ExitedEarly):
-            if (usage_errors := self._start.usage_errors) is not None:
-                raise pytest.UsageError(*usage_errors)
+            if self._start.usage_errors is not None:
+                raise pytest.UsageError(*self._start.usage_errors or ())
             return self._start.code
         # The worker has already cleared the cache.
         vars(self._config.option).update(self._options, cacheclear=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 from collections.abc import Iterator
 
 import pytest
@@ -30,6 +31,14 @@ class WardenBugError(RuntimeError):
 def from_engine(problem: str, hint: str | None) -> Exception:
     """The exception for an engine failure. A failure without a hint is a bug."""
     return WardenError(problem, hint) if hint else WardenBugError(f"the engine failed: {problem}")
+
+
+def for_shortage(error: BaseException | None) -> WardenError | None:
+    """For pytest's own temporary files, which run short sooner with several workers."""
+    shortages = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE)
+    if isinstance(error, OSError) and error.errno in shortages:
+        return WardenError(f"pytest cannot start: {error}", _native.hint_for(error.errno or 0))
+    return None
 
 
 @contextlib.contextmanager

@@ -17,6 +17,7 @@ from pytest_warden.controller.early_fork import ForkedWorker
 from pytest_warden.controller.launch import Launch
 from pytest_warden.controller.session import Controller
 from pytest_warden.pytest_api import cache, hooks, terminal
+from pytest_warden.runtime import errors
 
 # With one of these options, pytest runs no test.
 _WITHOUT_TESTS = (
@@ -57,7 +58,10 @@ class ModeChoice:
             self._launch.follow_single_worker(args)
         compat.prepare_controller(self._config, self._launch.is_started)
         self._config.pluginmanager.register(self, "warden-mode")
-        yield
+        try:
+            yield
+        except OSError as error:
+            raise errors.for_shortage(error) or error from None
         self._launch.note_conftests_loaded()
 
     @pytest.hookimpl(wrapper=True)

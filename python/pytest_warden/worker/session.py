@@ -75,6 +75,8 @@ class Worker:
     def _end_unless_begun(self) -> None:
         """After an error in a conftest or in the arguments, which is the controller's to show."""
         if not self._has_begun:
+            if shortage := errors.for_shortage(sys.exc_info()[1]):
+                self._state.stop_run(messages.UsageHalt([str(shortage)]))
             self._state.send(messages.StartFailed(traceback.format_exc()))
             self._started.barrier.wait()
             _native.exit_now(1)
