@@ -49,13 +49,6 @@ def project(tmp_path, start_method):
     project.clean_up()
 
 
-@pytest.fixture(params=["fork", "spawn"])
-def both(project, request):
-    """Deprecated: take `project`, and mark the test with `start_methods("fork", "spawn")`."""
-    project.warden_args.append(f"--warden-start={request.param}")
-    return project
-
-
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     """Skip a test whose needs are not met. CI must run everything, so there the test fails."""

@@ -214,4 +214,4 @@ def test_a_node_that_collects_early_with_an_error_or_late_with_more_is_named(clu
             note("collecting"); wait_for("ran"); time.sleep(0.5)
             def test_more(): assert False
     """)
-    cluster.run().expect("1 passed", "test_more, which this run lacks", code=1)
+    cluster.run().expect("1 passed, 1 error", "test_more, which this run lacks")

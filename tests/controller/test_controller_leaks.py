@@ -22,8 +22,9 @@ def one_test(project):
     project.warden_args += ["-n2", "-Wignore"]
 
 
-def test_leaks_are_killed_and_listed(both):
-    result = both.conftest(LEAKY).run()
+@pytest.mark.start_methods("fork", "spawn")
+def test_leaks_are_killed_and_listed(project):
+    result = project.conftest(LEAKY).run()
     result.expect("1 passed", "in the controller, killed", " child", "own session", "sleep 3601")
 
 

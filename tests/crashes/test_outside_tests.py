@@ -20,7 +20,7 @@ def test_a_conftest_that_fails_in_workers_only(project):
 @pytest.mark.start_methods("fork", "spawn")
 def test_a_crash_at_exit(project):
     project.tests("import atexit\ndef test_a(): atexit.register(os.abort)")
-    project.run().expect("1 passed", "SIGABRT) during interpreter exit", code=1)
+    project.run().expect("1 passed, 1 error", "SIGABRT) during interpreter exit")
 
 
 @pytest.mark.start_methods("fork", "spawn")
@@ -32,7 +32,7 @@ def test_a_crash_in_a_session_fixtures_teardown(project):
             os._exit(0)
         def test_a(resource): pass
     """)
-    project.run().expect("1 passed", "exit code 0 during the teardown of session fixtures", code=1)
+    project.run().expect("1 passed, 1 error", "exit code 0 during the teardown of session fixtures")
 
 
 @pytest.mark.quick

@@ -177,4 +177,4 @@ def test_a_report_hook_sees_a_test_fail_through_its_subtest(project):
 def test_an_error_after_the_session_fails_the_run_as_in_plain_pytest(project, workers):
     project.conftest("def pytest_runtest_call(item): item.config.add_cleanup(lambda: 1 / 0)")
     assert project.tests("def test_a(): pass").plain().code == 1
-    project.run(workers).expect("1 passed", "ZeroDivisionError", code=1)
+    project.run(workers).expect("1 passed, 1 error", "ZeroDivisionError")

@@ -16,8 +16,9 @@ def test_neither_the_extension_nor_the_runner_is_loaded(project):
     [loaded] = project.notes("loaded")
     packages = {name.split(".")[1] for name in loaded}
     assert packages.isdisjoint({"_native", "controller", "worker"})
-    # Each module adds to the start-up of every plain run.
-    assert 0 < len(loaded) <= 8, loaded
+    # Each module adds to the start-up of every plain run, so of a feature only its options load.
+    assert not [name for name in loaded if name.count(".") > 2]
+    assert 0 < len([name for name in loaded if ".features." not in name]) <= 8, loaded
 
 
 @pytest.mark.quick

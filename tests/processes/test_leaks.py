@@ -24,7 +24,7 @@ def test_leaks_are_ended_and_listed_with_their_tests(project):
 
 
 def test_leaks_can_fail_the_run(project):
-    project.tests(LEAKY).run("--warden-leaks=fail", "-Wignore").expect("20 passed", code=1)
+    project.tests(LEAKY).run("--warden-leaks=fail", "-Wignore").expect("20 passed, 1 error")
     project.run("--warden-leaks=fail", "-k", "12").expect("1 passed, 19 deselected")
 
 

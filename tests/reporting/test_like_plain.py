@@ -120,6 +120,8 @@ def test_a_collection_error(project, args):
 @pytest.mark.start_methods("fork", "spawn")
 @pytest.mark.parametrize("args", [[], ["missing.py"], ["helpers.py::nothing"], ["-k", "a and"]])
 def test_nothing_to_run(project, args):
+    # Otherwise buffering decides whether an error or the last line comes first in the pipe.
+    project.env["PYTHONUNBUFFERED"] = "1"
     plain, result = project.plain("-q", *args), project.run("-q", "-n2", *args)
     assert (result.code, comparable(result.out)) == (plain.code, comparable(plain.out))
 

@@ -3,6 +3,8 @@
 `crates/warden-core/tests` checks the single decisions, and the balance on a simulated clock.
 """
 
+import pytest
+
 RECORD = """
     @pytest.fixture(autouse=True)
     def record(request):
@@ -10,8 +12,9 @@ RECORD = """
 """
 
 
-def test_one_worker_keeps_pytests_order_and_fixture_life(both):
-    both.conftest("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_one_worker_keeps_pytests_order_and_fixture_life(project):
+    project.conftest("""
         @pytest.fixture(scope="session", params="ab")
         def backend(request):
             note("log", "up " + request.param); yield; note("log", "down " + request.param)
@@ -21,7 +24,7 @@ def test_one_worker_keeps_pytests_order_and_fixture_life(both):
         def pytest_runtest_call(item): note("log", item.nodeid)
     """)
     for name in "xy":
-        both.write(
+        project.write(
             f"test_{name}.py",
             """
             @pytest.mark.warden_serial
@@ -31,12 +34,12 @@ def test_one_worker_keeps_pytests_order_and_fixture_life(both):
             def test_slow(): time.sleep(0.05)
             """,
         )
-    both.plain()
-    expected = both.notes("log")
+    project.plain()
+    expected = project.notes("log")
     for _ in ("without history", "with history"):
-        both.forget_notes()
-        both.run().expect("8 passed")
-        assert both.notes("log") == expected
+        project.forget_notes()
+        project.run().expect("8 passed")
+        assert project.notes("log") == expected
 
 
 def test_an_idle_worker_takes_the_tests_behind_a_slow_one(project):

@@ -36,8 +36,9 @@ def test_a_group_stays_on_one_worker(project, flag, key):
 
 
 @pytest.mark.parametrize("fault", ["os._exit(1)", "hang()"])
-def test_the_rest_of_a_group_stays_together_after_a_kill(both, fault):
-    both.tests(f"""
+@pytest.mark.start_methods("fork", "spawn")
+def test_the_rest_of_a_group_stays_together_after_a_kill(project, fault):
+    project.tests(f"""
         @pytest.mark.warden_group(name="one")
         @pytest.mark.parametrize("n", range(6))
         def test_grouped(n):
@@ -46,10 +47,10 @@ def test_the_rest_of_a_group_stays_together_after_a_kill(both, fault):
             time.sleep(0.03)
         def test_free(): pass
     """)
-    both.run("-n2", "--warden-dist=loadgroup", "--timeout=1").expect("1 failed, 6 passed")
+    project.run("-n2", "--warden-dist=loadgroup", "--timeout=1").expect("1 failed, 6 passed")
     # A worker that lived to tear its fixtures down leaves its name to its replacement.
     successor = "gw0" if fault == "hang()" else "gw2"
-    assert both.notes("ran") == [[n, "gw0" if n < 2 else successor] for n in range(6)]
+    assert project.notes("ran") == [[n, "gw0" if n < 2 else successor] for n in range(6)]
 
 
 @pytest.mark.parametrize(
@@ -77,14 +78,15 @@ def test_a_test_waits_for_a_conflicting_one_while_others_run(project, first, sec
     assert project.notes("overlaps") == [overlaps]
 
 
-def test_a_crash_frees_the_lock(both):
-    both.tests("""
+@pytest.mark.start_methods("fork", "spawn")
+def test_a_crash_frees_the_lock(project):
+    project.tests("""
         @pytest.mark.warden_lock("db")
         @pytest.mark.parametrize("n", range(3))
         def test_locked(n): n == 0 and os._exit(1)
         def test_free(): pass
     """)
-    both.run("-n2").expect("1 failed, 3 passed")
+    project.run("-n2").expect("1 failed, 3 passed")
 
 
 def test_a_session_fixtures_error_is_kept_when_its_worker_waited_in_vain(project):

@@ -68,7 +68,7 @@ def test_teardown_runs_after_the_last_test_on_any_worker(project):
 
 def test_a_failing_teardown_fails_the_run(project):
     project.tests(suite("yield; raise KeyError('at the end')"))
-    project.run("-n2").expect("4 passed", "KeyError: 'at the end'", code=1)
+    project.run("-n2").expect("4 passed, 1 error", "KeyError: 'at the end'")
 
 
 @pytest.mark.start_methods("fork", "spawn")

@@ -100,7 +100,8 @@ def test_an_old_history_quarantines_its_flaky_test_and_keeps_every_sample(projec
     after = samples(history)
     assert {key: after[key][-3:] for key in before} == before
     # The new samples went to the old rows, so each test is still known by its stored id.
-    assert [len(after[key]) for key in after if key[0] == "tests"] == [4] * 17
+    # A pass on a rerun adds two.
+    assert sorted(len(after[key]) for key in after if key[0] == "tests") == [4] * 16 + [5]
 
 
 def test_old_shards_merge(project):

@@ -85,23 +85,8 @@ AFTER_TESTS = {
 def test_a_hang_after_the_tests_fails_the_run_and_blames_no_test(project, stuck, conftest, named):
     project.conftest(conftest.format(stuck)).tests("def test_a(): pass")
     result = project.run("--timeout=1", "--warden-grace=0.5", "-q")
-    result.expect("1 passed", named, "in culprit", code=1)
-    assert result.cases == [("test_a", "passed")]
-
-
-@pytest.mark.parametrize(
-    "conftest",
-    [
-        "def pytest_sessionfinish(): hang()",
-        "@pytest.hookimpl(wrapper=True, trylast=True)\ndef pytest_sessionfinish(): yield; hang()",
-        "import atexit; atexit.register(hang)",
-        "threading.Thread(target=hang).start()",
-    ],
-)
-def test_the_same_hang_in_the_controller(project, conftest):
-    project.conftest(conftest).tests("def test_a(): pass")
-    result = project.run("--timeout=1", "--warden-grace=0.5").expect("1 passed", "in hang", code=1)
-    assert result.cases == [("test_a", "passed")]
+    result.expect("1 passed, 1 error", named, "in culprit")
+    assert result.cases == [("outside_tests", "error"), ("test_a", "passed")]
 
 
 @pytest.mark.start_methods("fork", "spawn")
