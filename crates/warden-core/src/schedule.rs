@@ -196,14 +196,17 @@ impl Schedule {
     }
 
     /// Expected seconds until the last test ends. Reads every unfinished test.
-    pub fn seconds_left(&self) -> f64 {
-        let assigned = self.queues.iter().flat_map(|queue| &queue.assigned).copied();
-        let unfinished = assigned
+    pub fn seconds_left(&self, now: f64) -> f64 {
+        let running = |queue: &SlotQueue| queue.running_seconds_left(&self.info, now);
+        let unstarted = (self.queues.iter())
+            .flat_map(|queue| queue.assigned.iter().skip(usize::from(running(queue).is_some())))
+            .copied()
             .chain(self.queues.iter().flat_map(SlotQueue::unassigned_tests))
             .chain(self.shared.tests())
             .chain(self.resources.waiting_tests());
         let (mut sum, mut longest) = (0.0, 0.0_f64);
-        for seconds in unfinished.map(|test| self.info.seconds(test)) {
+        let unstarted = unstarted.map(|test| self.info.seconds(test));
+        for seconds in unstarted.chain(self.queues.iter().filter_map(running)) {
             sum += seconds;
             longest = longest.max(seconds);
         }
