@@ -53,6 +53,13 @@ pub(crate) fn has_stacks(run_folder: &Path, worker: WorkerId) -> bool {
     worker_file(run_folder, worker, "stacks").metadata().is_ok_and(|file| file.len() > 0)
 }
 
+/// Writes, in the place of a worker's stacks, why the worker was not asked for them.
+pub(crate) fn note_sleep(run_folder: &Path, worker: WorkerId) {
+    let note =
+        "No stack: the test sleeps in native code, and asking for its stack would wake it.\n";
+    let _ = std::fs::write(worker_file(run_folder, worker, "stacks"), note);
+}
+
 /// The stacks that the worker has written. The file is emptied, so that each dump is read once.
 pub(crate) fn take_stacks(run_folder: &Path, worker: WorkerId) -> Payload {
     let stacks = read(run_folder, worker, "stacks");

@@ -109,6 +109,9 @@ pub struct ProcessFilter {
 pub enum KeeperCommand {
     /// Makes the worker write the stacks of its threads, without needing the GIL.
     Dump,
+    /// Like `Dump`, for a test that is to go on. Answered by [`KeeperEvent::Asleep`] instead if the
+    /// request would end a sleep early.
+    DumpUnlessAsleep,
     /// Runs the worker's interrupt handler. The processes that are alive now are included in the
     /// list of a later `Kill`, even if teardown has ended them.
     Interrupt(ProcessFilter),
@@ -135,6 +138,8 @@ pub enum KeeperEvent {
     /// The keeper is running, and has tried to start the worker.
     Started,
     Exited(Exit),
+    /// The worker is in a sleep that its caller would not resume after a signal.
+    Asleep,
     /// The tree uses this many bytes, which is over its limit.
     OverMemory(u64),
     /// What the whole tree has used. Sent once the tree has been killed.

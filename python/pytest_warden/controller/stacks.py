@@ -17,6 +17,8 @@ _FRAME = re.compile(r'  File "(.*)", line (\d+|\?\?\?) in (.*)')
 _NAME = re.compile(r"Name (0x\w+) (.*)")
 _IMPORT_OR_THREADING = re.compile(r"<frozen importlib|[/\\]threading\.py$")
 _ESCAPE = re.compile(r"\\(x[89a-f][0-9a-f]|u[0-9a-f]{4}|U[0-9a-f]{8})")
+# The lines that are shown as they are.
+_NOTES = ("Fatal Python error", "Windows fatal", "No stack:")
 # What faulthandler prints for the exception by which a Windows worker requests a dump.
 _OWN_EXCEPTION = "Windows fatal exception: code 0xe0575244"
 
@@ -75,7 +77,7 @@ class Stacks:
     """The stacks of a worker's threads and tasks, parsed from faulthandler's output."""
 
     def __init__(self, text: str) -> None:
-        self._fatal: list[str] = []
+        self._notes: list[str] = []
         self._names: dict[int, str] = {}
         stacks: dict[str, _Stack] = {}
         frames: list[Frame] = []
@@ -92,10 +94,8 @@ class Stacks:
                 frames.append((_unescape(frame[1]), number, _unescape(frame[3])))
             elif name := _NAME.fullmatch(line):
                 self._names[int(name[1], 16)] = _unescape(name[2])
-            elif (
-                line.startswith(("Fatal Python error", "Windows fatal")) and line != _OWN_EXCEPTION
-            ):
-                self._fatal.append(line)
+            elif line.startswith(_NOTES) and line != _OWN_EXCEPTION:
+                self._notes.append(line)
         # A thread without frames runs no Python, such as the one that asked for the dump.
         self._stacks = sorted((s for s in stacks.values() if s.frames), key=lambda s: not s.is_main)
 
@@ -112,7 +112,7 @@ class Stacks:
 
     def lines(self, style: StackStyle | None) -> list[str]:
         """The stacks as a traceback. Without a style, every frame is shown."""
-        lines = [*self._fatal, ""] if self._fatal else []
+        lines = [*self._notes, ""] if self._notes else []
         for stack in self._users_first(style) if style else self._stacks:
             lines.append(f"{self._title(stack)} (most recent call last):")
             for frame in style.folded(stack.own_frames()) if style else stack.own_frames():

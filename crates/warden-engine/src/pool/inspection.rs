@@ -1,6 +1,5 @@
 //! Showing the running tests: their status, stacks, output and processes.
 
-use warden_core::schedule::Schedule;
 use warden_process::{KeeperCommand, ProcessUsage};
 use warden_protocol::WorkerId;
 use warden_protocol::event::{StacksDumped, WorkerInspected};
@@ -22,7 +21,7 @@ impl Pool {
         match command {
             _ if !worker.is_inspectable() => {}
             InspectCommand::DumpStacks => {
-                worker.send_to_keeper(KeeperCommand::Dump);
+                worker.send_to_keeper(KeeperCommand::DumpUnlessAsleep);
                 worker.has_dumped = true;
             }
             InspectCommand::Measure => worker.send_to_keeper(KeeperCommand::Measure),
@@ -59,7 +58,8 @@ impl Pool {
 
     /// Makes each running test write its stacks, which are published a moment later.
     pub(super) fn request_stacks(&mut self) {
-        self.inspectable().for_each(|worker| worker.send_to_keeper(KeeperCommand::Dump));
+        self.inspectable()
+            .for_each(|worker| worker.send_to_keeper(KeeperCommand::DumpUnlessAsleep));
         self.dump_deadline = Some(self.clock.now() + DUMP_TIME);
         self.dump_retries = DUMP_RETRIES;
     }
@@ -78,7 +78,8 @@ impl Pool {
     }
 
     pub(super) fn seconds_left(&self) -> f64 {
-        self.schedule().map_or(0.0, Schedule::seconds_left)
+        let now = self.clock.now().as_secs_f64();
+        self.schedule().map_or(0.0, |schedule| schedule.seconds_left(now))
     }
 
     pub(super) fn status(&self) -> Status {

@@ -17,8 +17,8 @@ use super::readers::WorkerUpdate;
 use super::state::Pool;
 use super::termination::Cause;
 use super::worker::{Life, Progress, Running, Timer, Waiting, Worker};
-use crate::Error;
 use crate::wire::Message;
+use crate::{Error, evidence};
 
 impl Pool {
     pub(super) fn handle_update(
@@ -61,6 +61,7 @@ impl Pool {
             }
             KeeperEvent::Started => {}
             KeeperEvent::Exited(exit) => self.handle_exit(index, exit),
+            KeeperEvent::Asleep => evidence::note_sleep(&self.sources.launch.folder, worker.number),
             KeeperEvent::OverMemory(used) => {
                 let limit = self.control.settings.max_memory.unwrap_or(0);
                 self.terminate(index, None, Cause::Memory { used, limit });

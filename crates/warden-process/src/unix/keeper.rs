@@ -157,7 +157,12 @@ impl Keeper {
     fn handle_command(&mut self, command: KeeperCommand) {
         let (dump, interrupt) = worker_signals();
         match command {
-            KeeperCommand::Dump => self.signal_worker(dump),
+            KeeperCommand::DumpUnlessAsleep
+                if self.worker.is_some_and(system::is_in_native_sleep) =>
+            {
+                self.notify(&KeeperEvent::Asleep);
+            }
+            KeeperCommand::Dump | KeeperCommand::DumpUnlessAsleep => self.signal_worker(dump),
             KeeperCommand::Interrupt(filter) => {
                 self.list(&filter);
                 self.signal_worker(interrupt);

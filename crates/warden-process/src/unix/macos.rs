@@ -277,3 +277,8 @@ pub(super) fn children(pid: u32) -> Vec<u32> {
     let all = all_pids().into_iter().filter_map(process_info);
     all.filter(|process| process.parent == pid).map(|process| process.pid).collect()
 }
+
+/// macOS does not tell which system call a process waits in.
+pub(super) fn is_in_native_sleep(_worker: Pid) -> bool {
+    false
+}

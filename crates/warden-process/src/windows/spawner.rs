@@ -119,7 +119,9 @@ impl Keeper {
         loop {
             let timeout = self.memory_limit.map_or(Duration::MAX, |_| MEMORY_INTERVAL);
             match commands.recv_timeout(timeout) {
-                Ok(KeeperCommand::Dump) => self.signal_worker(DUMP),
+                Ok(KeeperCommand::Dump | KeeperCommand::DumpUnlessAsleep) => {
+                    self.signal_worker(DUMP)
+                }
                 Ok(KeeperCommand::Interrupt(filter)) => {
                     self.list(&filter);
                     self.signal_worker(INTERRUPT);

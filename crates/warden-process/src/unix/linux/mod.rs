@@ -2,6 +2,7 @@
 //! its child.
 
 pub(super) mod marker;
+mod sleep;
 mod tracker;
 
 use std::fs::File;
@@ -17,6 +18,7 @@ use nix::sys::{prctl, ptrace};
 use nix::unistd::{Pid, getpgid, getpgrp};
 use procfs::process::{Process, all_processes};
 
+pub(super) use self::sleep::is_in_native_sleep;
 pub(super) use self::tracker::Tracker;
 use super::channel::high_copy;
 use crate::ancestry::{ProcessInfo, with_descendants};
