@@ -104,6 +104,11 @@ def pytest_warden_held(text: str) -> None:
     """A worker waits for an editor. ``text`` says where to attach."""
 
 
+@pytest.hookspec
+def pytest_warden_exiting(exit_code: int) -> None:
+    """The last hook. Until now a hang, a leak or a plugin's error could still fail the run."""
+
+
 # In a worker.
 
 

@@ -68,13 +68,26 @@ def test_a_log_that_was_cut_short_is_never_green(project):
         assert result.junit.get("errors") == "1"
 
 
-def test_a_run_that_the_controller_failed_is_not_green(project):
-    project.conftest("""
-        def pytest_sessionfinish(session):
-            if not worker(): session.exitstatus = 1
-    """).tests("def test_a(): pass")
-    assert project.run("-n2", "--warden-events=events.jsonl").code == 1
+@pytest.mark.parametrize(
+    "hook",
+    [
+        "def pytest_sessionfinish(session):\n    if not worker(): session.exitstatus = 1",
+        "def pytest_terminal_summary(): worker() or 1 / 0",
+        "def pytest_unconfigure(): worker() or hang()",
+        "def pytest_sessionstart(): worker() or sleeper()",
+    ],
+)
+def test_a_run_that_the_controller_failed_is_not_green(project, hook):
+    project.conftest(hook).tests("def test_a(): pass")
+    limits = ("--timeout=1", "--warden-grace=1", "--warden-leaks=fail", "-Wignore")
+    assert project.run("-n2", "--warden-events=events.jsonl", *limits).code == 1
     report(project).expect("1 passed, 1 error", "the run ended with exit code 1")
+
+
+def test_a_run_that_cannot_start_leaves_no_earlier_log(project):
+    project.tests("def test_a(): pass").run("--warden-events=events.jsonl").expect("1 passed")
+    assert project.conftest("import missing").run("--warden-events=events.jsonl").code == 4
+    assert report(project).code == 4
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,7 @@ class Supervision:
         self._watchdog: Watchdog | None = None
         self._faults: collections.deque[str] = collections.deque()
         self._has_failed = False
+        self._session: pytest.Session | None = None
         self._filled_descriptors = streams.fill_closed_descriptors()
         # Clean-ups run in reverse order, so this one runs after those of conftests and plugins.
         config.add_cleanup(self._finish)
@@ -130,6 +131,10 @@ class Supervision:
             return (yield)
         except ControllerTimeout:
             return None
+        except BaseException as error:
+            # pytest lets such an error end the program, unless it is that of pytest.exit().
+            self._has_failed |= not isinstance(error, pytest.exit.Exception)
+            raise
         finally:
             self._report_faults()
 
@@ -143,7 +148,8 @@ class Supervision:
         return pytest.ExitCode.TESTS_FAILED if self._has_failed and status in _SUCCESS else status
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_sessionstart(self) -> _Wrapper:
+    def pytest_sessionstart(self, session: pytest.Session) -> _Wrapper:
+        self._session = session
         self._guard_hooks()
         return (yield)
 
@@ -203,10 +209,17 @@ class Supervision:
                 if fault := leaks.finish():
                     self._add_fault(fault)
                 self._report_faults()
+                self._announce_exit_code()
                 # A slow reader is excused only for as long as the watchdog takes samples.
                 streams.flush()
             finally:
                 self._stop_watchdog()
+
+    def _announce_exit_code(self) -> None:
+        if self._session:
+            status = self._session.exitstatus
+            code = pytest.ExitCode.TESTS_FAILED if self._has_failed and status in _SUCCESS else status
+            self._config.hook.pytest_warden_exiting(exit_code=int(code))
 
     def _run_exit_steps(self) -> None:
         """Joins the threads and runs the ``atexit`` handlers, as Python is about to do.

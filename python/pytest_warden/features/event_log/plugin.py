@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from pathlib import Path
 
@@ -17,6 +18,14 @@ def pytest_warden_needs(given: Sources) -> Needs:
     return Needs(supervision=given.own_path("events") is not None)
 
 
+def pytest_warden_before_launch(given: Sources) -> None:
+    """Removes an earlier run's log, which would pass for this run's if this one cannot start."""
+    if (path := given.own_path("events")) and path.is_file():
+        # If the file cannot be removed, the attempt to write it says why.
+        with contextlib.suppress(OSError):
+            path.unlink()
+
+
 def pytest_warden_controller_start(controller: ControllerContext) -> None:
     config = controller.config
     if path := Sources(config, config.option).own_path("events"):
@@ -28,17 +37,12 @@ class _EventLog:
 
     def __init__(self, engine: _native.Engine, path: Path) -> None:
         self._path = path
-        self._session: pytest.Session | None = None
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._writer = _native.EventLogWriter(engine, path)
         except OSError as error:
             raise pytest.UsageError(f"--warden-events: cannot write {path}: {error}") from None
 
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        self._session = session
-
-    @pytest.hookimpl(trylast=True)
-    def pytest_unconfigure(self) -> None:
-        if self._session and (error := self._writer.finish(int(self._session.exitstatus))):
+    def pytest_warden_exiting(self, exit_code: int) -> None:
+        if error := self._writer.finish(exit_code):
             print(f"warden: warning: {self._path} is incomplete: {error}", file=sys.stderr)
