@@ -41,6 +41,11 @@ def crash_longrepr(path: str, line: int, text: str) -> dict[str, Any]:
 def deserialise(config: pytest.Config, data: dict[str, Any]) -> Any:
     was_repr = data.pop(WAS_REPR, False)
     report = config.hook.pytest_report_from_serializable(config=config, data=data)
+    if report is None:
+        raise pytest.UsageError(
+            f"pytest {pytest.__version__} cannot read a report of the type "
+            f"{data.get('$report_type')}: use the pytest and the plugins that ran the tests"
+        )
     if was_repr:
         report.longrepr = _Text(report.longrepr)
     if context := data.get("_subtest.context"):
