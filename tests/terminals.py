@@ -34,17 +34,20 @@ class Terminal:
         text = self._raw.decode(errors="replace").replace("\r", "")
         return re.sub(r"\x1b(\[[0-9;?]*[a-zA-Z]|[=>])", "", text)
 
-    def _read(self):
+    def read(self):
         assert select.select([self._screen], [], [], WAIT_TIMEOUT)[0], self.text
         with contextlib.suppress(OSError):
             self._raw += (more := os.read(self._screen, 65536))
             return bool(more)
         return False
 
+    def has_more(self):
+        return bool(select.select([self._screen], [], [], 0)[0])
+
     def expect(self, text):
         """Returns all that was shown from the last expected text to the end of this one."""
         while text not in self.text[self._seen :]:
-            assert self._read(), self.text
+            assert self.read(), self.text
         start, self._seen = self._seen, self.text.index(text, self._seen) + len(text)
         return self.text[start : self._seen]
 
@@ -55,7 +58,7 @@ class Terminal:
         os.write(self._screen, keys.encode())
 
     def wait(self):
-        while self._read():
+        while self.read():
             pass
         result = self.run.wait()
         os.close(self._screen)

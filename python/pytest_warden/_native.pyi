@@ -534,12 +534,9 @@ def exit_interpreter() -> NoReturn:
 def exit_process() -> NoReturn:
     """Exits with 0 through the C library, so that its files are flushed too."""
 
-# These five exist on Unix only.
+# These four exist on Unix only.
 def fork_origin() -> Origin | Link:
     """Forks the root keeper. Returns in the controller, and again in each worker forked from it."""
-
-def serve_as_zygote(address: str) -> None:
-    """Returns in each run that the host forks from this process."""
 
 def keep_root() -> NoReturn: ...
 def worker_signals() -> tuple[int, int]:
@@ -679,9 +676,26 @@ class Host:
     """Starts a controller for each run, watches files and serves the dashboard."""
 
     def __new__(cls, given: object) -> Host: ...
-    def interrupt(self, for_good: bool) -> None: ...
+    def interrupt(self, then_exit: bool) -> None: ...
     def wait(self, seconds: float) -> int | None:
-        """The last run's exit code, once the host has ended."""
+        """The exit code, once the host has ended."""
+
+@final
+class AccessLog:
+    """Tells the host what this process of a run is about to read and write."""
+
+    def __new__(cls, log: str) -> AccessLog: ...
+    def read(self, path: str) -> None: ...
+    def listed(self, folder: str, by_project: bool) -> None: ...
+    def wrote(self, path: str) -> None:
+        """For a folder, this covers everything in it."""
+
+    def touched(self, path: str) -> None:
+        """Like ``wrote``, unless the path is a folder that exists."""
+
+    def imported(self, module: str) -> None: ...
+    def spawned(self, arguments: list[str]) -> None: ...
+    def project_folder(self, folder: str) -> None: ...
 
 @final
 class Feed:

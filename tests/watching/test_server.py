@@ -70,7 +70,7 @@ def test_on_a_terminal_the_server_stays_until_ctrl_c_and_pdb_still_works(project
     terminal.type("c\n")
     port, token = re.search(ADDRESS, terminal.expect("Ctrl-C to quit")).groups()
     update = f"/{token}/api/update?version=0&epoch=0&cursor=0"
-    assert wait_until(lambda: json.loads(request(port, update)[1])["head"]["exit_code"]) == 1
+    assert wait_until(lambda: json.loads(request(port, update)[1])["verdict"]["exit_code"]) == 1
     terminal.type("\x03")
     terminal.wait().expect("1 failed")
 

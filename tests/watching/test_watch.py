@@ -26,17 +26,6 @@ class Watching:
         self.project.write(name, text)
         return self.next_run()
 
-    def until_warm(self, probe="test_it.py"):
-        """Saves until a run says that its package was imported by another process."""
-        while True:
-            self.project.forget_notes()
-            (self.project.path / probe).write_bytes(
-                (self.project.path / probe).read_bytes() + b"\n"
-            )
-            self.next_run()
-            if not self.project.notes("imported"):
-                return
-
     def quit(self, code):
         self.run.process.send_signal(signal.SIGINT)
         assert self.run.wait().code == code
@@ -49,16 +38,12 @@ def project(project):
 
 @pytest.fixture
 def installed(project, tmp_path):
-    """A package in a folder of installed ones. It notes each time that it is imported."""
+    """A folder of installed packages, whose .pth files Python reads as it starts."""
     folder = tmp_path / "site-packages"
     folder.mkdir()
+    (folder / "sitecustomize.py").write_text(f"import site; site.addsitedir({str(folder)!r})")
     project.env["PYTHONPATH"] += os.pathsep + str(folder)
-
-    def install(text, name="heavy"):
-        write = f"with open({str(project.path / 'imported.notes')!r}, 'a') as f: f.write('1\\n')\n"
-        (folder / f"{name}.py").write_text(f"import os\n{write}{text}\n")
-
-    return install
+    return folder
 
 
 def started(output):
@@ -137,61 +122,55 @@ def test_what_tests_and_editors_write_starts_no_run(project):
     watching.quit(code=0)
 
 
-def test_installed_packages_stay_imported_until_they_change(project, installed):
-    installed("VALUE = 1")
-    project.tests("import heavy\ndef test_a(): assert heavy.VALUE == 1")
-    watching = Watching(project)
-    watching.next_run()
-    watching.until_warm()
-    installed("VALUE = 22")
-    assert "assert 22 == 1" in watching.save("other.py", "")
-    watching.until_warm()
-    assert "assert 3 == 1" in watching.save("heavy.py", "VALUE = 3")
+def test_installing_upgrading_and_mending_a_package_each_start_a_run(project, installed):
+    project.write("../library/late/__init__.py", "VALUE = = 1")
+    watching = Watching(project.tests("def test_a(): import late; assert late.VALUE == 1"))
+    assert "No module named 'late'" in watching.next_run()
+    editable = str(project.path.parent / "library")
+    assert "SyntaxError" in watching.save(installed / "late.pth", editable)
+    assert "1 passed" in watching.save("../library/late/__init__.py", "VALUE = 1")
+    assert "assert 22 == 1" in watching.save(installed / "late.py", "VALUE = 22")
+    assert "assert 333 == 1" in watching.save(installed / "late.py", "VALUE = 333")
     watching.quit(code=1)
 
 
-def test_a_module_named_like_a_test_keeps_its_package_cold_only_if_collected(project, installed):
-    site = project.path.parent / "site-packages"
-    (site / "_rank_test.py").write_text("")
-    installed("import _rank_test")
-    (site / "suite").mkdir()
-    (site / "suite/__init__.py").write_text("from . import checks")
-    (site / "suite/checks.py").write_text("def test_b(): assert 1 + 1 == 3")
-    project.tests("import heavy\ndef test_a(): pass")
-    project.write("pytest.ini", "[pytest]\npython_files = test_*.py *_test.py checks.py")
-    watching = Watching(project, "test_it.py", "--pyargs", "suite")
-    watching.next_run()
-    watching.until_warm()
-    assert "assert (1 + 1) == 3" in watching.save("other.py", "")
+def test_a_missing_import_of_a_submodule_fails_as_in_a_new_pytest(project, installed):
+    project.write(installed / "package/__init__.py", "").write(installed / "package/sub.py", "")
+    watching = Watching(project.tests("import package.sub\ndef test_a(): package.sub"))
+    assert "1 passed" in watching.next_run()
+    for _ in range(2):
+        assert "1 failed" in watching.save("test_it.py", "import package\ndef test_a(): package.sub")
     watching.quit(code=1)
 
 
-def test_a_package_is_imported_afresh_once_the_project_prepares_for_it(project, installed):
-    installed("MODE = os.environ.get('MODE')")
-    project.tests("import heavy\ndef test_a(): pass")
+def test_data_that_is_saved_during_a_run_or_ignored_by_git_starts_a_run(project):
+    project.write("../data.txt", "hang").write(".gitignore", "*.notes\ncases/")
+    project.write("cases/1.txt", "").tests("""
+        @pytest.mark.parametrize("case", sorted(pathlib.Path("cases").glob("*.txt")), ids=str)
+        def test_a(case):
+            if pathlib.Path("../data.txt").read_text() == "hang": note("in"); hang()
+            assert not case.read_text()
+    """)
     watching = Watching(project)
-    watching.next_run()
-    watching.until_warm()
-    project.write(".vendor/heavy.py", "MODE = 'vendored'")
-    vendored = "sys.path.insert(0, '.vendor'); import heavy\ndef test_a(): assert heavy.MODE"
-    assert "1 passed" in watching.save("test_it.py", vendored).rpartition("session starts")[2]
-    watching.save("test_it.py", "import heavy\ndef test_a(): pass")
-    watching.until_warm()
-    for mode in ("one", "two"):
-        test = f"os.environ['MODE'] = {mode!r}; import heavy\ndef test_a(): assert heavy.MODE == {mode!r}"
-        assert "1 passed" in watching.save("test_it.py", test).rpartition("session starts")[2]
-    watching.quit(code=0)
+    project.wait_for("in")
+    assert "1 passed" in watching.save("../data.txt", "go")
+    assert "2 passed" in watching.save("cases/2.txt", "")
+    assert "1 failed, 1 passed" in watching.save("cases/1.txt", "wrong")
+    watching.quit(code=1)
 
 
-def test_a_package_that_warns_as_it_is_imported_is_left_cold(project, installed):
-    installed("")
-    (project.path.parent / "site-packages/noisy.py").write_text(
-        "import warnings; warnings.warn('old')"
-    )
-    watching = Watching(project.tests("import noisy, heavy\ndef test_a(): pass"))
-    watching.next_run()
-    watching.until_warm()
-    assert "1 passed, 1 warning" in watching.save("other.py", "")
+def test_what_a_subprocess_writes_starts_no_loop(project):
+    project.write("version.py", "").tests("""
+        def test_output():
+            subprocess.run("date +%N > out.txt", shell=True); open("out.txt").close()
+        def test_code():
+            import version
+            subprocess.run("echo BUILT = 1$(date +%N) > version.py", shell=True)
+    """)
+    watching = Watching(project)
+    assert "version.py changed at the same point again" in watching.next_run()
+    output = watching.save("other.py", "")
+    assert ("2 passed" in output, output.count(" changed")) == (True, 1)
     watching.quit(code=0)
 
 

@@ -74,15 +74,6 @@ mod unix {
     }
 
     #[pyfunction]
-    pub fn serve_as_zygote(py: Python, address: &str) -> PyResult<()> {
-        let channel = warden_process::Channel::open(address)?;
-        before_fork(py);
-        std::mem::forget(warden_process::serve_as_template(channel));
-        after_fork_in_child(py);
-        Ok(())
-    }
-
-    #[pyfunction]
     pub fn keep_root() -> PyResult<()> {
         Ok(warden_process::keep_root()?)
     }

@@ -57,9 +57,7 @@ mod _native {
     use super::interpreter::{exit_interpreter, exit_process, logical_cpus, physical_cpus};
     #[cfg(unix)]
     #[pymodule_export]
-    use super::interpreter::{
-        fork_origin, keep_root, move_to_high_fd, serve_as_zygote, worker_signals,
-    };
+    use super::interpreter::{fork_origin, keep_root, move_to_high_fd, worker_signals};
     #[pymodule_export]
     use super::link::{Assignment, Link, Moment};
     #[pymodule_export]
@@ -76,7 +74,7 @@ mod _native {
     #[pymodule_export]
     use super::supervision::{ProcessScope, Watchdog};
     #[pymodule_export]
-    use super::ui::{Feed, Host};
+    use super::ui::{AccessLog, Feed, Host};
     #[pymodule_export]
     use super::unpatched::{RawFile, environment, exit_now, monotonic, wall_time};
 }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use warden_ui::HostSettings;
+use warden_ui::{AccessLogWriter, HostSettings};
 
 use crate::arguments::{ProgramArgument, duration};
 use crate::engine::Engine;
@@ -15,11 +15,11 @@ use crate::engine::Engine;
 pub struct HostArgument {
     root_keeper: ProgramArgument,
     run: ProgramArgument,
-    zygote: Option<ProgramArgument>,
-    order: String,
+    base_request: String,
     rootdir: PathBuf,
+    cache_dir: PathBuf,
     watch: bool,
-    stay: bool,
+    allows_reruns: bool,
     page_port: Option<u16>,
     grace: f64,
 }
@@ -32,27 +32,27 @@ pub struct Host(warden_ui::Host);
 impl Host {
     #[new]
     fn new(given: HostArgument) -> PyResult<Self> {
-        let order = serde_json::from_str(&given.order);
+        let request = serde_json::from_str(&given.base_request);
         Ok(Self(warden_ui::Host::start(HostSettings {
             root_keeper: given.root_keeper.into(),
             run: given.run.into(),
-            zygote: given.zygote.map(Into::into),
-            base_request: order.map_err(|error| PyValueError::new_err(error.to_string()))?,
+            base_request: request.map_err(|error| PyValueError::new_err(error.to_string()))?,
             rootdir: given.rootdir,
+            cache_dir: given.cache_dir,
             watch: given.watch,
-            allows_reruns: given.stay,
+            allows_reruns: given.allows_reruns,
             page_port: given.page_port,
             grace: duration(given.grace),
         })?))
     }
 
-    fn interrupt(&self, for_good: bool) {
-        self.0.interrupt(for_good);
+    fn interrupt(&self, then_exit: bool) {
+        self.0.interrupt(then_exit);
     }
 
     fn wait(&self, py: Python, seconds: f64) -> PyResult<Option<i32>> {
         let host = &self.0;
-        Ok(py.detach(|| host.wait(duration(seconds))).map_err(std::io::Error::from)?)
+        Ok(py.detach(|| host.wait(duration(seconds)))?)
     }
 }
 
@@ -76,5 +76,45 @@ impl Feed {
     fn close(&self, py: Python) {
         let feed = self.0.lock().expect("no holder panics").take();
         py.detach(|| drop(feed));
+    }
+}
+
+/// Tells the host what this process of a run reads and writes.
+#[pyclass]
+pub struct AccessLog(AccessLogWriter);
+
+#[pymethods]
+impl AccessLog {
+    #[new]
+    fn new(log: PathBuf) -> Self {
+        Self(AccessLogWriter::new(log))
+    }
+
+    fn read(&mut self, path: PathBuf) {
+        self.0.read(&path);
+    }
+
+    fn listed(&mut self, folder: PathBuf, by_project: bool) {
+        self.0.listed(&folder, by_project);
+    }
+
+    fn wrote(&mut self, path: PathBuf) {
+        self.0.wrote(&path);
+    }
+
+    fn touched(&mut self, path: PathBuf) {
+        self.0.touched(&path);
+    }
+
+    fn imported(&mut self, module: &str) {
+        self.0.imported(module);
+    }
+
+    fn spawned(&mut self, arguments: Vec<PathBuf>) {
+        self.0.spawned(&arguments);
+    }
+
+    fn project_folder(&self, folder: PathBuf) {
+        self.0.project_folder(folder);
     }
 }

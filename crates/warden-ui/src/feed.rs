@@ -79,7 +79,6 @@ fn translate(event: &Event, send: impl Fn(ToHost)) {
         Event::Timeline(TimelineEvent::Attempt(attempt)) => {
             send(ToHost::Attempt(Box::new(attempt.clone())));
         }
-        Event::TestsAbandoned(event) => send(ToHost::Abandoned(event.tests.clone())),
         Event::Ended(event) => {
             for leak in &event.leaks {
                 let (pid, command) = (leak.process.pid, leak.process.command.clone());

@@ -3,7 +3,6 @@
 use std::io;
 use std::net::Shutdown;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
@@ -15,21 +14,20 @@ use warden_host::{LoopbackClient, LoopbackServer};
 use warden_process::Program;
 
 use crate::messages::ToHost;
-use crate::model::DashboardModel;
+use crate::model::Model;
 use crate::run_loop::{Input, RunLoop};
-use crate::{HostError, server};
+use crate::server;
 
 /// How a [`Host`] starts its runs, and which of its features are on.
 pub struct HostSettings {
     pub root_keeper: Program,
-    /// Runs pytest once. It reads its run request from the file that `PYTEST_WARDEN_ORDER` names.
+    /// Runs pytest once. It reads its request from the file that `PYTEST_WARDEN_REQUEST` names.
     pub run: Program,
-    /// Preloads the modules listed in the file that it is given, and then forks runs. `None` where
-    /// forking is unavailable or turned off.
-    pub zygote: Option<Program>,
     /// The part of the run request that is the same for every run.
     pub base_request: Value,
     pub rootdir: PathBuf,
+    /// pytest's cache, whose changes are no saves.
+    pub cache_dir: PathBuf,
     /// Whether saving a file starts a run.
     pub watch: bool,
     /// Whether the host waits for more runs after the first.
@@ -42,32 +40,26 @@ pub struct HostSettings {
 
 /// The state that the run loop, the HTTP server and the reading threads share.
 pub(crate) struct SharedState {
-    model: Mutex<DashboardModel>,
+    model: Mutex<Model>,
     /// Incremented when the model changes, which wakes the page's pending request.
     pub version: watch::Sender<u64>,
-    /// The number of the latest run. Messages from an earlier run are dropped.
-    pub latest_run: AtomicU64,
     inputs: Sender<Input>,
 }
 
 impl SharedState {
-    pub fn new(model: DashboardModel, inputs: Sender<Input>) -> Self {
-        Self {
-            model: Mutex::new(model),
-            version: watch::Sender::new(1),
-            latest_run: AtomicU64::new(0),
-            inputs,
-        }
+    pub fn new(model: Model, inputs: Sender<Input>) -> Self {
+        Self { model: Mutex::new(model), version: watch::Sender::new(1), inputs }
     }
 
-    pub fn model(&self) -> MutexGuard<'_, DashboardModel> {
+    pub fn model(&self) -> MutexGuard<'_, Model> {
         self.model.lock().expect("no holder panics")
     }
 
     /// Changes the model, and notifies the page.
-    pub fn update_model(&self, change: impl FnOnce(&mut DashboardModel)) {
-        change(&mut self.model());
+    pub fn update_model<T>(&self, change: impl FnOnce(&mut Model) -> T) -> T {
+        let result = change(&mut self.model());
         self.version.send_modify(|version| *version += 1);
+        result
     }
 
     /// Sends `input` to the run loop.
@@ -80,14 +72,13 @@ impl SharedState {
         let Some(run) = client.read::<u64>() else { return };
         let Ok(stream) = client.stream().try_clone() else { return };
         self.send(Input::FeedConnected(run, stream));
-        while let Some(message) = client.read()
-            && self.latest_run.load(SeqCst) == run
-        {
+        while let Some(message) = client.read() {
             match message {
-                ToHost::Imports(profile) => self.send(Input::Imports(run, profile)),
                 // These come in batches. The status after each batch notifies the page.
-                ToHost::Attempt(_) | ToHost::Detail { .. } => self.model().handle_message(message),
-                _ => self.update_model(|model| model.handle_message(message)),
+                ToHost::Attempt(_) | ToHost::Detail { .. } | ToHost::Result { .. } => {
+                    self.model().handle_message(run, message);
+                }
+                _ => self.update_model(|model| model.handle_message(run, message)),
             }
         }
         let _ = client.stream().shutdown(Shutdown::Both);
@@ -97,13 +88,13 @@ impl SharedState {
 /// A handle on the running host, through which Python passes signals and waits for the end.
 pub struct Host {
     shared: Arc<SharedState>,
-    result: Mutex<Receiver<Result<i32, HostError>>>,
+    result: Mutex<Receiver<io::Result<i32>>>,
 }
 
 impl Host {
     /// Opens the ports, and starts the first run in the background.
     pub fn start(settings: HostSettings) -> io::Result<Self> {
-        let mut model = DashboardModel::default();
+        let mut model = Model::default();
         model.summary.project =
             settings.rootdir.file_name().unwrap_or_default().display().to_string();
         model.summary.is_watching = settings.watch;
@@ -124,7 +115,7 @@ impl Host {
             let shared = Arc::clone(&shared);
             move || {
                 let run_loop = RunLoop::new(settings, shared, feed_server.key(), dashboard_url);
-                result_sender.send(run_loop.and_then(|run_loop| Ok(run_loop.run(&inputs)?)))
+                result_sender.send(run_loop.and_then(|run_loop| run_loop.run(&inputs)))
             }
         })?;
         Ok(Self { shared, result: Mutex::new(result) })
@@ -136,13 +127,13 @@ impl Host {
         self.shared.send(Input::Interrupt { then_exit });
     }
 
-    /// The last run's exit code, once the host has ended and every process is gone. `None` if that
+    /// The exit code, once the host has ended and every process is gone. `None` if that
     /// takes longer than `timeout`.
-    pub fn wait(&self, timeout: Duration) -> Result<Option<i32>, HostError> {
+    pub fn wait(&self, timeout: Duration) -> io::Result<Option<i32>> {
         match self.result.lock().expect("no holder panics").recv_timeout(timeout) {
             Ok(result) => result.map(Some),
             Err(RecvTimeoutError::Timeout) => Ok(None),
-            Err(RecvTimeoutError::Disconnected) => Err(HostError::Panicked),
+            Err(RecvTimeoutError::Disconnected) => Err(io::Error::other("the host panicked")),
         }
     }
 }

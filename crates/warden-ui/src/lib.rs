@@ -6,22 +6,22 @@
 //! | Module | Job |
 //! |---|---|
 //! | `host` | Starts the threads, and holds the state that they share |
-//! | `run_loop` | Starts, cancels and replaces runs |
-//! | `watcher`, `preloader` | Detect saved files, and keep libraries imported between runs |
+//! | `run_loop`, `selection`, `console` | Starts, queues and cancels runs |
+//! | `watcher` | Finds the files that the user has saved |
 //! | `feed`, `messages` | The connection between a controller and the host |
-//! | `model`, `server` | What the dashboard shows, and the HTTP server for its page |
+//! | `model` | The latest result of each test, and what they add up to |
+//! | `server` | The HTTP server for the dashboard's page |
 
-mod error;
+mod console;
 mod feed;
 mod host;
 mod messages;
 mod model;
-mod preloader;
 mod run_loop;
 mod selection;
 mod server;
 mod watcher;
 
-pub use error::HostError;
 pub use feed::Feed;
 pub use host::{Host, HostSettings};
+pub use watcher::AccessLogWriter;

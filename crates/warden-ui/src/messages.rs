@@ -1,6 +1,5 @@
 //! The messages between a run's controller and the host, each sent as one line of JSON.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -20,8 +19,6 @@ pub enum ToHost {
     /// The number of slots has changed.
     Slots(usize),
     Attempt(Box<Attempt>),
-    /// The run has given these tests up without running them.
-    Abandoned(Vec<TestIndex>),
     Leak {
         test: Option<TestIndex>,
         pid: u32,
@@ -32,6 +29,13 @@ pub enum ToHost {
     // Python hooks send the variants below. The host passes each `Value` to the page unread.
     /// Where the history is stored.
     History(PathBuf),
+    /// The collection has ended, and these collectors have failed or were skipped.
+    Collected(Vec<CollectorResult>),
+    /// The category under which pytest counts each report of a test, such as `passed` or `error`.
+    Result {
+        test: TestIndex,
+        categories: Vec<String>,
+    },
     /// The traceback and the captured output of one phase of a test.
     Detail {
         test: TestIndex,
@@ -41,31 +45,20 @@ pub enum ToHost {
     /// The answer to [`ToController::Inspect`].
     Inspection {
         test: TestIndex,
-        #[serde(rename = "seen")]
         inspection: Value,
     },
-    /// An error outside any test, such as a collection error.
-    Problem {
-        title: String,
-        text: String,
-    },
-    /// A line for the dashboard's banner.
-    Notice(String),
-    #[serde(rename = "learnt")]
-    Imports(ImportProfile),
+    /// An error outside the tests, which pytest counts as one.
+    Fault(String),
+    /// A line for the dashboard's banner, or `None` to remove the banner.
+    Notice(Option<String>),
 }
 
-/// What a run observed about the project's imports. It decides what may be preloaded.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct ImportProfile {
-    /// Installed modules that may be imported ahead of the project, in import order.
-    pub modules: Vec<String>,
-    /// Packages that must not be preloaded, not even as a dependency of another package.
-    pub barred: BTreeSet<String>,
-    /// The project's changes to the environment. A module imported later may depend on them.
-    pub environment: BTreeSet<String>,
-    /// Folders outside the rootdir that hold some of the project's code.
-    pub folders: Vec<PathBuf>,
+/// A file, class or folder that could not be collected, or that was skipped as a whole.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CollectorResult {
+    pub id: String,
+    pub category: String,
+    pub detail: Value,
 }
 
 /// The host's command to the current run's controller.

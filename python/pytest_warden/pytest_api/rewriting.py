@@ -17,12 +17,6 @@ def is_in_use(config: pytest.Config) -> bool:
     return state is not None and state.hook is not None
 
 
-def marked(config: pytest.Config) -> list[str]:
-    """The modules whose asserts pytest was asked to rewrite."""
-    state = config.stash.get(rewrite.assertstate_key, None)
-    return list(state.hook._must_rewrite) if state and state.hook else []
-
-
 def cache(config: pytest.Config, source: Path) -> bool:
     """Compiles a module without importing it. Returns False if it was in the cache already."""
     folder = rewrite.get_cache_dir(source)

@@ -43,15 +43,10 @@ class CodeOrigin:
         self._is_projects = functools.cache(self._has_folder)
 
     def _classify(self, path: str) -> str:
-        kind = self.kind_by_place(path)
-        # --pyargs runs tests from among the installed packages.
-        is_test = kind == "library" and _TEST_FILE.fullmatch(os.path.basename(path))
-        return "project" if is_test else kind
-
-    def kind_by_place(self, path: str) -> str:
-        """Like ``kind``, but an installed test file counts as a library's."""
         if installed := _INSTALLED.search(path):
-            return "project" if self._is_projects(installed[1]) else "library"
+            # --pyargs runs tests from among the installed packages.
+            is_test = _TEST_FILE.fullmatch(os.path.basename(path))
+            return "project" if is_test or self._is_projects(installed[1]) else "library"
         return "python" if path.startswith((_STANDARD_LIBRARY, "<")) else "project"
 
     def _has_folder(self, name: str) -> bool:

@@ -92,9 +92,8 @@ async fn get_test(
         if let Some((worker, _)) = model.find_running(query.test) {
             shared.send(Input::Forward(ToController::Inspect { worker, stacks: false }));
         }
-        let details = model.test_details(query.test).filter(|_| query.epoch == model.epoch);
-        let details = details.ok_or(StatusCode::CONFLICT)?;
-        (details, model.tests[query.test].id.clone(), model.history.clone())
+        let id = model.id_at(query.epoch, query.test).ok_or(StatusCode::CONFLICT)?.to_owned();
+        (model.details(query.test).ok_or(StatusCode::CONFLICT)?, id, model.history.clone())
     };
     let history = tokio::task::spawn_blocking(move || read_history(history_path, &id)).await;
     details["history"] = history.ok().flatten().unwrap_or_else(|| json!([]));

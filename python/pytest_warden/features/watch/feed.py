@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from collections.abc import Generator
 
 import pytest
 
@@ -12,9 +13,9 @@ from pytest_warden.controller.context import ControllerContext
 from pytest_warden.controller.losses import captured_output
 from pytest_warden.controller.nodes import Node
 from pytest_warden.controller.stacks import Stacks
-from pytest_warden.features.watch.imports import ImportProfile
+from pytest_warden.features.watch.request import Run
 from pytest_warden.protocol import wire
-from pytest_warden.protocol.codec import Message
+from pytest_warden.runtime.code_origin import is_runner_file
 from pytest_warden.runtime.files import as_text
 
 _LONGEST_TEXT = 64 << 10
@@ -24,39 +25,86 @@ def _truncate(text: str) -> str:
     return str(wire.plain(text, _LONGEST_TEXT))
 
 
-class Feed:
-    """The run's connection to its host."""
+def _detail(report: pytest.TestReport | pytest.CollectReport) -> dict[str, object]:
+    """``Detail`` in ``test-details.js``."""
+    skip = report.longrepr[2] if isinstance(report.longrepr, tuple) else None
+    expected = getattr(report, "wasxfail", None)
+    reason = skip if expected is None else f"Expected to fail. {expected}"
+    phase = str(report.when)
+    sections = (each for each in report.sections if phase == "collect" or each[0].endswith(phase))
+    return {
+        "phase": phase,
+        "outcome": report.outcome,
+        "text": _truncate(reason or report.longreprtext),
+        "snapshot": None,
+        "sections": [(name, _truncate(text)) for name, text in sections],
+    }
 
-    def __init__(self, controller: ControllerContext, key: str, run: int) -> None:
-        self._feed = _native.Feed(controller.engine, key, run)
-        self._profile: ImportProfile | None = None
+
+class Feed:
+    """The run's connection to its host. It sends each result, as pytest's terminal counts it."""
+
+    def __init__(self, controller: ControllerContext, key: str, run: Run) -> None:
+        self._config, self._run = controller.config, run
+        self._feed = _native.Feed(controller.engine, key, run["number"])
+        self._collectors: list[dict[str, object]] = []
+        # The categories of each test's reports, by the test's index.
+        self._categories: dict[int, list[str]] = {}
+        # The tests with reports that have not been sent, by node id. An id can repeat.
+        self._unsent: dict[str, set[int]] = {}
         self.send("history", str(controller.settings.history))
 
     def send(self, name: str, value: object) -> None:
         """``name`` is a variant of ``warden_ui::messages::ToHost``."""
         self._feed.send(json.dumps({name: value}, ensure_ascii=False).encode(errors="replace"))
 
-    def pytest_warden_message(self, message: Message) -> None:
-        if isinstance(message, ImportProfile) and self._profile is None:
-            self._profile = message
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            category = "error" if report.failed else "skipped"
+            self._collectors.append(
+                {"id": report.nodeid, "category": category, "detail": _detail(report)}
+            )
 
-    def pytest_warden_planned(self) -> None:
-        if self._profile:
-            self.send("learnt", self._profile._asdict())
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, object, object]:
+        try:
+            result = yield
+        except BaseException:
+            # What an unfinished collection has not reported may still be broken.
+            if self._collectors:
+                self.send("collected", self._collectors)
+            raise
+        self.send("collected", self._collectors)
+        return result
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        test = getattr(report, "item_index", None)
+        if test is None or (report.passed and report.when != "call"):
+            return
+        status = self._config.hook.pytest_report_teststatus(report=report, config=self._config)
+        if category := status[0] if status else report.outcome:
+            self._categories.setdefault(test, []).append(category)
+            self._unsent.setdefault(report.nodeid, set()).add(test)
+
+    def pytest_runtest_logfinish(self, nodeid: str) -> None:
+        for test in self._unsent.pop(nodeid, ()):
+            self.send("result", {"test": test, "categories": self._categories[test]})
 
     def pytest_warden_held(self, text: str) -> None:
-        self.send("notice", text)
-
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed:
-            title = f"Cannot collect {report.nodeid or 'the tests'}"
-            self.send("problem", {"title": title, "text": _truncate(report.longreprtext)})
+        selection = self._run["selection"]
+        prefix = f"Debugging {selection['nodes'][0]}: " if selection["debug"] else ""
+        self.send("notice", prefix + text)
 
     def pytest_warden_fault(self, text: str) -> None:
-        self.send("problem", {"title": "An error outside the tests", "text": _truncate(text)})
+        self.send("fault", _truncate(text))
 
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:
+        # A test that was stopped in its teardown has no result, unless it had failed by then.
+        for test in set().union(*self._unsent.values()):
+            if {"failed", "error"}.intersection(self._categories[test]):
+                self.send("result", {"test": test, "categories": self._categories[test]})
         self._feed.close()
 
 
@@ -70,28 +118,21 @@ class PageFeed:
     def pytest_warden_snapshot(
         self, report: pytest.TestReport, snapshot: dict[str, object]
     ) -> None:
-        self._snapshot = None if isinstance(report, pytest.CollectReport) else snapshot
+        frames = snapshot["frames"]
+        assert isinstance(frames, list)
+        # For an error of pytest's own, such as an unknown fixture, pytest's text says more.
+        is_pytests = frames and all(is_runner_file(frame["file"]) for frame in frames)
+        if not (is_pytests or isinstance(report, pytest.CollectReport)):
+            self._snapshot = {key: snapshot[key] for key in ("frames", "exceptions")}
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if not report.sections and report.outcome == "passed":
             return
-        skip = report.longrepr[2] if isinstance(report.longrepr, tuple) else None
-        expected = getattr(report, "wasxfail", None)
-        reason = skip if expected is None else f"Expected to fail. {expected}"
-        snapshot, self._snapshot = self._snapshot, None
-        sections = [
-            (name, _truncate(text)) for name, text in report.sections if name.endswith(report.when)
-        ]
-        detail = {
-            "phase": report.when,
-            "outcome": report.outcome,
-            "text": _truncate(reason or report.longreprtext),
-            "snapshot": snapshot and {key: snapshot[key] for key in ("frames", "exceptions")},
-            "sections": sections,
-        }
+        detail = _detail(report)
+        detail["snapshot"], self._snapshot = self._snapshot, None
         test = getattr(report, "item_index", None)
-        if test is not None and (sections or report.outcome != "passed"):
+        if test is not None and (detail["sections"] or report.outcome != "passed"):
             self._send("detail", {"test": test, "failed": report.failed, "detail": detail})
 
     def pytest_warden_inspected(self, node: Node, event: _native.WorkerInspected) -> None:
@@ -110,4 +151,4 @@ class PageFeed:
             "sections": [(name, _truncate(text)) for name, text in sections if text],
             "stacks": "\n".join(Stacks(dump).lines(None)).strip() if dump else None,
         }
-        self._send("inspection", {"test": node.attempt.test, "seen": inspection})
+        self._send("inspection", {"test": node.attempt.test, "inspection": inspection})

@@ -13,6 +13,7 @@ import pytest
 
 from pytest_warden import _native
 from pytest_warden.config.settings import Settings
+from pytest_warden.controller import program
 from pytest_warden.controller.supervision import streams
 from pytest_warden.features.watch.settings import WatchSettings
 from pytest_warden.protocol.engine import Program
@@ -28,25 +29,38 @@ class HostSettings(NamedTuple):
 
     root_keeper: Program
     run: Program
-    zygote: Program | None
     # The part of each run's request that never changes, as JSON.
-    order: str
+    base_request: str
     rootdir: Path
+    cache_dir: Path
     watch: bool
-    stay: bool
+    allows_reruns: bool
     page_port: int | None
     grace: float
+
+
+def _run_code(config: pytest.Config) -> str:
+    """The program of a run. Its Python builds ``sys.path`` afresh, to see what is installed now."""
+    path = path_before_pytest(config)
+    if not program.is_pytest_itself(config):
+        # A launcher may have changed any entry.
+        setup = f"sys.path[:] = dict.fromkeys({path!a} + [entry for entry in sys.path if entry])"
+    elif sys.flags.isolated or getattr(sys.flags, "safe_path", False):
+        setup = "pass"
+    else:
+        setup = f"sys.path[0] = {path[0]!a}"
+    return f"import sys; {setup}; from pytest_warden.features.watch.run import main; main()"
+
+
+def _cache_dir(config: pytest.Config) -> str:
+    has_cache = config.pluginmanager.has_plugin("cacheprovider")
+    name = config.getini("cache_dir") if has_cache else ".pytest_cache"
+    return os.path.expandvars(os.path.expanduser(name))
 
 
 def serve(config: pytest.Config, settings: Settings, chosen: WatchSettings) -> NoReturn:
     streams.fill_closed_descriptors()
     given, port = config.invocation_params, chosen.page_port
-
-    def program(function: str) -> Program:
-        path = f"import sys; sys.path[:] = {path_before_pytest(config)!a}"
-        code = f"{path}; from pytest_warden.features.watch.run import {function}; {function}()"
-        return python_command(code), list(os.environ.items()), given.dir
-
     plugins = [f"-p{plugin}" for plugin in given.plugins or () if isinstance(plugin, str)]
     address, secret = terminal_sharing.offer([0, 1, 2])
     common_request = {
@@ -58,12 +72,12 @@ def serve(config: pytest.Config, settings: Settings, chosen: WatchSettings) -> N
         host = _native.Host(
             HostSettings(
                 root_keeper=hosted.root_keeper(given.dir),
-                run=program("run_cold"),
-                zygote=program("run_warm") if settings.start != "spawn" else None,
-                order=json.dumps(common_request),
+                run=(python_command(_run_code(config)), list(os.environ.items()), given.dir),
+                base_request=json.dumps(common_request),
                 rootdir=config.rootpath,
+                cache_dir=config.rootpath / _cache_dir(config),
                 watch=chosen.watches,
-                stay=chosen.watches or sys.stdout.isatty(),
+                allows_reruns=chosen.watches or sys.stdout.isatty(),
                 page_port=port,
                 grace=settings.grace,
             )

@@ -7,7 +7,7 @@ import os
 from pytest_warden.config.settings import Needs, Settings
 from pytest_warden.config.values import Sources
 from pytest_warden.controller.context import ControllerContext
-from pytest_warden.features.watch import imports, request, selection, writes
+from pytest_warden.features.watch import accesses, request, selection
 from pytest_warden.features.watch import settings as watch_settings
 from pytest_warden.worker.context import WorkerContext
 
@@ -31,7 +31,7 @@ def pytest_warden_controller_start(controller: ControllerContext) -> None:
     if chosen and host_request:
         from pytest_warden.features.watch.feed import Feed, PageFeed
 
-        feed = Feed(controller, host_request["key"], host_request["run"]["number"])
+        feed = Feed(controller, host_request["key"], host_request["run"])
         config.pluginmanager.register(feed)
         if chosen.page_port is not None:
             config.pluginmanager.register(PageFeed(feed))
@@ -39,9 +39,8 @@ def pytest_warden_controller_start(controller: ControllerContext) -> None:
 
 def pytest_warden_worker_start(worker: WorkerContext) -> None:
     if host_request := request.current():
-        if host_request["run"]["written"]:
-            writes.report_to(host_request["run"]["written"])
+        if log := host_request["run"]["access_log"]:
+            worker.config.pluginmanager.register(accesses.log_to(log))
         # A pytest run inside a test is not the host's.
         del os.environ[request.VARIABLE]
         worker.config.pluginmanager.register(selection.Selection(worker, host_request["run"]))
-        worker.config.pluginmanager.register(imports.Imports(worker))

@@ -7,14 +7,14 @@ import os
 from pathlib import Path
 from typing import TypedDict
 
-VARIABLE = "PYTEST_WARDEN_ORDER"
+VARIABLE = "PYTEST_WARDEN_REQUEST"
 
 
 class SelectedTests(TypedDict):
-    """The tests to run. With no ids and no file, the whole suite."""
+    """The tests to run. Without nodes, the whole suite."""
 
-    ids: list[str]
-    file: str | None
+    # The ids of tests, classes, files or folders.
+    nodes: list[str]
     # Whether the run waits for a debugger.
     debug: bool
 
@@ -28,8 +28,8 @@ class Run(TypedDict):
     failed: list[str]
     # The files that the user has saved.
     saved: list[str]
-    # The log in which the run lists the source files that it writes itself.
-    written: str | None
+    # Where the run lists the files that it reads and writes, if the host watches files.
+    access_log: str | None
 
 
 class Request(TypedDict):

@@ -1,34 +1,20 @@
-"""The start of a run under a host, in a new process or in a fork of the zygote."""
+"""The start of a run under a host, in a new process."""
 
 from __future__ import annotations
 
 import contextlib
-import importlib
 import importlib.util
 import os
 import sys
 from pathlib import Path
 
 from pytest_warden import _native
-from pytest_warden.features.watch import request, writes
+from pytest_warden.features.watch import accesses, request
 from pytest_warden.runtime import hosted, terminal_sharing
 
 
-def run_cold() -> None:
+def main() -> None:
     _native.connect_to_host(sys.argv[1])
-    _run()
-
-
-def run_warm() -> None:
-    from pytest_warden.features.watch import preloading
-
-    preloading.load(Path(sys.argv[1]))
-    _native.serve_as_zygote(sys.argv[2])
-    preloading.after_fork()
-    _run()
-
-
-def _run() -> None:
     host_request = request.current()
     assert host_request
     address, secret = host_request["terminal"]
@@ -40,9 +26,8 @@ def _run() -> None:
     sys.stdout.reconfigure(line_buffering=os.isatty(1))  # type: ignore[union-attr]
     for saved in host_request["run"]["saved"]:
         _forget_bytecode(saved)
-    importlib.invalidate_caches()
-    if host_request["run"]["written"]:
-        writes.report_to(host_request["run"]["written"])
+    if log := host_request["run"]["access_log"]:
+        accesses.log_to(log)
     debug = ["--warden-debug-from-start"] if host_request["run"]["selection"]["debug"] else []
     sys.argv[1:] = [*debug, *(os.fsdecode(bytes.fromhex(arg)) for arg in host_request["args"])]
     hosted.run_pytest()

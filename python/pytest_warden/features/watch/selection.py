@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Generator
 from pathlib import Path
 
@@ -15,29 +16,27 @@ class Selection:
     """Narrows and sorts the collected tests as the host's request says."""
 
     def __init__(self, worker: WorkerContext, run: Run) -> None:
-        self._worker, config = worker, worker.config
-        self._ids, self._file = set(run["selection"]["ids"]), run["selection"]["file"]
-        names = {nodeid.partition("::")[0] for nodeid in self._ids or filter(None, [self._file])}
-        self._paths = {config.rootpath / name for name in names}
+        self._worker, self._nodes = worker, set(run["selection"]["nodes"])
+        paths = {worker.config.rootpath / node.partition("::")[0] for node in self._nodes}
+        # An id does not give the path of a test outside the rootdir.
+        self._files = paths if all(map(Path.is_file, paths)) else set()
         self._failed, self._saved = set(run["failed"]), set(map(Path, run["saved"]))
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         """Skips other files, so that rerunning one test does not import every module."""
-        is_other = bool(self._paths) and collection_path not in self._paths
-        # An id does not give the path of a test outside the rootdir.
-        if is_other and collection_path.is_file() and all(map(Path.exists, self._paths)):
+        if self._files and collection_path not in self._files and collection_path.is_file():
             return collection_path.name != "__init__.py" or None
         return None
 
     def _is_wanted(self, nodeid: str) -> bool:
-        return nodeid in self._ids or nodeid.partition("::")[0] == self._file
+        return any(nodeid[: end.start()] in self._nodes for end in re.finditer("::|/|$", nodeid))
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None]:
         result = yield
-        if self._paths:
+        if self._nodes:
             config.hook.pytest_deselected(items=[i for i in items if not self._is_wanted(i.nodeid)])
             items[:] = [item for item in items if self._is_wanted(item.nodeid)]
         if self._failed or self._saved:

@@ -1,0 +1,134 @@
+"""Telling the host which files this process reads and writes, from Python's audit events.
+
+The host watches what was read, and does not take what was written for the user's save.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+from pathlib import Path, PurePath
+from typing import Any
+
+import pytest
+
+from pytest_warden import _native
+from pytest_warden.runtime import audit
+from pytest_warden.runtime.code_origin import RUNNER, CodeOrigin, package
+
+# For each event that changes a file: the positions of a path and of its dir_fd among the arguments.
+_REPLACING = {
+    "os.rename": ((0, 2), (1, 3)),
+    "os.remove": ((0, 1),),
+    "os.rmdir": ((0, 1),),
+    "shutil.rmtree": ((0, 1),),
+    "os.symlink": ((1, 2),),
+    "os.link": ((0, 2), (1, 3)),
+}
+# The same for the events that leave the files in an existing folder alone.
+_TOUCHING = {
+    "os.mkdir": ((0, 2),),
+    "os.chmod": ((0, 2),),
+    "os.chown": ((0, 3),),
+    "os.utime": ((0, 3),),
+    "os.truncate": ((0, 2),),
+}
+_SPAWNING = ("subprocess.Popen", "os.posix_spawn", "os.system")
+_WRITING = os.O_WRONLY | os.O_RDWR
+# pytest lists folders to find tests, and these packages to find modules and plugins.
+_FINDERS = (*RUNNER, "importlib", "_frozen_importlib_external", "importlib_metadata")
+
+# Taken now, because tests patch these functions.
+_getframe = sys._getframe
+_ENCODING = sys.getfilesystemencoding()
+
+
+def _as_path(value: object) -> str | None:
+    """``None`` for a descriptor, and for an object whose conversion would run a test's code."""
+    if type(value) is bytes:
+        return value.decode(_ENCODING, "surrogateescape")
+    return str(value) if issubclass(type(value), (str, PurePath)) else None
+
+
+class Accesses:
+    """Passes each audit event that concerns a file on to the access log."""
+
+    def __init__(self, log: str) -> None:
+        self._log = _native.AccessLog(log)
+        handlers: dict[audit.Handler, tuple[str, ...]] = {
+            self._on_open: ("open",),
+            self._on_change: (*_REPLACING, *_TOUCHING),
+            self._on_list: ("os.listdir", "os.scandir"),
+            self._on_import: ("import",),
+            self._on_native_open: ("ctypes.dlopen", "sqlite3.connect"),
+            self._on_spawn: _SPAWNING,
+        }
+        for handler, events in handlers.items():
+            audit.listen(events, handler)
+        self._log_earlier_reads()
+
+    def _log_earlier_reads(self) -> None:
+        for module in list(sys.modules.values()):
+            if path := _as_path(getattr(module, "__dict__", {}).get("__file__")):
+                self._log.read(path)
+        for folder in filter(None, map(_as_path, sys.path)):
+            self._log.listed(folder, False)
+            for path_file in Path(folder).glob("*.pth"):
+                self._log.read(str(path_file))
+
+    def _on_open(self, _event: str, args: tuple[Any, ...]) -> None:
+        if path := _as_path(args[0]):
+            if not args[2] & (os.O_WRONLY | os.O_TRUNC):
+                self._log.read(path)
+            if args[2] & _WRITING:
+                self._log.touched(path)
+
+    def _on_change(self, event: str, args: tuple[Any, ...]) -> None:
+        record = self._log.wrote if event in _REPLACING else self._log.touched
+        for at, dir_fd in _REPLACING.get(event) or _TOUCHING[event]:
+            is_relative_to_descriptor = args[dir_fd : dir_fd + 1] not in ((), (None,), (-1,))
+            if (path := _as_path(args[at])) and not is_relative_to_descriptor:
+                record(path)
+
+    def _on_list(self, _event: str, args: tuple[Any, ...]) -> None:
+        caller = _getframe(1)
+        while caller.f_back and package(caller) in ("pytest_warden", "pathlib", "glob", "os"):
+            caller = caller.f_back
+        if folder := _as_path("." if args[0] is None else args[0]):
+            self._log.listed(folder, package(caller) not in _FINDERS)
+
+    def _on_import(self, _event: str, args: tuple[Any, ...]) -> None:
+        self._log.imported(ascii(args[0]).strip("'"))
+        # Only an extension module comes with its file.
+        if path := _as_path(args[1]):
+            self._log.read(path)
+
+    def _on_native_open(self, event: str, args: tuple[Any, ...]) -> None:
+        if (path := _as_path(args[0])) and path != ":memory:":
+            self._log.read(path)
+            if event == "sqlite3.connect":
+                for suffix in ("", "-journal", "-wal", "-shm"):
+                    self._log.touched(path + suffix)
+
+    def _on_spawn(self, event: str, args: tuple[Any, ...]) -> None:
+        given = args[0 if event == "os.system" else 1]
+        texts = filter(None, map(_as_path, given if type(given) in (list, tuple) else [given]))
+        # A shell's command has several words in one argument.
+        self._log.spawned([word for text in texts for word in {text, *text.split()}])
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """Names the folders of the project's code, which a subprocess may import unobserved."""
+        config = session.config
+        kind = CodeOrigin(str(config.rootpath)).kind
+        for folder in {os.path.abspath(entry) for entry in sys.path}:
+            is_foreign = config.rootpath.is_relative_to(folder) or folder.startswith(sys.prefix)
+            is_projects = kind(os.path.join(folder, "module.py")) == "project"
+            if is_projects and not is_foreign and os.path.isdir(folder):
+                self._log.project_folder(folder)
+
+
+@functools.cache
+def log_to(log: str) -> Accesses:
+    """A fork goes on with its parent's."""
+    return Accesses(log)
