@@ -13,3 +13,16 @@ def expect(actual):
 
     sync_api.expect.set_options(timeout=30_000)
     return sync_api.expect(actual)
+
+
+def row(page, name):
+    """A row of the dashboard's tree."""
+    return page.get_by_role("treeitem").filter(has_text=name)
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def panel(page, title):
+    return page.locator(".panel", has=page.get_by_role("heading", name=title))

@@ -1,6 +1,9 @@
+import re
+
 import pytest
 from browsers import OFFLINE
 from needs import CHROMIUM
+from terminals import Terminal
 
 
 @pytest.fixture
@@ -21,3 +24,34 @@ def page(project):
         yield opened
         browser.close()
     assert faults == []
+
+
+class Host(Terminal):
+    """`pytest --warden-ui` on a terminal."""
+
+    def quit(self):
+        """Presses Ctrl-C, and returns the exit code."""
+        self.type("\x03")
+        return self.wait().code
+
+    def quit_when_idle(self):
+        """Like `quit`, but first lets any run end whose start is on the screen."""
+        while self.has_more() or not self.text.endswith("(Ctrl-C to quit)\n"):
+            assert self.read()
+        return self.quit()
+
+
+@pytest.fixture
+def dashboard(project, page):
+    """Starts a `Host` and opens its page. Presses Ctrl-C at the end, unless the test has."""
+    hosts = []
+
+    def start(*args):
+        project.write(".gitignore", "*.notes")
+        hosts.append(Host(project, "--warden-ui", "-Wignore", *args))
+        page.goto(re.search(r"http://\S+", hosts[0].expect("/\n"))[0])
+        return hosts[0]
+
+    yield start
+    if hosts[0].run.process.returncode is None:
+        hosts[0].quit()

@@ -1,40 +1,12 @@
 import re
 
 import pytest
-from browsers import expect
+from browsers import button, expect, panel, row
 from editors import ADDRESS, Editor
-from terminals import Terminal
 
 pytestmark = pytest.mark.needs("chromium", "plugins")
 
 HOSTILE = "</script><img src=x onerror=document.title='broken'>"
-
-
-@pytest.fixture
-def dashboard(project, page):
-    """Starts pytest on a terminal, opens its page, and presses Ctrl-C at the end."""
-    terminals = []
-
-    def start(*args):
-        terminals.append(Terminal(project, "--warden-ui", "-Wignore", *args))
-        page.goto(re.search(r"http://\S+", terminals[0].expect("/\n"))[0])
-        return terminals[0]
-
-    yield start
-    terminals[0].type("\x03")
-    terminals[0].wait()
-
-
-def row(page, name):
-    return page.get_by_role("treeitem").filter(has_text=name)
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def panel(page, title):
-    return page.locator(".panel", has=page.get_by_role("heading", name=title))
 
 
 def test_a_live_run_with_a_failure_and_a_hang_that_is_inspected_and_killed(
@@ -47,7 +19,7 @@ def test_a_live_run_with_a_failure_and_a_hang_that_is_inspected_and_killed(
             assert answer == 42
         def test_leaks(): sleeper("forgotten")
         def test_hangs():
-            sleeper("helper"); print("first line"); wait_for("more"); print("second line")
+            sleeper("helper"); print("first \\x1b[1;31mline\\x1b[2K"); wait_for("more"); print("second line")
             hang()
     """)
     dashboard("--timeout=300")
@@ -62,7 +34,7 @@ def test_a_live_run_with_a_failure_and_a_hang_that_is_inspected_and_killed(
     row(page, "test_hangs").click()
     expect(panel(page, "Output so far")).to_contain_text("first line")
     project.note("more")
-    expect(panel(page, "Output so far")).to_contain_text("second line")
+    expect(panel(page, "Output so far")).to_contain_text("first line\nsecond line")
     expect(panel(page, "Processes")).to_contain_text(re.compile(r"helper\d+\d+%\d+ MiB"))
     button(page, "Show stack now").click()
     expect(panel(page, "Stack")).to_contain_text("time.sleep(3600)")
@@ -71,45 +43,100 @@ def test_a_live_run_with_a_failure_and_a_hang_that_is_inspected_and_killed(
     expect(panel(page, "Failure")).to_contain_text("killed from the dashboard")
     expect(page.get_by_role("status")).to_have_text("Failed")
 
-    page.reload()
-    expect(page.locator(".chips")).to_have_text("2 failed1 passed0 skipped0 not run")
+    expect(page.locator(".chips")).to_have_text("2 failed1 passed")
     row(page, "test_fails").click()
     expect(panel(page, "History")).to_contain_text("1 of the last 1 failed")
 
 
-def test_reruns_and_stop(project, page, dashboard):
-    project.write(
-        "test_other.py",
-        "def test_b(): note('runs', 'b')\ndef test_c(): note('runs', 'c'); sleeper('forgotten')",
-    )
-    project.tests(
-        "def test_a(): note('runs', 'a'); assert noted('mended'); noted('stuck') and hang()"
-    )
+def test_partial_queued_and_stopped_runs_never_erase_a_failure(project, page, dashboard):
+    project.write("test_other.py", "def test_d(): note('runs', 'd'); sleeper('forgotten')")
+    project.tests("""
+        def test_a():
+            note("runs", "a")
+            while os.path.exists("../stuck"): time.sleep(0.01)
+            assert False
+        class TestGroup:
+            def test_b(self): note("runs", "b")
+            def test_c(self): note("runs", "c")
+    """)
+    stuck, status = project.path.parent / "stuck", page.get_by_role("status")
     terminal = dashboard()
 
-    def rerun(action, *expected):
-        terminal.expect("Ctrl-C to quit")
-        assert sorted(project.notes("runs")) == list(expected)
+    def tests_run():
+        output = terminal.expect("Ctrl-C to quit")
+        expect(status).to_have_text("Failed")
+        expect(page.locator(".chips")).to_have_text("1 failed3 passed")
+        names = "".join(project.notes("runs"))
         (project.path / "runs.notes").unlink()
-        expect(button(page, "Stop")).to_be_disabled()
-        action()
+        return names, "warden: the whole suite: 1 failed, 3 passed" in output
 
-    expect(page.get_by_role("status")).to_have_text("Failed")
-    row(page, "test_c").click()
+    assert tests_run() == ("abcd", False)
+    row(page, "test_d").click()
     expect(panel(page, "Leaked processes")).to_contain_text("forgotten")
-    project.note("mended")
-    rerun(button(page, "Rerun failed").click, "a", "b", "c")
-    expect(page.get_by_role("status")).to_have_text("Rerun passed")
-    expect(page.locator(".chips")).to_contain_text("0 failed3 passed")
-    rerun(button(page, "Rerun file").click, "a")
-    expect(page.locator(".facts")).to_contain_text("2 of 2")
-    rerun(button(page, "Rerun").click, "b", "c")
-    expect(page.locator(".facts")).to_contain_text("1 of 1")
-    project.note("stuck")
-    rerun(button(page, "Rerun all").click, "c")
+    row(page, "TestGroup").click()
+    page.keyboard.press("r")
+    assert tests_run() == ("bc", True)
+    button(page, "Rerun file").click()
+    assert tests_run() == ("abc", True)
+
+    stuck.touch()
+    button(page, "Rerun failed").click()
     expect(row(page, "test_a").get_by_role("img")).to_have_accessible_name("running")
+    row(page, "test_d").click()
+    button(page, "Rerun").click()
+    expect(page.locator(".facts")).to_contain_text("a rerun is queued")
+    stuck.unlink()
+    assert tests_run() == ("ad", True)
+
+    stuck.touch()
+    button(page, "Rerun failed").click()
+    project.wait_for("runs")
     button(page, "Stop").click()
-    expect(page.get_by_role("status")).to_have_text("Stopped")
+    assert tests_run() == ("a", True)
+    assert terminal.quit() == 1
+
+
+def test_counts_are_the_terminals_and_failures_can_be_read_after_the_exit(project, page, dashboard):
+    project.write("test_skipped.py", "pytest.skip('not today', allow_module_level=True)")
+    project.tests("""
+        import unittest
+        class TestOld(unittest.TestCase):
+            def test_sub(self):
+                for n in range(2):
+                    with self.subTest(n=n): assert n
+        @pytest.fixture
+        def breaks(): yield; 1 / 0
+        def test_teardown(breaks): pass
+        def test_mistyped(tmp_pth): pass
+        @pytest.mark.xfail
+        @pytest.mark.parametrize("n", range(2))
+        def test_expected(n): assert n
+    """)
+    page.set_viewport_size({"width": 380, "height": 800})
+    terminal = dashboard("-v")
+    counts = re.search(r"= (\d+ failed.*) in ", terminal.expect("Ctrl-C to quit"))[1]
+    expect(page.locator(".chips button")).to_have_text(counts.split(", "))
+    expect(row(page, "test_sub").get_by_role("img")).to_have_accessible_name("failed")
+    assert page.evaluate("document.documentElement.scrollWidth") == 380
+    assert terminal.quit() == 1
+    expect(page.get_by_role("alert")).to_contain_text("pytest has exited")
+    button(page, "test_it.py::test_mistyped").click()
+    expect(panel(page, "Error in setup")).to_contain_text("fixture 'tmp_pth' not found")
+    expect(page.locator(".frame")).to_have_count(0)
+    expect(page.locator(".actions button:enabled")).to_have_count(0)
+
+
+def test_asking_for_a_stack_does_not_end_a_sleep_in_c(project, page, dashboard):
+    project.tests("def test_a(): ctypes.CDLL(None).sleep(3600)")
+    dashboard()
+    row(page, "test_a").click()
+    expect(panel(page, "Processes")).to_contain_text("0%")
+    place = button(page, "Kill").bounding_box()
+    button(page, "Show stack now").click()
+    expect(panel(page, "Stack")).to_contain_text("sleeps in native code")
+    button(page, "Kill").click()
+    expect(page.get_by_role("status")).to_have_text("Failed")
+    assert button(page, "Kill").bounding_box() == place
 
 
 def test_the_tree_is_searched_filtered_and_walked_by_keyboard_and_names_stay_text(
@@ -128,8 +155,9 @@ def test_the_tree_is_searched_filtered_and_walked_by_keyboard_and_names_stay_tex
     assert page.get_by_role("treeitem").count() < 50
     page.keyboard.type("/many 499\n")
     expect(page.locator(".heading")).to_contain_text("test_many[499]")
-    page.get_by_role("searchbox").fill("")
-    page.get_by_role("tree").focus()
+    page.keyboard.type("/")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("tree")).to_be_focused()
     for key in ("Home", "ArrowDown", "ArrowRight", "ArrowRight"):
         page.keyboard.press(key)
     expect(page.locator(".heading")).to_contain_text("test_inner")
@@ -150,9 +178,12 @@ def test_a_lost_connection_is_mended_and_a_syntax_error_is_shown(project, page, 
     expect(page.get_by_role("alert")).to_contain_text("connection to pytest is lost")
     page.unroute("**/api/**")
     expect(page.get_by_role("alert")).to_be_hidden()
-    expect(panel(page, "Cannot collect test_it.py")).to_contain_text("SyntaxError")
+    expect(page.locator(".chips")).to_have_text("1 error1 out of date")
+    button(page, "test_it.py::(collection)").click()
+    expect(panel(page, "Cannot be collected")).to_contain_text("SyntaxError")
     project.conftest("import no_such_module")
     expect(panel(page, "pytest exited")).to_contain_text("no_such_module")
+    expect(row(page, "test_a").get_by_role("img")).to_have_accessible_name("passed, out of date")
 
 
 def test_one_test_is_debugged(project, page, dashboard):
@@ -161,13 +192,14 @@ def test_one_test_is_debugged(project, page, dashboard):
     expect(page.get_by_role("status")).to_have_text("Passed")
     row(page, "test_b").click()
     button(page, "Debug").click()
-    expect(page.get_by_role("alert")).to_contain_text("for a debugger at")
+    expect(page.get_by_role("alert")).to_contain_text(re.compile("test_b: .* for a debugger at"))
     port = re.search(ADDRESS, page.get_by_role("alert").inner_text() + " ")[1]
     editor = Editor.attach(int(port), [(project.path / "test_it.py", 6)])
     assert (editor.next_stop()["reason"], editor.evaluate("value")) == ("breakpoint", "7")
+    expect(page.get_by_role("alert")).to_contain_text("test_b: a debugger is attached")
     editor.go_on()
     assert editor.next_stop() is None
-    expect(page.get_by_role("status")).to_have_text("Rerun passed")
+    expect(page.get_by_role("status")).to_have_text("Passed")
 
 
 def test_a_page_of_another_origin_cannot_act_even_with_the_token(project, page, dashboard):

@@ -1,6 +1,6 @@
 // Requests to the host. URLs are relative to the page, so each one contains the page's token.
 
-/** @typedef {"stop" | "rerun_all" | "rerun_failed" | "rerun_file" | "rerun_test" | "debug" | "kill" | "stacks"} Verb */
+/** @typedef {"stop" | "rerun_all" | "rerun_failed" | "rerun" | "debug" | "kill" | "stacks"} Verb */
 
 /** @param {number} milliseconds */
 export const sleep = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
@@ -23,8 +23,9 @@ export async function get(name, query) {
  * @param {Verb} verb
  * @param {number} epoch
  * @param {number} [test]
+ * @param {string} [group] The id of the test's class or file, if that is what the action is for.
  */
-export function sendAction(verb, epoch, test) {
-  const body = JSON.stringify({ verb, epoch, test });
+export function sendAction(verb, epoch, test, group) {
+  const body = JSON.stringify({ verb, epoch, test, group });
   fetch("api/act", { method: "POST", headers: { "content-type": "application/json" }, body }).catch(() => {});
 }

@@ -2,7 +2,8 @@
 // that the URL's fragment names.
 
 import { fill, h } from "./dom.js";
-import { sendAction, get, sleep } from "./api.js";
+import { get, sleep } from "./api.js";
+import { DetailsCache } from "./details-cache.js";
 import { Model } from "./model.js";
 import { Overview } from "./overview.js";
 import { TestPane } from "./test-details.js";
@@ -18,10 +19,9 @@ const model = new Model();
 const header = new Header(model);
 const tree = new Tree(model, select);
 const overview = new Overview(model, select);
-const pane = new TestPane(model, () => select(""));
+const details = new DetailsCache(model);
+const pane = new TestPane(model, details, () => select(""));
 const main = h("main");
-/** @type {string | null} */
-let connectionError = null;
 
 /** The id of the selected test or group, or "" for the overview. */
 function selectedKey() {
@@ -56,27 +56,28 @@ function drawMain() {
  */
 function describeConnectionError(error, summary) {
   if (error instanceof Error && error.message === "403") return "This is another pytest now. Open the address that it printed.";
-  if (summary?.stage === "finished" && !summary.allows_reruns) return "pytest has exited. This is how its run ended.";
+  if (summary?.stage === "finished" && !summary.allows_reruns) return "pytest has exited. These are its last results.";
   return "The connection to pytest is lost. Trying again…";
 }
 
 async function pollForUpdates() {
   for (;;) {
-    const { version, epoch, cursor, summary } = model;
+    const { version, epoch, cursor, summary, connectionError } = model;
     try {
       model.apply(await get("update", { version: connectionError ? 0 : version, epoch, cursor }));
-      connectionError = null;
+      model.connectionError = null;
+      details.prefetchFailures();
     } catch (error) {
-      connectionError = describeConnectionError(error, summary);
+      model.connectionError = describeConnectionError(error, summary);
     }
     // Switch to the overview when the first problem outside the tests appears there.
     if (model.summary?.problems.length && summary && !summary.problems.length && selectedKey()) select("");
-    header.draw(connectionError);
+    header.draw();
     if (epoch === 0) tree.reveal(selectedKey());
     else tree.draw();
     drawMain();
     const isBusy = model.ids.length > LARGE_SUITE && model.summary?.stage === "running";
-    if (connectionError) await sleep(POLL_INTERVAL.retry);
+    if (model.connectionError) await sleep(POLL_INTERVAL.retry);
     else if (model.version) await sleep(isBusy ? POLL_INTERVAL.large : POLL_INTERVAL.small);
   }
 }
@@ -86,8 +87,7 @@ addEventListener("keydown", ({ key, target, ctrlKey, metaKey }) => {
   if (target instanceof HTMLInputElement || ctrlKey || metaKey) return;
   const item = key === "r" && selectedKey() ? model.find(selectedKey()) : null;
   if (key === "Escape") select("");
-  else if (typeof item === "number") sendAction("rerun_test", model.epoch, item);
-  else if (item) sendAction("rerun_file", model.epoch, item.first);
+  else if (item !== null) model.act("rerun", item);
 });
 fill(document.body, header.element, tree.element, main);
 pollForUpdates();

@@ -1,23 +1,26 @@
-// The bar at the top: the run's progress, and the buttons that act on the whole run.
+// The bar at the top: the state of the suite, and the buttons that act on the whole run.
 
 import { fill, h } from "./dom.js";
 import { count, duration } from "./format.js";
 import { sendAction } from "./api.js";
+import { RESULTS } from "./model.js";
 
-/** @type {import("./model.js").Kind[]} */
-const RESULTS = ["passed", "skipped", "failed"];
-/** @type {Record<number, [label: string, colour: string]>} By pytest's exit code. */
-const EXIT_LABELS = { 0: ["Passed", "passed"], 1: ["Failed", "failed"], 2: ["Stopped", "skipped"], 5: ["No tests", "skipped"] };
+/** @type {Record<import("./model.js").Verdict["state"], [label: string, colour: string]>} */
+const STATE_LABELS = {
+  passed: ["Passed", "passed"],
+  failed: ["Failed", "failed"],
+  error: ["Error", "failed"],
+  no_tests: ["No tests", "skipped"],
+  out_of_date: ["Out of date", "outdated"],
+  incomplete: ["Incomplete", "skipped"],
+};
 const STAGE_LABELS = { collecting: "Collecting", running: "Running", stopping: "Stopping" };
 
 /**
- * @param {import("./model.js").Summary} summary
- * @param {boolean} hasError Whether something outside the tests went wrong.
+ * A count as pytest's last line words it.
+ * @param {[category: string, total: number]} counted
  */
-function describeStage({ stage, exit_code }, hasError) {
-  if (stage !== "finished") return [STAGE_LABELS[stage], "running"];
-  return (!hasError && EXIT_LABELS[exit_code ?? 0]) || ["Error", "failed"];
-}
+export const describeCount = ([category, total]) => `${count(total)} ${category === "error" && total > 1 ? "errors" : category}`;
 
 /** The page's header. */
 export class Header {
@@ -44,33 +47,31 @@ export class Header {
     this.element = h("header", {}, line, h("div", { className: "progress" }, this.#progressBars), this.#banner);
   }
 
-  /** @param {string | null} connectionError */
-  draw(connectionError) {
-    const { summary, root, ids, done } = this.#model;
+  draw() {
+    const { summary, verdict, root, ids, connectionError, canRerun } = this.#model;
     const message = connectionError ?? summary?.notice;
     this.#banner.hidden = !message;
     this.#banner.classList.toggle("failed", !!connectionError);
     this.#banner.textContent = message ?? "";
-    if (!summary) return;
-    const hasError = summary.problems.length > 0 && summary.exit_code !== 1;
-    const [label, colour] = describeStage(summary, hasError);
-    // A rerun of some tests must not suggest that the whole suite has passed.
-    const isPartialPass = label === "Passed" && summary.planned < ids.length;
-    this.#stage.textContent = isPartialPass ? "Rerun passed" : label;
+    if (!summary || !verdict) return;
+    const { stage, planned, done, status } = summary;
+    const [label, colour] = stage === "finished" ? STATE_LABELS[verdict.state] : [STAGE_LABELS[stage], "running"];
+    this.#stage.textContent = label;
     this.#stage.className = `badge ${colour}`;
     this.#project.textContent = summary.project;
-    document.title = `${root.counts.failed ? `${count(root.counts.failed)} failed` : label} · ${summary.project}`;
-    const left = Math.max(1, Math.round(summary.status.seconds_left));
+    const failures = verdict.counts.filter(([category]) => category === "failed" || category === "error");
+    document.title = `${failures.map(describeCount).join(", ") || label} · ${summary.project}`;
+    const left = Math.max(1, Math.round(status.seconds_left));
     const facts = [
-      summary.stage !== "collecting" && !hasError && `${count(done)} of ${count(summary.planned)} in ${duration(summary.status.now)}`,
-      summary.stage === "running" && done > 0 && `about ${left < 60 ? `${left} s` : duration(left)} left`,
-      summary.is_watching && "watching files",
+      planned > 0 && `${count(done)} of ${count(planned)} in ${duration(status.now)}`,
+      stage === "running" && done > 0 && `about ${left < 60 ? `${left} s` : duration(left)} left`,
+      summary.has_queued_run && "a rerun is queued",
+      summary.is_watching && canRerun && "watching files",
     ];
     fill(this.#facts, facts.filter(Boolean).join(" · "));
     RESULTS.forEach((kind, at) => (this.#progressBars[at].style.width = `${(100 * root.counts[kind]) / (ids.length || 1)}%`));
-    this.#stop.disabled = !!connectionError || summary.stage === "finished" || summary.stage === "stopping";
-    this.#rerunAll.disabled = !!connectionError;
-    this.#rerunFailed.disabled = !!connectionError || !root.counts.failed;
-    this.#rerunAll.hidden = this.#rerunFailed.hidden = !summary.allows_reruns;
+    this.#stop.disabled = !!connectionError || stage === "finished" || stage === "stopping";
+    this.#rerunAll.disabled = !canRerun;
+    this.#rerunFailed.disabled = !canRerun || !this.#model.failures(1).length;
   }
 }

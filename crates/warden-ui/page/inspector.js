@@ -2,6 +2,7 @@
 
 import { fill, h, panel, table } from "./dom.js";
 import { size } from "./format.js";
+import { withoutEscapeCodes } from "./text.js";
 
 /**
  * @typedef {[pid: number, parent: number, command: string, cpu: number, bytes: number]} ProcessRow
@@ -25,7 +26,7 @@ export class Inspector {
     // Setting the same text again would lose the reader's selection.
     if (this.#stacks.textContent !== stacks) this.#stacks.textContent = stacks;
     const output = this.#output;
-    const text = inspection?.sections.map(([, text]) => text).join("") || "Nothing has been captured.";
+    const text = withoutEscapeCodes(inspection?.sections.map(([, text]) => text).join("") ?? "") || "Nothing has been captured.";
     if (output.textContent !== text) {
       const wasAtBottom = output.scrollTop + output.clientHeight >= output.scrollHeight - 4;
       output.textContent = text;

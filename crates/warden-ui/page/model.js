@@ -1,9 +1,11 @@
-// The page's copy of the suite and its latest run, built from the host's updates.
+// The page's copy of the host's model, built from the host's updates.
 
+import { sendAction } from "./api.js";
+import { statusIcon } from "./status-icon.js";
 import { attemptBlock } from "./timeline.js";
 
 /**
- * @typedef {"passed" | "failed" | "skipped" | "waiting"} Kind
+ * @typedef {"passed" | "failed" | "error" | "skipped" | "xfailed" | "xpassed" | "outdated" | "waiting"} Kind
  * @typedef {Record<Kind, number>} Counts
  *
  * @typedef {object} Group A file or a class.
@@ -16,21 +18,27 @@ import { attemptBlock } from "./timeline.js";
  *
  * @typedef {{slot: number, worker: number, test: number, start: number, phase: string,
  *   deadline: [left: number, limit: number] | null, is_held: boolean}} RunningTest
- * @typedef {{project: string, is_watching: boolean, allows_reruns: boolean, exit_code: number | null,
+ * @typedef {{project: string, is_watching: boolean, allows_reruns: boolean, has_queued_run: boolean,
  *   stage: "collecting" | "running" | "stopping" | "finished", notice: string | null,
  *   status: {now: number, seconds_left: number, running: RunningTest[]},
- *   problems: [title: string, text: string][], planned: number, slots: number, details_version: number}} Summary
- * @typedef {{version: number, epoch: number, has_more: boolean, head: Summary,
- *   suite: {ids: string[], letters: string} | null,
- *   attempts: import("./timeline.js").AttemptRow[]}} Update
+ *   problems: {title: string, text: string}[], planned: number, done: number, slots: number,
+ *   details_version: number}} Summary
+ * @typedef {{state: "passed" | "failed" | "error" | "no_tests" | "out_of_date" | "incomplete",
+ *   counts: [category: string, total: number][], out_of_date: number, not_run: number}} Verdict
+ * @typedef {{version: number, epoch: number, has_more: boolean, summary: Summary, verdict: Verdict,
+ *   ids: string[] | null, states: string, attempts: import("./timeline.js").AttemptRow[]}} Update
  */
 
-/** @type {Record<string, Kind>} Maps the suite's letters and the attempts' outcomes. */
-const KINDS = { p: "passed", f: "failed", s: "skipped", passed: "passed", failed: "failed", skipped: "skipped" };
+/** @type {Record<string, Kind>} By the host's letter, which is a capital if the result is out of date. */
+const KINDS = { p: "passed", f: "failed", e: "error", s: "skipped", x: "xfailed", u: "xpassed", "-": "waiting" };
+/** @type {Kind[]} */
+export const RESULTS = ["passed", "xpassed", "xfailed", "skipped", "error", "failed"];
+/** @type {Kind[]} A group shows the first of these that any of its tests has. */
+const GROUP_KINDS = ["failed", "error", "outdated", "waiting", "passed", "xpassed", "xfailed", "skipped"];
 
 /** @type {(key: string, name: string, parent: Group | null, first: number) => Group} */
 const newGroup = (key, name, parent, first) => {
-  const counts = { passed: 0, failed: 0, skipped: 0, waiting: 0 };
+  const counts = { passed: 0, failed: 0, error: 0, skipped: 0, xfailed: 0, xpassed: 0, outdated: 0, waiting: 0 };
   return { key, name, parent, children: [], counts, first };
 };
 
@@ -52,14 +60,19 @@ export class Model {
   epoch = 0;
   /** How many attempts of this epoch have been received. */
   cursor = 0;
-  /** How many tests of this run have a result. */
-  done = 0;
+  /** @type {string | null} */
+  connectionError = null;
+  /** @type {Verdict | null} */
+  verdict = null;
   /** @type {Summary | null} */
   summary = null;
   /** @type {string[]} */
   ids = [];
   /** @type {Kind[]} */
   kinds = [];
+  /** @type {Kind[]} Like `kinds`, but with the last result in the place of `outdated`. */
+  lastKinds = [];
+  #states = "";
   seconds = new Float32Array();
   /** @type {Group[]} */
   parents = [];
@@ -72,16 +85,12 @@ export class Model {
   running = new Map();
 
   /** @param {Update} update */
-  apply({ version, epoch, has_more, head: summary, suite, attempts }) {
-    if (suite) this.#reset(suite.ids, suite.letters);
+  apply({ version, epoch, has_more, summary, verdict, ids, states, attempts }) {
+    if (ids) this.#reset(ids);
+    this.#setStates(states);
     while (this.lanes.length < summary.slots) this.lanes.push({ name: "", attempts: [], idle: [] });
     for (const attempt of attempts) {
-      const [test, lane, start, end, outcome, worker] = attempt;
-      const kind = KINDS[outcome] ?? "waiting";
-      this.done += Number(kind !== "waiting") - Number(this.kinds[test] !== "waiting");
-      this.#adjustCounts(test, -1);
-      this.kinds[test] = kind;
-      this.#adjustCounts(test, 1);
+      const [test, lane, start, end, , worker] = attempt;
       this.seconds[test] = end - start;
       this.lanes[lane].attempts.push(attemptBlock(attempt));
       this.lanes[lane].name = worker;
@@ -95,20 +104,32 @@ export class Model {
     this.version = has_more ? 0 : version;
     this.epoch = epoch;
     this.summary = summary;
+    this.verdict = verdict;
     this.cursor += attempts.length;
   }
 
-  /**
-   * @param {string[]} ids
-   * @param {string} letters
-   */
-  #reset(ids, letters) {
+  /** @param {string} states */
+  #setStates(states) {
+    if (states === this.#states) return;
+    for (let test = 0; test < states.length; test++) {
+      if (states[test] === this.#states[test]) continue;
+      this.#adjustCounts(test, -1);
+      this.lastKinds[test] = KINDS[states[test].toLowerCase()];
+      this.kinds[test] = KINDS[states[test]] ?? "outdated";
+      this.#adjustCounts(test, 1);
+    }
+    this.#states = states;
+  }
+
+  /** @param {string[]} ids */
+  #reset(ids) {
     this.ids = ids;
     this.cursor = 0;
-    this.done = 0;
+    this.#states = "";
     this.root = newGroup("", "", null, 0);
     this.groups = new Map();
-    this.kinds = ids.map((_, test) => KINDS[letters[test]] ?? "waiting");
+    this.kinds = ids.map(() => "waiting");
+    this.lastKinds = [...this.kinds];
     this.seconds = new Float32Array(ids.length).fill(NaN);
     this.lanes = [];
     this.parents = ids.map((id, test) => {
@@ -149,12 +170,38 @@ export class Model {
   /** @param {Group | number} item */
   kindOf(item) {
     if (typeof item === "number") return this.running.has(item) ? "running" : this.kinds[item];
-    const { failed, waiting, passed } = item.counts;
-    const isRunning = waiting > 0 && [...this.running.keys()].some((test) => this.ids[test].startsWith(`${item.key}::`));
-    if (failed) return "failed";
-    if (isRunning) return "running";
-    if (waiting) return "waiting";
-    return passed ? "passed" : "skipped";
+    const isRunning = [...this.running.keys()].some((test) => this.ids[test].startsWith(`${item.key}::`));
+    const kind = GROUP_KINDS.find((each) => item.counts[each]) ?? "waiting";
+    return isRunning && kind !== "failed" && kind !== "error" ? "running" : kind;
+  }
+
+  /** @param {Group | number} item */
+  iconOf(item) {
+    return statusIcon(this.kindOf(item), typeof item === "number" ? this.lastKinds[item] : undefined);
+  }
+
+  /**
+   * The first tests whose last result, however old, was a failure or an error.
+   * @param {number} limit
+   */
+  failures(limit) {
+    const found = [];
+    for (const match of this.#states.matchAll(/[fe]/gi)) if (found.push(match.index) === limit) break;
+    return found;
+  }
+
+  get canRerun() {
+    return !this.connectionError && !!this.summary?.allows_reruns;
+  }
+
+  /**
+   * Asks the host to do something with a test, class or file.
+   * @param {import("./api.js").Verb} verb
+   * @param {Group | number} item
+   */
+  act(verb, item) {
+    if (typeof item === "number") sendAction(verb, this.epoch, item);
+    else sendAction(verb, this.epoch, item.first, item.key);
   }
 
   /** @param {Group | number} item */

@@ -2,8 +2,8 @@
 
 import { DeadlineBar } from "./deadline-bar.js";
 import { fill, h, panel } from "./dom.js";
+import { withoutEscapeCodes } from "./text.js";
 import { Timeline } from "./timeline.js";
-import { statusIcon } from "./status-icon.js";
 
 const MAX_FAILURES = 12;
 
@@ -36,19 +36,20 @@ export class Overview {
   }
 
   draw() {
-    const { summary, ids, lanes, root, epoch } = this.#model;
+    const { summary, ids, lanes, epoch, kinds } = this.#model;
     if (!summary) return;
     const problems = JSON.stringify(summary.problems);
     if (problems !== this.#drawn.problems) {
-      fill(this.#problems, summary.problems.map(([title, text]) => panel(title, h("pre", { className: "error" }, text))));
+      fill(this.#problems, summary.problems.map(({ title, text }) => panel(title, h("pre", { className: "error-text" }, withoutEscapeCodes(text)))));
     }
     this.#timelinePanel.hidden = !lanes.length;
     this.#timeline.show({ ids, lanes, length: summary.status.now });
     this.#runningPanel.hidden = summary.stage === "finished" || !lanes.length;
     this.#drawWorkers(summary);
-    this.#failuresPanel.hidden = !root.counts.failed;
-    const failures = `${epoch} ${root.counts.failed}`;
-    if (failures !== this.#drawn.failures) this.#drawFailures();
+    const failed = this.#model.failures(MAX_FAILURES + 1);
+    this.#failuresPanel.hidden = !failed.length;
+    const failures = `${epoch} ${failed.map((test) => `${test} ${kinds[test]} ${this.#model.kindOf(test)}`)}`;
+    if (failures !== this.#drawn.failures) this.#drawFailures(failed);
     this.#drawn = { problems, failures };
   }
 
@@ -73,14 +74,13 @@ export class Overview {
     });
   }
 
-  #drawFailures() {
-    const { ids, kinds, root } = this.#model;
-    const rows = [];
-    for (let at = kinds.indexOf("failed"); at >= 0 && rows.length < MAX_FAILURES; at = kinds.indexOf("failed", at + 1)) {
-      const id = ids[at];
-      rows.push(h("div", {}, statusIcon("failed"), h("button", { className: "link", onclick: () => this.#onSelect(id) }, id.slice(0, 300))));
-    }
-    const more = root.counts.failed - rows.length;
-    fill(this.#failures, rows, more > 0 && h("p", { className: "muted" }, `and ${more} more, in the tree`));
+  /** @param {number[]} failed */
+  #drawFailures(failed) {
+    const model = this.#model;
+    const rows = failed.slice(0, MAX_FAILURES).map((test) => {
+      const id = model.ids[test];
+      return h("div", {}, model.iconOf(test), h("button", { className: "link", onclick: () => this.#onSelect(id) }, id.slice(0, 300)));
+    });
+    fill(this.#failures, rows, failed.length > rows.length && h("p", { className: "muted" }, "and more, in the tree"));
   }
 }

@@ -2,11 +2,11 @@
 
 import { fill, h, panel, table } from "./dom.js";
 import { count, duration, size } from "./format.js";
-import { sendAction, get } from "./api.js";
 import { nameStart } from "./model.js";
 import { DeadlineBar } from "./deadline-bar.js";
 import { Inspector } from "./inspector.js";
-import { statusIcon } from "./status-icon.js";
+import { describeKind } from "./status-icon.js";
+import { withoutEscapeCodes } from "./text.js";
 
 /**
  * Frames and exceptions are as in a snapshot.
@@ -25,10 +25,6 @@ import { statusIcon } from "./status-icon.js";
 const RELATIONS = { cause: "Caused by", context: "While handling", member: "In the group:" };
 /** Milliseconds between inspections of a running test. */
 const INSPECT_INTERVAL = 500;
-const COLOUR_CODES = /\x1b\[[0-9;]*m/g;
-
-/** @param {string} text */
-const stripColours = (text) => text.replace(COLOUR_CODES, "").trimEnd();
 
 /** @type {(frame: Frame, at: number) => HTMLElement} */
 function frameView({ file, line, function: name, source, locals }, at) {
@@ -49,16 +45,16 @@ function frameView({ file, line, function: name, source, locals }, at) {
 
 /** @param {Detail} detail */
 function resultView({ phase, outcome, text, snapshot }) {
-  const title = { failed: phase === "call" ? "Failure" : `Error in ${phase}`, skipped: "Skipped" }[outcome] ?? "Run again";
-  if (!snapshot) return text && panel(title, h("pre", {}, stripColours(text)));
+  const title = { failed: { call: "Failure", collect: "Cannot be collected" }[phase] ?? `Error in ${phase}`, skipped: "Skipped" }[outcome] ?? "Run again";
+  if (!snapshot) return text && panel(title, h("pre", {}, withoutEscapeCodes(text)));
   const raised = snapshot.exceptions.flatMap(({ type, message, relation, frames }) => {
     const fullMessage = message.startsWith(`${type}:`) ? message : `${type}: ${message}`;
     // A timeout's own text repeats the stack that is shown below it.
     const brief = !relation && message.startsWith(`${type}:`) && snapshot.frames.length ? fullMessage.split("\n")[0] : fullMessage;
-    const heading = h("pre", { className: "error" }, relation && `${RELATIONS[relation]} `, stripColours(brief));
+    const heading = h("pre", { className: "error-text" }, relation && `${RELATIONS[relation]} `, withoutEscapeCodes(brief));
     return [heading, ...(frames ?? snapshot.frames).map(frameView)];
   });
-  const whole = h("details", { className: "frame" }, h("summary", {}, "As pytest prints it"), h("pre", {}, stripColours(text)));
+  const whole = h("details", { className: "frame" }, h("summary", {}, "As pytest prints it"), h("pre", {}, withoutEscapeCodes(text)));
   return panel(title, raised, whole);
 }
 
@@ -92,7 +88,7 @@ function pageView({ attempts, details, leaks, history }) {
   const sections = details.flatMap((detail) => detail.sections);
   return [
     ...details.filter((detail) => detail.outcome !== "passed").map(resultView),
-    ...sections.map(([name, text]) => panel(name, h("pre", { className: "output" }, stripColours(text)))),
+    ...sections.map(([name, text]) => panel(name, h("pre", { className: "output" }, withoutEscapeCodes(text)))),
     leaks.length > 0 && panel("Leaked processes", table(["Command", "Process"], leaks.map(([pid, command]) => [h("code", {}, command), pid]))),
     attemptsView(attempts),
     historyView(history),
@@ -102,6 +98,7 @@ function pageView({ attempts, details, leaks, history }) {
 /** The main view while a test or a group is selected. */
 export class TestPane {
   #model;
+  #details;
   #path = h("p", { className: "muted" });
   #title = h("h2");
   #deadline = new DeadlineBar();
@@ -116,19 +113,22 @@ export class TestPane {
 
   /**
    * @param {import("./model.js").Model} model
+   * @param {import("./details-cache.js").DetailsCache} details
    * @param {() => void} onBack
    */
-  constructor(model, onBack) {
+  constructor(model, details, onBack) {
     this.#model = model;
+    this.#details = details;
     /** @type {(text: string, verb: import("./api.js").Verb) => HTMLButtonElement} */
-    const button = (text, verb) =>
-      h("button", { onclick: () => sendAction(verb, model.epoch, typeof this.#item === "number" ? this.#item : this.#item.first) }, text);
+    const button = (text, verb) => h("button", { onclick: () => model.act(verb, this.#item) }, text);
+    const rerunFile = () => model.act("rerun", model.find(model.keyOf(this.#item).split("::")[0]) ?? this.#item);
+    // Every button keeps its place, so that none comes under the pointer as a test ends.
     this.#buttons = {
+      rerun: button("Rerun", "rerun"),
+      file: h("button", { onclick: rerunFile }, "Rerun file"),
+      debug: button("Debug", "debug"),
       stacks: button("Show stack now", "stacks"),
       kill: button("Kill", "kill"),
-      rerun: button("Rerun", "rerun_test"),
-      file: button("Rerun file", "rerun_file"),
-      debug: button("Debug", "debug"),
     };
     this.#buttons.kill.className = "danger";
     const back = h("button", { className: "link back", onclick: onBack }, "← Overview");
@@ -150,22 +150,23 @@ export class TestPane {
     if (title !== shown.title) {
       shown.title = title;
       this.#path.textContent = key.slice(0, Math.max(0, nameStart(key) - 2));
-      fill(this.#title, statusIcon(kind), h("span", {}, key.slice(nameStart(key)).slice(0, 2000)));
+      fill(this.#title, model.iconOf(item), h("span", {}, key.slice(nameStart(key)).slice(0, 2000)));
       this.#inspector = new Inspector();
       fill(this.#body);
       shown.page = shown.version = "";
     }
     const { stacks, kill, rerun, file, debug } = this.#buttons;
-    stacks.hidden = kill.hidden = this.#deadline.element.hidden = !active;
-    file.hidden = !!active || !model.summary?.allows_reruns;
-    rerun.hidden = debug.hidden = file.hidden || !isTest;
+    this.#deadline.element.hidden = !active;
+    stacks.disabled = kill.disabled = !active || !!model.connectionError;
+    rerun.disabled = file.disabled = !model.canRerun;
+    debug.disabled = !model.canRerun || !isTest;
     this.#deadline.show(active, model.summary?.status.now ?? 0);
     if (!isTest) {
-      const rows = Object.entries(item.counts).map(([name, total]) => [name === "waiting" ? "not run" : name, count(total)]);
+      const rows = Object.entries(item.counts).filter(([, total]) => total).map(([name, total]) => [describeKind(name), count(total)]);
       return fill(this.#body, panel("Tests", table(["Result", "Tests"], rows)));
     }
     const isDue = active && performance.now() > this.#fetchedAt + INSPECT_INTERVAL;
-    const version = `${model.epoch} ${model.summary?.details_version}`;
+    const version = `${model.epoch} ${model.summary?.details_version} ${model.connectionError}`;
     if (version !== shown.version || isDue) this.#fetchDetails(item, !!active);
     shown.version = version;
   }
@@ -178,17 +179,20 @@ export class TestPane {
     const shown = this.#shown;
     const title = shown.title;
     this.#fetchedAt = performance.now();
-    /** @type {TestDetails | null} */
-    const page = await get("test", { epoch: this.#model.epoch, test }).catch(() => null);
+    const isOutdated = this.#model.kinds[test] === "outdated";
+    const page = await this.#details.fetch(test);
     // The user may have selected another test while the request was under way.
-    if (!page || shown.title !== title) return;
-    if (isRunning) {
+    if (shown.title !== title) return;
+    const note = (/** @type {string} */ text) => h("p", { className: "muted" }, text);
+    if (!page) {
+      if (this.#model.connectionError) fill(this.#body, note("pytest no longer answers. See its output in the terminal."));
+    } else if (isRunning) {
       this.#inspector.show(page.inspection);
       if (!this.#inspector.element.isConnected) fill(this.#body, this.#inspector.element);
     } else if (shown.page !== JSON.stringify(page)) {
       shown.page = JSON.stringify(page);
-      const none = !page.attempts.length && h("p", { className: "muted" }, "This test has no result yet.");
-      fill(this.#body, none, pageView(page));
+      const none = this.#model.kinds[test] === "waiting" && note("This test has no result yet.");
+      fill(this.#body, none, isOutdated && note("This result is out of date: a file has changed since."), pageView(page));
     }
   }
 }

@@ -2,8 +2,9 @@
 
 import { fill, h } from "./dom.js";
 import { count, duration } from "./format.js";
+import { describeCount } from "./header.js";
 import { nameStart } from "./model.js";
-import { statusIcon } from "./status-icon.js";
+import { describeKind } from "./status-icon.js";
 
 /** @typedef {import("./model.js").Group} Group */
 
@@ -11,15 +12,17 @@ import { statusIcon } from "./status-icon.js";
 const ROW_HEIGHT = 26;
 /** A suite of up to this many tests starts unfolded. */
 const SMALL_SUITE = 200;
-/** @type {[import("./model.js").Kind, string][]} */
-const FILTERS = [["failed", "failed"], ["passed", "passed"], ["skipped", "skipped"], ["waiting", "not run"]];
 
 /** The sidebar: a search box, filters by result, and the tree. */
 export class Tree {
   #model;
   #onSelect;
   #search = h("input", { type: "search", placeholder: "Search tests  ( / )", ariaLabel: "Search tests" });
-  #filters = FILTERS.map(() => h("button", { className: "chip", ariaPressed: "false" }));
+  #chipRow = h("div", { className: "chips" });
+  /** @type {Map<string, HTMLButtonElement>} A chip for each count, by its category. */
+  #chips = new Map();
+  /** @type {Set<string>} The categories whose chips are pressed. */
+  #filters = new Set();
   /** Holds the visible rows, and moves within a spacer that is as tall as all rows. */
   #viewport = h("div", { className: "rows" });
   #spacer = h("div", {}, this.#viewport);
@@ -39,24 +42,18 @@ export class Tree {
   constructor(model, onSelect) {
     this.#model = model;
     this.#onSelect = onSelect;
-    const applyFilters = () => {
-      this.#openGroups.clear();
-      this.#list.scrollTop = 0;
-      this.draw();
-    };
-    this.#search.oninput = applyFilters;
+    this.#search.oninput = () => this.#applyFilters();
     this.#search.onkeydown = (event) => {
+      if (event.key === "Escape") {
+        this.#search.value = "";
+        this.#applyFilters();
+        this.#list.focus();
+      }
       if (event.key !== "ArrowDown" && event.key !== "Enter") return;
       event.preventDefault();
       this.#list.focus();
       this.#selectRow(this.#rows.findIndex((row) => typeof row === "number"));
     };
-    for (const chip of this.#filters) {
-      chip.onclick = () => {
-        chip.ariaPressed = String(chip.ariaPressed !== "true");
-        applyFilters();
-      };
-    }
     this.#list.onscroll = () => this.#drawVisibleRows();
     new ResizeObserver(() => this.#drawVisibleRows()).observe(this.#list);
     this.#list.onkeydown = (event) => this.#handleKey(event);
@@ -73,17 +70,50 @@ export class Tree {
       event.preventDefault();
       this.#search.select();
     });
-    this.element = h("nav", {}, this.#search, h("div", { className: "chips" }, this.#filters), this.#list);
+    this.element = h("nav", {}, this.#search, this.#chipRow, this.#list);
   }
 
-  get #shownKinds() {
-    return FILTERS.filter((_, at) => this.#filters[at].ariaPressed === "true").map(([kind]) => kind);
+  #applyFilters() {
+    this.#openGroups.clear();
+    this.#list.scrollTop = 0;
+    this.draw();
+  }
+
+  /** @param {string} category */
+  #newChip(category) {
+    const onclick = () => {
+      if (!this.#filters.delete(category)) this.#filters.add(category);
+      this.#applyFilters();
+    };
+    // A plugin's own category, such as `rerun`, is counted, but is no test's state.
+    return h("button", { className: "chip", onclick, disabled: !(category in this.#model.root.counts) });
+  }
+
+  /** Shows the host's counts, which are those of pytest's last line. */
+  #drawChips() {
+    const { verdict, summary } = this.#model;
+    if (!verdict) return;
+    const labels = new Map(verdict.counts.map((counted) => [counted[0], describeCount(counted)]));
+    if (verdict.out_of_date) labels.set("outdated", `${count(verdict.out_of_date)} out of date`);
+    if (verdict.not_run) labels.set("waiting", `${count(verdict.not_run)} ${summary?.stage === "running" ? "to go" : "not run"}`);
+    // A pressed chip stays at 0, so that it can be released.
+    for (const kind of this.#filters) if (!labels.has(kind)) labels.set(kind, `0 ${describeKind(kind)}`);
+    const chips = [...labels].map(([category, label]) => {
+      const chip = this.#chips.get(category) ?? this.#newChip(category);
+      this.#chips.set(category, chip);
+      chip.ariaPressed = String(this.#filters.has(category));
+      if (chip.textContent !== label) fill(chip, !chip.disabled && h("i", { className: `status-icon ${category}`, ariaHidden: "true" }), label);
+      return chip;
+    });
+    // Replacing the same chips would lose a click that has begun.
+    const shown = [...this.#chipRow.children];
+    if (shown.length !== chips.length || chips.some((chip, at) => chip !== shown[at])) fill(this.#chipRow, chips);
   }
 
   /** @param {Group} group */
   #isOpen(group) {
-    const isFiltered = !!this.#search.value || this.#filters.some((chip) => chip.ariaPressed === "true");
-    return this.#openGroups.get(group.key) ?? (isFiltered || this.#model.ids.length <= SMALL_SUITE || group.counts.failed > 0);
+    const isFiltered = !!this.#search.value || this.#filters.size > 0;
+    return this.#openGroups.get(group.key) ?? (isFiltered || this.#model.ids.length <= SMALL_SUITE || group.counts.failed + group.counts.error > 0);
   }
 
   /**
@@ -104,7 +134,7 @@ export class Tree {
   draw() {
     const { root, kinds, ids } = this.#model;
     const text = this.#search.value.trim().toLowerCase();
-    const shownKinds = this.#shownKinds;
+    const shownKinds = /** @type {import("./model.js").Kind[]} */ ([...this.#filters]);
     if (text && (this.#matches?.ids !== ids || this.#matches.text !== text)) {
       const words = text.split(/\s+/);
       const found = Uint8Array.from(ids, (id) => Number(words.every((word) => id.toLowerCase().includes(word))));
@@ -126,12 +156,7 @@ export class Tree {
     };
     this.#rows = [];
     add(root);
-    FILTERS.forEach(([kind, word], at) => {
-      const isPending = kind === "waiting" && this.#model.summary?.stage === "running";
-      const chip = this.#filters[at];
-      const label = `${count(root.counts[kind])} ${isPending ? "to go" : word}`;
-      if (chip.textContent !== label) fill(chip, h("i", { className: `status-icon ${kind}`, ariaHidden: "true" }), label);
-    });
+    this.#drawChips();
     this.#spacer.style.height = `${Math.max(2, this.#rows.length) * ROW_HEIGHT}px`;
     this.#drawVisibleRows();
   }
@@ -152,12 +177,13 @@ export class Tree {
     const isTest = typeof item === "number";
     const seconds = isTest ? model.seconds[item] : NaN;
     const total = isTest ? 0 : Object.values(item.counts).reduce((sum, each) => sum + each);
-    const aside = isTest ? seconds >= 0 && duration(seconds) : item.counts.failed ? `${count(item.counts.failed)} of ${count(total)}` : count(total);
+    const failed = isTest ? 0 : item.counts.failed + item.counts.error;
+    const aside = isTest ? seconds >= 0 && duration(seconds) : failed ? `${count(failed)} of ${count(total)}` : count(total);
     const name = (isTest ? key.slice(nameStart(key)) : item.name).slice(0, 300);
     const row = h(
       "div",
       { className: "row", role: "treeitem", title: key.slice(0, 1000), ariaSelected: String(key === this.#selected) },
-      statusIcon(model.kindOf(item)),
+      model.iconOf(item),
       h("span", { className: "name" }, h("bdi", {}, name)),
       h("span", { className: "muted" }, aside),
     );
