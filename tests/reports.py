@@ -16,6 +16,13 @@ def read_report(project, name="out/run.json"):
     if "warden" in report:
         causes = sum(report["warden"]["idle_seconds_by_cause"].values())
         assert causes == pytest.approx(report["summary"]["idle_slot_seconds"], abs=1e-5)
+        warden = report["warden"]
+        assert warden["lower_bound_seconds"] <= warden["wall_seconds"]
+        for prediction in warden["predictions"]:
+            assert prediction["lower_bound_seconds"] <= prediction["wall_seconds"]
+        for advice in warden["advice"]:
+            saving = warden["wall_seconds"] - advice["wall_seconds"]
+            assert advice["saving_seconds"] == pytest.approx(saving, abs=1e-5)
     return report
 
 

@@ -40,6 +40,13 @@ def test_a_rerun_on_another_worker_is_numbered_both_ways(project):
     ]
 
 
+def test_a_timeout_of_pytest_timeout_is_told_from_a_failure(project):
+    project.plugins.append("timeout")
+    project.tests("@pytest.mark.timeout(0.1)\ndef test_a(): hang()\ndef test_b(): assert False")
+    project.plain(JSON).expect("2 failed", "Timeouts:")
+    assert [test.get("ended_by") for test in read_report(project)["tests"]] == ["timeout", None]
+
+
 def test_cooperative_tasks_are_the_slots(project):
     project.plugins.append("asyncio-cooperative")
     project.tests(COOPERATIVE).plain(JSON, "--max-asyncio-tasks=3").expect("6 passed")

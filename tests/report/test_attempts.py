@@ -84,6 +84,7 @@ def test_a_crash_has_its_true_length(project, runner, phase):
     report = read_report(project)
     assert attempts(report) == [("test_a", "passed", False), ("test_crashes", "failed", True)]
     assert attempt(report, "crashes")["duration_seconds"] >= 0.3
+    assert attempt(report, "crashes")["ended_by"] == "crash"
     assert report["exit_status"] != 0
 
 

@@ -19,8 +19,10 @@ def test_a_timeout_is_failed_incomplete_and_followed_by_a_respawn(project, stuck
             {stuck}()
         def test_next(): pass
     """)
-    project.run(JSON)
+    result = project.run(JSON)
     report = read_report(project)
+    assert f"\nTimeouts:{1:34}\n" in result.out
+    assert [test.get("ended_by") for test in report["tests"]] == ["timeout", None]
     assert attempts(report) == [("test_hangs", "failed", True), ("test_next", "passed", False)]
     hung = attempt(report, "hangs")
     assert hung["duration_seconds"] >= 2
@@ -30,7 +32,9 @@ def test_a_timeout_is_failed_incomplete_and_followed_by_a_respawn(project, stuck
     )
     assert 0.2 <= hung["cpu_seconds"] < 1
     assert [(test["worker"], test["slot"]) for test in report["tests"]] == [("gw0", 0), ("gw1", 0)]
-    assert causes(report)["respawn"] > 0
+    first_gap = report["warden"]["idle_spans"][0]
+    assert first_gap["cause"] == "respawn"
+    assert first_gap["started_at_seconds"] == hung["finished_at_seconds"]
 
 
 def test_waiting_is_told_from_computing_also_in_a_child(project):
@@ -62,20 +66,48 @@ def test_a_faked_clock_does_not_reach_the_report(project):
     assert 0.1 <= read_report(project)["session"]["duration_seconds"] < 60
 
 
-def test_a_lock_is_named_as_the_cause_and_in_the_advice(project):
-    project.tests("""
-        @pytest.mark.warden_lock("db")
-        @pytest.mark.parametrize("n", range(6))
-        def test_locked(n): time.sleep(0.4)
-        def test_free(): pass
+@pytest.mark.parametrize(
+    ("mark", "dist"),
+    [
+        ("warden_group('db')", "loadgroup"),
+        ("warden_lock('db')", "test"),
+        ("warden_serial", "test"),
+        ("filterwarnings('default')", "loadfile"),
+    ],
+)
+def test_workers_are_blocked_until_the_last_constrained_test_starts(project, mark, dist):
+    project.write("test_free.py", "def test_free(): pass").tests(f"""
+        @pytest.mark.{mark}
+        @pytest.mark.parametrize("n", range(5))
+        def test_slow(n): time.sleep(0.3)
     """)
-    project.run(JSON, "-n2").expect(
-        "7 passed", "Likely cause: group or lock", "Advice: groups, locks"
-    )
+    project.run(JSON, "-n3", f"--warden-dist={dist}").expect("6 passed", "bound for 3 workers")
     report = read_report(project)
-    assert causes(report)["group_or_lock"] > 1
-    assert causes(report)["drain"] > 0.3
-    assert 2.4 <= report["warden"]["lower_bound_seconds"] <= report["warden"]["wall_seconds"]
+    assert report["target"]["configured"] == report["warden"]["slots"] == 3
+    slow = [test for test in report["tests"] if "slow" in test["nodeid"]]
+    first, last = slow[0]["started_at_seconds"], slow[-1]["started_at_seconds"]
+    # No worker starts in the last slot, so its causes do not depend on the machine's speed.
+    spans = [span for span in report["warden"]["idle_spans"] if span["slot"] == 2]
+    ends = {span["cause"]: span["finished_at_seconds"] for span in spans}
+    assert slow[-2]["finished_at_seconds"] <= ends["group_or_lock"] <= last
+    assert causes(report)["group_or_lock"] >= slow[-2]["finished_at_seconds"] - first - 1e-5
+    assert spans[-1]["cause"] == "drain"
+
+
+def test_a_merge_of_shards_tells_timeouts_and_crashes_from_failures(project):
+    project.tests("""
+        @pytest.mark.timeout(0.5)
+        def test_hangs(): hang()
+        def test_crashes(): os._exit(1)
+        def test_fails(): assert False
+    """)
+    project.run("--warden-shard=1/1", "--warden-shard-results=shard.jsonl")
+    project.python("-m", "pytest_warden", "merge", "shard.jsonl", JSON)
+    assert [test.get("ended_by") for test in read_report(project)["tests"]] == [
+        "timeout",
+        "crash",
+        None,
+    ]
 
 
 def test_a_fixture_set_up_on_two_workers_is_counted_as_repeated(project):

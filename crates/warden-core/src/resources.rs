@@ -213,10 +213,6 @@ impl ResourcePool {
         }
     }
 
-    pub fn has_waiting_units(&self) -> bool {
-        !self.waiting.is_empty()
-    }
-
     /// Whether any waiting unit needs a lock, as opposed to being serial.
     pub fn has_locked_units(&self) -> bool {
         self.waiting.values().any(WaitList::has_locked_units)

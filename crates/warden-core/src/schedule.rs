@@ -213,11 +213,6 @@ impl Schedule {
         longest.max(sum / self.queues.len() as f64)
     }
 
-    /// Whether unstarted tests are held back by a lock, a group or being serial.
-    pub fn is_constrained(&self) -> bool {
-        self.resources.has_waiting_units() || self.queues.iter().any(SlotQueue::is_constrained)
-    }
-
     fn others(&self, slot: Slot) -> impl Iterator<Item = (Slot, &SlotQueue)> {
         self.queues.iter().enumerate().filter(move |(other, _)| *other != slot)
     }

@@ -60,18 +60,25 @@ records! {
     }
 }
 
+impl LossKind {
+    /// The kind as the concurrency report's files name it.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Timeout => "timeout",
+            Self::SessionTimeout => "session_timeout",
+            Self::Memory => "memory",
+            Self::Crash => "crash",
+            Self::Killed => "killed",
+            Self::Interrupted => "interrupted",
+        }
+    }
+}
+
 impl LossCause {
     /// The cause as the concurrency report and the dashboard show it, such as `timeout: 2s`.
     pub fn summary(&self) -> String {
-        let kind = match self.kind {
-            LossKind::Timeout => "timeout",
-            LossKind::SessionTimeout => "session timeout",
-            LossKind::Memory => "memory",
-            LossKind::Crash => "crash",
-            LossKind::Killed => "killed",
-            LossKind::Interrupted => "interrupted",
-        };
-        if self.detail.is_empty() { kind.to_owned() } else { format!("{kind}: {}", self.detail) }
+        let kind = self.kind.key().replace('_', " ");
+        if self.detail.is_empty() { kind } else { format!("{kind}: {}", self.detail) }
     }
 }
 

@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::collection::Collection;
+use crate::loss::LossKind;
 use crate::{Slot, TestIndex};
 
 /// One addition to a run's timeline.
@@ -27,15 +28,23 @@ pub enum TimelineEvent {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Planned {
     pub suite: Collection,
+    /// How many workers the user asked for.
+    pub workers: usize,
+    /// How many of them the plan has a use for.
     pub slots: usize,
     pub cores: usize,
     /// Whether the plan was longest first on known durations.
     pub informed: bool,
+    /// How long the first worker took from its launch to the end of its collection.
+    pub load_seconds: f64,
     pub forked: bool,
     pub could_fork: bool,
 }
 
 /// Gives the cause of a slot's idle time, from `at` until the slot's next mark.
+///
+/// [`IdleCause::DispatchDelay`] marks a worker that is ready for a test. The report works out from
+/// the attempts which part of that time was [`IdleCause::GroupOrLock`] or [`IdleCause::Drain`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct IdleMark {
     pub slot: Slot,
@@ -56,7 +65,7 @@ pub enum IdleCause {
     DebuggerHold,
     /// No test is left for the slot, while other slots are still busy.
     Drain,
-    /// The user's target is higher than the number of slots, or the slot's node is lost.
+    /// The user's target is higher than the number of slots, or the slot has lost its last worker.
     NoWorker,
 }
 
@@ -135,6 +144,8 @@ pub struct Attempt {
     pub phases: [Option<PhaseResult>; 3],
     /// Set if the attempt did not run to its end.
     pub cut: Option<Interruption>,
+    /// Set if the test failed by a timeout, a crash or a kill, and not by an exception of its own.
+    pub loss: Option<LossKind>,
     pub usage: Option<Usage>,
 }
 

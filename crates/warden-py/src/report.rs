@@ -7,7 +7,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use warden_core::concurrency::{self, Observation, RunEnd};
 use warden_protocol::event::Event;
-use warden_protocol::timeline::Interruption;
+use warden_protocol::loss::LossKind;
 use warden_report::{ConcurrencyTarget, Format, Report, ReportSettings, observation_log};
 
 use crate::engine::Engine;
@@ -55,22 +55,14 @@ impl Recording {
     }
 
     #[staticmethod]
-    fn from_observation_log(
-        path: PathBuf,
-        at: f64,
-        outcome: String,
-        reason: String,
-    ) -> PyResult<Self> {
-        let recording = observation_log::read(
-            &path,
-            Observation::End { at, cut: Interruption { outcome, reason } },
-        )?;
+    fn from_observation_log(path: PathBuf, at: f64, has_crashed: bool) -> PyResult<Self> {
+        let recording = observation_log::read(&path, Observation::End { at, has_crashed })?;
         Ok(Self { recording: Arc::new(recording.into()), origin: None })
     }
 
     #[getter]
     fn slots(&self) -> usize {
-        self.lock().plan.slots
+        self.lock().workers()
     }
 
     fn report(&self, py: Python, given: RequestArgument) -> (Vec<String>, Vec<String>) {
@@ -136,6 +128,10 @@ impl ObservationLog {
 
     fn finish(&self, id: Vec<u8>, at: f64) {
         self.add(&Observation::Finish { id, at });
+    }
+
+    fn loss(&self, id: Vec<u8>, kind: LossKind) {
+        self.add(&Observation::Loss { id, kind });
     }
 
     fn crash(&self, id: Vec<u8>, worker: String, at: f64) {

@@ -21,6 +21,25 @@ export function count(number) {
   return number.toLocaleString("en");
 }
 
+/**
+ * @param {number} number
+ * @param {string} noun In the singular.
+ */
+export function plural(number, noun) {
+  return `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+}
+
+/**
+ * Leaves out the middle of a long text, because the ids of a test's cases differ at the end.
+ * @param {string} text
+ * @param {number} length
+ */
+export function shortened(text, length) {
+  if (text.length <= length) return text;
+  const kept = Math.floor(length / 4);
+  return `${text.slice(0, length - kept - 1)}…${text.slice(-kept)}`;
+}
+
 /** @param {string} key Such as `group_or_lock`. */
 export function words(key) {
   return key.replaceAll("_", " ");

@@ -1,19 +1,20 @@
 // The timeline: a lane for each worker, and below them the curves of active and queued tests. Each
-// pixel column is paintedUpTo only once, so the canvas stays fast with any number of attempts.
+// pixel column is painted only once, so the canvas stays fast with any number of attempts.
 
 import { fill, h, swatch } from "./dom.js";
-import { count, duration, size, words } from "./format.js";
+import { count, duration, shortened, size, words } from "./format.js";
 
 /**
  * @typedef {[test: number, lane: number, start: number, end: number, outcome: string,
- *   worker: string, cpu: number | null, peak: number | null, reason: string | null]} AttemptRow
+ *   worker: string, cpu: number | null, peak: number | null, reason: string | null,
+ *   loss?: string | null]} AttemptRow
  * @typedef {[lane: number, start: number, end: number, cause: string]} IdleRow
  * @typedef {[at: number, active: number, queued: number]} PointRow
  *
  * @typedef {object} Block An attempt or an idle span.
  * @property {number} start
  * @property {number} end
- * @property {string} kind An outcome or an idle cause.
+ * @property {string} kind An outcome, a kind of loss or an idle cause.
  * @property {AttemptRow} [attempt]
  *
  * @typedef {object} Lane
@@ -35,11 +36,13 @@ const GUTTER = 56;
 const AXIS_HEIGHT = 22;
 const CURVE_HEIGHT = 64;
 const CURVE_GAP = 14;
-const OUTCOMES = ["passed", "failed", "skipped", "rerun", "running"];
+const FAILURES = ["failed", "timeout", "session_timeout", "crash", "memory", "killed"];
+const OUTCOMES = ["passed", ...FAILURES, "skipped", "rerun", "running"];
 
 /** @param {AttemptRow} attempt */
 export function attemptBlock(attempt) {
-  const kind = OUTCOMES.includes(attempt[4]) ? attempt[4] : "unknown";
+  const outcome = attempt[9] ?? attempt[4];
+  const kind = OUTCOMES.includes(outcome) ? outcome : "unknown";
   return { start: attempt[2], end: attempt[3], kind, attempt };
 }
 
@@ -201,8 +204,8 @@ export class Timeline {
       context.fillRect(this.#drag[0], AXIS_HEIGHT, this.#drag[1] - this.#drag[0], height);
     }
     this.#reset.hidden = !this.#range;
-    const rank = (/** @type {string} */ kind) => (OUTCOMES.indexOf(kind) + 1 || 9) + kind;
-    const kinds = [...this.#drawnKinds].sort((a, b) => rank(a).localeCompare(rank(b)));
+    const rank = (/** @type {string} */ kind) => OUTCOMES.indexOf(kind) + 1 || OUTCOMES.length + 1;
+    const kinds = [...this.#drawnKinds].sort((a, b) => rank(a) - rank(b) || a.localeCompare(b));
     fill(this.#legend, kinds.map((kind) => h("span", {}, swatch(kind), words(kind))));
   }
 
@@ -241,7 +244,7 @@ export class Timeline {
       const left = GUTTER + Math.max(0, start - from) * scale;
       const right = GUTTER + Math.min(width, (end - from) * scale);
       // A failure is always drawn, however short it is, and no later block covers it.
-      const isFailure = kind === "failed";
+      const isFailure = FAILURES.includes(kind);
       if (right - left < minWidth || (right <= paintedUpTo && !isFailure)) continue;
       const x = Math.max(Math.floor(left), isFailure ? 0 : paintedUpTo);
       paintedUpTo = Math.max(Math.round(right), x + (isFailure ? 2 : 1));
@@ -311,7 +314,7 @@ export class Timeline {
     const near = (/** @type {Block[]} */ blocks) =>
       blocks.slice(bisect(blocks, (b) => b.end < from), bisect(blocks, (b) => b.start <= to));
     const found = lane && offsetX >= GUTTER ? [lane.attempts, lane.running ? [lane.running] : [], lane.idle].flatMap(near) : [];
-    return found.find((block) => block.kind === "failed") ?? found.at(0);
+    return found.find((block) => FAILURES.includes(block.kind)) ?? found.at(0);
   }
 
   /** @param {PointerEvent} event */
@@ -320,9 +323,10 @@ export class Timeline {
     const tip = this.#tooltip;
     tip.hidden = !block;
     if (!block) return;
-    const [test, , , , outcome, worker, cpu, peak, reason] = block.attempt ?? [];
-    const facts = [outcome, duration(block.end - block.start), worker, cpu && `${duration(cpu)} CPU`, peak && size(peak), reason];
-    const title = test === undefined ? `Idle: ${words(block.kind)}` : this.#run.ids[test].slice(0, 300);
+    const [test, , , , outcome, worker, cpu, peak, reason, loss] = block.attempt ?? [];
+    const result = loss ? reason || words(loss) : outcome;
+    const facts = [result, duration(block.end - block.start), worker, cpu && `${duration(cpu)} CPU`, peak && size(peak), !loss && reason];
+    const title = test === undefined ? `Idle: ${words(block.kind)}` : shortened(this.#run.ids[test], 300);
     fill(tip, h("b", {}, title), h("div", { className: "muted" }, facts.filter(Boolean).join(" · ")));
     tip.style.left = `${Math.max(0, Math.min(event.offsetX + 12, this.element.clientWidth - tip.offsetWidth))}px`;
     tip.style.top = `${event.offsetY + 16}px`;

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use serde_json::Value;
+use warden_protocol::loss::LossKind;
 use warden_protocol::timeline::Attempt;
 
 use crate::Report;
@@ -44,6 +45,7 @@ pub fn attempt_row(attempt: &Attempt, origin: f64) -> impl Serialize {
         attempt.usage.map(|usage| rounded(usage.cpu_seconds)),
         attempt.usage.map(|usage| usage.peak_bytes),
         attempt.cut.as_ref().map(|cut| &cut.reason),
+        attempt.loss.map(LossKind::key),
     )
 }
 
@@ -51,7 +53,7 @@ pub fn write(report: &Report, mut to: impl Write) -> io::Result<()> {
     let Report { recording, metrics, .. } = report;
     let spans = report.findings.as_ref().map_or(&[][..], |findings| &findings.idle_spans);
     let data = serde_json::to_string(&PageData {
-        report: summary(report),
+        report: summary(report, true),
         warden: report.findings.as_ref().map(|findings| findings_summary(report, findings)),
         lanes: report.lane_names(),
         ids: Rows(|| {

@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use warden_core::concurrency::Findings;
+use warden_protocol::loss::LossKind;
 use warden_protocol::timeline::{Attempt, IdleCause, PHASES};
 
 use crate::Report;
@@ -73,6 +74,8 @@ struct Test<'a> {
     outcome: &'a str,
     incomplete: bool,
     phases: Vec<Phase<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ended_by: Option<&'static str>,
     #[serde(flatten)]
     supervised: Option<Supervised<'a>>,
 }
@@ -114,26 +117,31 @@ pub fn write(report: &Report, mut to: impl Write) -> io::Result<()> {
             })
         }),
     });
-    let document =
-        Document { summary: summary(report), timeline, tests: Rows(|| tests(report)), warden };
+    let summary = summary(report, warden.is_some());
+    let document = Document { summary, timeline, tests: Rows(|| tests(report)), warden };
     serde_json::to_writer_pretty(&mut to, &document)?;
     writeln!(to)
 }
 
-/// The top-level keys before `timeline`. The HTML report embeds them too.
-pub fn summary(report: &Report) -> Value {
+/// The top-level keys before `timeline`. The HTML report embeds them too. Without
+/// `has_own_keys`, they are exactly PoolWatch's.
+pub fn summary(report: &Report, has_own_keys: bool) -> Value {
     let Report { metrics, settings, .. } = report;
     let totals = PHASES.iter().zip(metrics.phases);
     let phases: Value = totals.filter_map(|(name, total)| Some((*name, rounded(total?)))).collect();
     let windows = metrics.windows.iter().map(|window| {
-        json!({
+        let mut keys = json!({
             "started_at_seconds": rounded(window.start),
             "finished_at_seconds": rounded(window.end),
             "duration_seconds": rounded(window.end - window.start),
             "minimum_active_tests": window.min_active,
             "maximum_queued_tests": window.max_queued,
             "idle_slot_seconds": rounded(window.idle),
-        })
+        });
+        if has_own_keys {
+            keys["average_active_tests"] = rounded(window.average_active()).into();
+        }
+        keys
     });
     json!({
         "schema_version": 1,
@@ -180,12 +188,23 @@ pub fn findings_summary(report: &Report, findings: &Findings) -> Value {
             "repeated_seconds": rounded(fixture.repeated_seconds),
         })
     });
-    let predictions = (findings.predictions.iter())
-        .map(|&(workers, seconds)| json!({ "workers": workers, "wall_seconds": rounded(seconds) }));
-    let advice = (findings.advice.iter())
-        .map(|a| json!({ "kind": a.kind, "text": a.text, "saving_seconds": rounded(a.saving) }));
+    let predictions = findings.predictions.iter().map(|prediction| {
+        json!({
+            "workers": prediction.workers,
+            "wall_seconds": rounded(prediction.seconds),
+            "lower_bound_seconds": rounded(prediction.lower_bound),
+        })
+    });
+    let advice = findings.advice.iter().map(|advice| {
+        json!({
+            "kind": advice.kind,
+            "text": advice.text,
+            "saving_seconds": rounded(advice.saving),
+            "wall_seconds": rounded(advice.wall),
+        })
+    });
     json!({
-        "slots": report.recording.plan.slots,
+        "slots": report.recording.workers(),
         "cores": report.recording.plan.cores,
         "wall_seconds": rounded(findings.wall),
         "before_first_test_seconds": rounded(findings.before_tests),
@@ -225,6 +244,7 @@ fn tests<'a>(report: &'a Report) -> impl Iterator<Item = Test<'a>> {
             outcome: attempt.outcome(),
             incomplete: attempt.cut.is_some(),
             phases: phases.collect(),
+            ended_by: attempt.loss.map(LossKind::key),
             supervised: report.findings.as_ref().map(|_| Supervised {
                 slot: attempt.slot,
                 attempt_in_run: attempts_in_run[attempt.test],

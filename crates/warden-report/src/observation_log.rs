@@ -41,7 +41,7 @@ pub fn read(path: &Path, end: Observation) -> io::Result<Recording> {
 
 #[cfg(test)]
 mod tests {
-    use warden_protocol::timeline::Interruption;
+    use warden_protocol::loss::LossKind;
 
     use super::*;
 
@@ -54,10 +54,10 @@ mod tests {
         // Half an observation follows, and the log is neither flushed nor closed.
         log.0.get_mut().write_all(&[1, 200]).unwrap();
 
-        let cut = Interruption { outcome: "failed".into(), reason: "crash".into() };
-        let recording = read(&path, Observation::End { at: 3.0, cut }).unwrap();
+        let recording = read(&path, Observation::End { at: 3.0, has_crashed: true }).unwrap();
         let [attempt] = &recording.attempts[..] else { panic!("expected one attempt") };
         assert_eq!(recording.id(attempt), b"crashes");
         assert_eq!((attempt.start, attempt.end, attempt.outcome()), (1.0, 3.0, "failed"));
+        assert_eq!(attempt.loss, Some(LossKind::Crash));
     }
 }

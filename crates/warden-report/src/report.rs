@@ -74,12 +74,10 @@ impl<'a> Report<'a> {
 
     /// A label for each slot: the name of the first worker that ran in it.
     pub(crate) fn lane_names(&self) -> Vec<String> {
-        let mut names = vec![None; self.recording.plan.slots];
+        let mut names = vec![None; self.recording.workers()];
         for attempt in &self.recording.attempts {
             names[attempt.slot].get_or_insert(&attempt.worker);
         }
-        let name =
-            |(slot, name): (usize, Option<&String>)| name.cloned().unwrap_or(format!("gw{slot}"));
-        names.into_iter().enumerate().map(name).collect()
+        names.into_iter().map(|name| name.map_or("unused", String::as_str).to_owned()).collect()
     }
 }

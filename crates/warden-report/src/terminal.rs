@@ -1,6 +1,7 @@
 //! The lines of the `PoolWatch summary` section.
 
-use warden_core::concurrency::Findings;
+use warden_core::concurrency::{Findings, LossTotal, plural};
+use warden_protocol::loss::LossKind;
 use warden_protocol::timeline::IdleCause;
 
 use crate::Report;
@@ -46,22 +47,25 @@ pub fn lines(report: &Report) -> Vec<String> {
         row("Peak queued tests", metrics.peak_queued),
         row("Idle slot-seconds", with_commas(metrics.idle)),
     ];
-    lines.extend(report.findings.iter().flat_map(supervised_rows));
+    let workers = report.recording.workers().max(1);
+    lines.extend(report.findings.iter().flat_map(|findings| supervised_rows(findings, workers)));
+    lines.extend(metrics.losses.iter().flat_map(loss_rows));
     let longest =
         metrics.windows.iter().rev().max_by(|a, b| (a.end - a.start).total_cmp(&(b.end - b.start)));
     if let Some(window) = longest {
-        let cause =
-            report.findings.as_ref().map(|findings| main_cause(findings, window.start, window.end));
+        let cause = match report.findings.as_ref().map(|findings| findings.main_cause(window)) {
+            None => "a slot stood empty while tests were queued",
+            // A slot drains while tests are queued only if those tests never start.
+            Some(IdleCause::Drain) => "the run stopped before all tests had started",
+            Some(cause) => cause.words(),
+        };
         lines.extend([
             String::new(),
             "Scheduler underfill detected".into(),
-            format!("  Active: {} / {}", window.min_active, metrics.slots),
+            format!("  Active: {:.1} / {} on average", window.average_active(), metrics.slots),
             format!("  Queued: up to {}", window.max_queued),
             format!("  Duration: {}", duration(window.end - window.start)),
-            format!(
-                "  Likely cause: {}.",
-                cause.unwrap_or("a slot stood empty while tests were queued")
-            ),
+            format!("  Likely cause: {cause}."),
         ]);
     } else if target.configured.is_none() {
         lines
@@ -76,32 +80,34 @@ pub fn lines(report: &Report) -> Vec<String> {
 }
 
 /// The rows that only a run with an engine has.
-fn supervised_rows(findings: &Findings) -> Vec<String> {
+fn supervised_rows(findings: &Findings, workers: usize) -> Vec<String> {
     let causes =
         IdleCause::ALL.iter().zip(findings.idle).filter(|(_, idle)| *idle >= MIN_IDLE_SECONDS);
     let causes =
         causes.map(|(cause, idle)| row(&format!("  {}", cause.words()), with_commas(idle)));
     let repeated =
         findings.fixtures.iter().fold(0.0, |sum, fixture| sum + fixture.repeated_seconds);
+    let lower_bound = format!("  lower bound for {}", plural(workers, "worker"));
     let times = [
         ("Wall time", findings.wall),
         ("  before the first test", findings.before_tests),
         ("  after the last test", findings.after_tests),
-        ("  lower bound", findings.lower_bound),
+        (&lower_bound, findings.lower_bound),
         ("CPU time of tests", findings.cpu),
         ("Repeated fixture set-up", repeated),
     ];
     causes.chain(times.map(|(label, seconds)| row(label, duration(seconds)))).collect()
 }
 
-/// The cause with the most idle time between `start` and `end`.
-fn main_cause(findings: &Findings, start: f64, end: f64) -> &'static str {
-    let mut totals = [0.0; IdleCause::ALL.len()];
-    for span in &findings.idle_spans {
-        totals[span.cause as usize] += (span.end.min(end) - span.start.max(start)).max(0.0);
-    }
-    let most = IdleCause::ALL.into_iter().zip(totals).max_by(|a, b| a.1.total_cmp(&b.1));
-    most.map_or(IdleCause::NoWorker, |(cause, _)| cause).words()
+fn loss_rows(total: &LossTotal) -> [String; 2] {
+    let label = match total.kind {
+        LossKind::Timeout => "Timeouts",
+        LossKind::SessionTimeout => "Ended by the session timeout",
+        LossKind::Crash => "Crashes",
+        LossKind::Memory => "Ended by the memory limit",
+        LossKind::Killed | LossKind::Interrupted => "Killed",
+    };
+    [row(label, total.attempts), row("  slot time", duration(total.seconds))]
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
+use warden_protocol::loss::LossKind;
 use warden_protocol::timeline::{Attempt, PHASES};
 
 use crate::Report;
@@ -26,6 +27,7 @@ fn attempt_event(report: &Report, attempt: &Attempt, origin: f64) -> Value {
         "outcome": attempt.outcome(),
         "worker": attempt.worker,
         "reason": attempt.cut.as_ref().map(|cut| &cut.reason),
+        "ended_by": attempt.loss.map(LossKind::key),
         "cpu_seconds": attempt.usage.map(|usage| usage.cpu_seconds),
         "peak_memory_bytes": attempt.usage.map(|usage| usage.peak_bytes),
         "phase_seconds":

@@ -37,6 +37,8 @@ class LostTest:
         for when, phase in PHASES.items():
             if phase == blamed:
                 self._failure = self._make_failure(when)
+                # Shard files and event logs keep the attribute, for the concurrency report.
+                vars(self._failure)["warden_loss"] = str(self.loss.kind).removeprefix("LossKind.")
                 self.reports.append(self._failure)
             elif when in logged or (phase == Phase.CALL and blamed == Phase.SETUP):
                 continue

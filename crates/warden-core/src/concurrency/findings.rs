@@ -1,10 +1,14 @@
 //! The analysis that needs an engine's data: idle causes, fixture costs, predictions and advice.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use super::advice::Adviser;
 use super::forecast::{CostModel, Overheads};
-use super::{Advice, FixtureTime, IdleSpan, Metrics, Recording, fixtures, idle};
+use super::idle::IdleTotals;
+use super::prediction::Predictor;
+use super::{
+    Advice, FixtureTime, IdleSpan, Metrics, Prediction, Recording, UnderfillWindow, fixtures, idle,
+};
 use warden_protocol::timeline::IdleCause;
 
 /// Predictions go up to this multiple of the run's workers, and at least to the count below.
@@ -28,97 +32,113 @@ pub struct Findings {
     pub before_tests: f64,
     pub after_tests: f64,
     pub idle_spans: Vec<IdleSpan>,
-    /// Idle slot-seconds for each cause, in the order of [`IdleCause::ALL`].
-    pub idle: [f64; IdleCause::ALL.len()],
+    /// The sum is [`Metrics::idle`].
+    pub idle: IdleTotals,
     /// The CPU time of all tests.
     pub cpu: f64,
     pub fixtures: Vec<FixtureTime>,
-    /// No schedule of these attempts on these slots gives less wall time.
+    /// No schedule of these tests on this many workers gives less wall time.
     pub lower_bound: f64,
-    /// Worker counts in rising order, each with its predicted wall time.
-    pub predictions: Vec<(usize, f64)>,
+    /// In rising order of workers.
+    pub predictions: Vec<Prediction>,
     pub advice: Vec<Advice>,
+    /// By how many slots the target exceeds the run's.
+    missing_slots: usize,
 }
 
 impl Findings {
     pub fn new(recording: &Recording, metrics: &Metrics, end: RunEnd) -> Self {
         let attempts = &recording.attempts;
-        let slots = recording.plan.slots;
+        let workers = recording.workers();
         let before = attempts.iter().map(|attempt| attempt.start).fold(end.at, f64::min);
         let last = attempts.iter().map(|attempt| attempt.end).fold(before, f64::max);
         let after = (end.at - last).max(0.0);
         let spans = idle::spans(recording, metrics);
+        let missing_slots = metrics.slots.saturating_sub(workers);
+        let mut idle = idle::totals(&spans, 0.0..metrics.duration, missing_slots);
+        // If the user's target is below the number of slots, only a part of the idle time counts.
+        let sum: f64 = idle.iter().sum();
+        if metrics.slots < workers && sum > 0.0 {
+            idle = idle.map(|total| total * metrics.idle / sum);
+        }
         let mut findings = Self {
             wall: last + after,
             before_tests: before,
             after_tests: after,
-            idle: idle::totals(&spans, slots, metrics),
+            idle,
             idle_spans: spans,
             cpu: attempts
                 .iter()
                 .filter_map(|a| a.usage)
                 .fold(0.0, |sum, usage| sum + usage.cpu_seconds),
             fixtures: fixtures::times(recording),
-            lower_bound: before + shortest_schedule(recording) + after,
+            lower_bound: before + after,
+            missing_slots,
             ..Self::default()
         };
-        if attempts.is_empty() {
-            return findings;
-        }
-
-        let delays =
-            findings.idle_spans.iter().filter(|span| span.cause == IdleCause::DispatchDelay);
-        let delays: f64 = delays.map(|span| (span.end - span.start).min(MAX_DISPATCH_DELAY)).sum();
-        let gap = delays / attempts.len() as f64;
-        let overheads = Overheads {
-            before_tests: before,
-            after_tests: after,
-            gap,
-            controller_cpu: end.cpu_seconds,
-        };
-        let model = CostModel::new(recording, overheads);
-        let max_workers =
-            (slots * PREDICTED_WORKERS_FACTOR).max(MIN_PREDICTED_WORKERS).max(model.cores);
-        let powers =
-            (0..usize::BITS).map(|power| 1 << power).take_while(|&count| count <= max_workers);
-        let counts = powers.chain([model.cores]).map(|count| count.min(model.tests.len()));
-        let counts: BTreeSet<_> = counts.chain([slots]).collect();
-        findings.predictions = counts.into_iter().map(|n| (n, model.wall_seconds(n))).collect();
-        let own = findings.predictions.iter().find(|(workers, _)| *workers == slots);
-        let baseline = own.expect("the run's own count was tried").1;
-        // No advice for a run that stopped early: what helps a part may not help the whole suite.
-        if model.tests.len() == recording.plan.suite.tests.len() {
-            let adviser = Adviser { recording, model: &model, findings: &findings, baseline };
-            findings.advice = adviser.advise();
+        if !attempts.is_empty() {
+            findings.predict(recording, end);
         }
         findings
     }
-}
 
-/// A lower bound on the tests' wall time: the serial tests, plus the other work spread evenly or
-/// its longest indivisible part, whichever is longer.
-fn shortest_schedule(recording: &Recording) -> f64 {
-    /// Work that cannot run in parallel with itself.
-    #[derive(PartialEq, Eq, Hash)]
-    enum Indivisible {
-        Test(usize),
-        Group(usize),
-        Lock(usize),
+    /// The cause with the most idle time in the window.
+    pub fn main_cause(&self, window: &UnderfillWindow) -> IdleCause {
+        let totals = idle::totals(&self.idle_spans, window.start..window.end, self.missing_slots);
+        let most = IdleCause::ALL.into_iter().zip(totals).max_by(|a, b| a.1.total_cmp(&b.1));
+        most.expect("there are causes").0
     }
-    let mut parts = HashMap::<_, f64>::new();
-    let mut parallel = 0.0;
-    let mut serial = 0.0;
-    for attempt in &recording.attempts {
-        let test = &recording.plan.suite.tests[attempt.test];
-        if test.serial {
-            serial += attempt.seconds();
-            continue;
-        }
-        parallel += attempt.seconds();
-        let unit = test.group.map_or(Indivisible::Test(attempt.test), Indivisible::Group);
-        for part in test.locks.iter().map(|&lock| Indivisible::Lock(lock)).chain([unit]) {
-            *parts.entry(part).or_default() += attempt.seconds();
+
+    /// Fills in the lower bound, the predictions and the advice.
+    fn predict(&mut self, recording: &Recording, end: RunEnd) {
+        let workers = recording.workers();
+        let model = CostModel::new(recording, self.overheads(recording, end));
+        let avoidable = if recording.plan.informed { 0.0 } else { self.poorly_planned_seconds() };
+        let predictor = Predictor::new(&model, workers, self.wall, avoidable / workers as f64);
+        self.lower_bound = predictor.baseline.lower_bound;
+
+        let max_workers =
+            (workers * PREDICTED_WORKERS_FACTOR).max(MIN_PREDICTED_WORKERS).max(model.cores);
+        let powers =
+            (0..usize::BITS).map(|power| 1 << power).take_while(|&count| count <= max_workers);
+        let counts = powers.chain([model.cores]).map(|count| count.min(model.tests.len()));
+        let counts: BTreeSet<_> = counts.chain([workers]).collect();
+        let predict = |count| {
+            if count == workers { predictor.baseline } else { predictor.predict(&model, count) }
+        };
+        self.predictions = counts.into_iter().map(predict).collect();
+        // No advice for a run that stopped early: what helps a part may not help the whole suite.
+        if model.tests.len() == recording.plan.suite.tests.len() && !recording.was_interrupted() {
+            let adviser =
+                Adviser { recording, model: &model, findings: self, predictor: &predictor };
+            self.advice = adviser.advise();
         }
     }
-    serial + parts.into_values().fold(parallel / recording.plan.slots.max(1) as f64, f64::max)
+
+    /// The length of each idle span that has one of the causes. The user's target has no effect.
+    pub(super) fn span_lengths(&self, causes: &[IdleCause]) -> impl Iterator<Item = f64> {
+        let spans = self.idle_spans.iter().filter(|span| causes.contains(&span.cause));
+        spans.map(|span| span.end - span.start)
+    }
+
+    fn overheads(&self, recording: &Recording, end: RunEnd) -> Overheads {
+        let delays = self.span_lengths(&[IdleCause::DispatchDelay]);
+        let delays: f64 = delays.map(|seconds| seconds.min(MAX_DISPATCH_DELAY)).sum();
+        Overheads {
+            before_tests: self.before_tests,
+            after_tests: self.after_tests,
+            gap: delays / recording.attempts.len() as f64,
+            late_starts: self
+                .span_lengths(&[IdleCause::WorkerStartup, IdleCause::Collection])
+                .sum(),
+            controller_cpu: end.cpu_seconds,
+        }
+    }
+
+    /// The slot-seconds that another division of the tests might have put to use.
+    fn poorly_planned_seconds(&self) -> f64 {
+        self.span_lengths(&[IdleCause::Drain, IdleCause::DispatchDelay, IdleCause::GroupOrLock])
+            .chain(self.fixtures.iter().map(|fixture| fixture.repeated_seconds))
+            .sum()
+    }
 }

@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 
 use super::Recording;
+use warden_protocol::loss::LossKind;
+use warden_protocol::timeline::Attempt;
 
 /// Keeps rounding errors from dropping a window of exactly the shortest length.
 const TOLERANCE: f64 = 1e-12;
@@ -20,10 +22,27 @@ pub struct Point {
 pub struct UnderfillWindow {
     pub start: f64,
     pub end: f64,
+    /// As in PoolWatch, even the moment between two tests of one worker counts.
     pub min_active: usize,
     pub max_queued: usize,
     /// Idle slot-seconds within the window.
     pub idle: f64,
+    /// Slot-seconds of active tests within the window.
+    pub busy: f64,
+}
+
+impl UnderfillWindow {
+    pub fn average_active(&self) -> f64 {
+        self.busy / (self.end - self.start)
+    }
+}
+
+/// The attempts that ended in one kind of loss, such as a timeout.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LossTotal {
+    pub kind: LossKind,
+    pub attempts: usize,
+    pub seconds: f64,
 }
 
 /// How well a run used its slots. Times are from `origin`, which is the first attempt's start.
@@ -45,6 +64,8 @@ pub struct Metrics {
     pub windows: Vec<UnderfillWindow>,
     /// The total time of set-up, call and teardown, if any attempt had that phase.
     pub phases: [Option<f64>; 3],
+    /// In the order in which the kinds first occurred.
+    pub losses: Vec<LossTotal>,
 }
 
 /// The start or the end of an attempt.
@@ -84,6 +105,7 @@ impl Metrics {
         }
         changes.sort_by(|a, b| a.at.total_cmp(&b.at));
         for attempt in counted {
+            metrics.count_loss(attempt);
             for (total, phase) in metrics.phases.iter_mut().zip(&attempt.phases) {
                 if let Some(phase) = phase {
                     *total.get_or_insert(0.0) += phase.seconds;
@@ -96,6 +118,17 @@ impl Metrics {
         metrics.integrate(&states, target.is_some());
         metrics.windows.retain(|window| window.end - window.start + TOLERANCE >= shortest_window);
         metrics
+    }
+
+    fn count_loss(&mut self, attempt: &Attempt) {
+        let Some(kind) = attempt.loss else { return };
+        match self.losses.iter_mut().find(|total| total.kind == kind) {
+            Some(total) => {
+                total.attempts += 1;
+                total.seconds += attempt.seconds();
+            }
+            None => self.losses.push(LossTotal { kind, attempts: 1, seconds: attempt.seconds() }),
+        }
     }
 
     /// Fills in the points and the peaks. Returns the state after each moment of change, with the
@@ -133,7 +166,8 @@ impl Metrics {
             let end = pair[1].0.at;
             let empty = self.slots.saturating_sub(active + ignored);
             let idle = empty as f64 * (end - start);
-            self.busy += active as f64 * (end - start);
+            let busy = active as f64 * (end - start);
+            self.busy += busy;
             self.ignored += ignored as f64 * (end - start);
             self.idle += idle;
             let underfilled = find_windows && queued > 0 && empty > 0;
@@ -144,6 +178,7 @@ impl Metrics {
                     window.end = end;
                     window.min_active = window.min_active.min(active);
                     window.idle += idle;
+                    window.busy += busy;
                 }
                 _ => self.windows.push(UnderfillWindow {
                     start,
@@ -151,6 +186,7 @@ impl Metrics {
                     min_active: active,
                     max_queued: queued,
                     idle,
+                    busy,
                 }),
             }
             in_window = underfilled;

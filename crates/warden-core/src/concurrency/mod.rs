@@ -5,18 +5,25 @@
 //! predictions and advice, for which the engine's data is needed.
 
 mod advice;
+mod blocking;
+mod bound;
 mod findings;
 mod fixtures;
 mod forecast;
 mod idle;
 mod metrics;
 mod observer;
+mod prediction;
 mod recording;
+mod text;
+mod units;
 
 pub use advice::Advice;
 pub use findings::{Findings, RunEnd};
 pub use fixtures::FixtureTime;
 pub use idle::IdleSpan;
-pub use metrics::{Metrics, Point, UnderfillWindow};
+pub use metrics::{LossTotal, Metrics, Point, UnderfillWindow};
 pub use observer::{Observation, Observer, TEARDOWN};
+pub use prediction::Prediction;
 pub use recording::Recording;
+pub use text::plural;

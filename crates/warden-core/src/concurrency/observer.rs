@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Recording;
 use crate::TestIndex;
 use warden_protocol::collection::Test;
+use warden_protocol::loss::LossKind;
 use warden_protocol::timeline::{Attempt, Interruption, PhaseResult};
 
 // Indexes into `warden_protocol::timeline::PHASES`.
@@ -38,16 +39,21 @@ pub enum Observation {
         id: Vec<u8>,
         at: f64,
     },
+    /// The test's latest report is a failure that stands for a timeout, a crash or a kill.
+    Loss {
+        id: Vec<u8>,
+        kind: LossKind,
+    },
     /// xdist's report for a test whose worker died.
     Crash {
         id: Vec<u8>,
         worker: String,
         at: f64,
     },
-    /// Closes every attempt that is open.
+    /// Closes every attempt that is open. If pytest has not crashed, they were interrupted.
     End {
         at: f64,
-        cut: Interruption,
+        has_crashed: bool,
     },
 }
 
@@ -98,11 +104,14 @@ impl Observer {
                 if let Some(attempt) = self.take_open(test, None) {
                     self.recording.attempts.push(attempt);
                 } else if let Some(start) = self.take_start(test) {
-                    let cut = Interruption {
-                        outcome: "unknown".into(),
-                        reason: "it made no report".into(),
-                    };
-                    self.close_interrupted(unreported(test, "main".into(), start), at, cut);
+                    let attempt = unreported(test, "main".into(), start);
+                    self.close_interrupted(attempt, at, None, "it made no report");
+                }
+            }
+            Observation::Loss { id, kind } => {
+                let test = self.test_index(id);
+                if let Some(attempt) = self.open.get_mut(&test).and_then(|open| open.last_mut()) {
+                    attempt.loss = Some(kind);
                 }
             }
             Observation::Crash { id, worker, at } => {
@@ -110,27 +119,26 @@ impl Observer {
                 let attempt = (self.take_open(test, Some(&worker))).unwrap_or_else(|| {
                     unreported(test, worker, self.take_start(test).unwrap_or(at))
                 });
-                self.close_interrupted(
-                    attempt,
-                    at,
-                    Interruption { outcome: "failed".into(), reason: "its worker crashed".into() },
-                );
+                self.close_interrupted(attempt, at, Some(LossKind::Crash), "its worker crashed");
             }
-            Observation::End { at, cut } => self.close_all(at, &cut),
+            Observation::End { at, has_crashed: true } => {
+                self.close_all(at, Some(LossKind::Crash), "pytest crashed");
+            }
+            Observation::End { at, has_crashed: false } => self.close_all(at, None, "interrupted"),
         }
     }
 
-    fn close_all(&mut self, at: f64, cut: &Interruption) {
+    fn close_all(&mut self, at: f64, loss: Option<LossKind>, reason: &str) {
         for attempt in std::mem::take(&mut self.open).into_values().flatten() {
             if attempt.phases[TEARDOWN].is_some() {
                 self.recording.attempts.push(attempt);
             } else {
-                self.close_interrupted(attempt, at, cut.clone());
+                self.close_interrupted(attempt, at, loss, reason);
             }
         }
         for (test, starts) in std::mem::take(&mut self.pending_starts) {
             for start in starts {
-                self.close_interrupted(unreported(test, "main".into(), start), at, cut.clone());
+                self.close_interrupted(unreported(test, "main".into(), start), at, loss, reason);
             }
         }
     }
@@ -189,9 +197,17 @@ impl Observer {
         self.pending_starts.get_mut(&test)?.pop_front()
     }
 
-    fn close_interrupted(&mut self, attempt: Attempt, at: f64, cut: Interruption) {
+    fn close_interrupted(
+        &mut self,
+        attempt: Attempt,
+        at: f64,
+        loss: Option<LossKind>,
+        reason: &str,
+    ) {
         let end = attempt.end.max(at);
-        self.recording.attempts.push(Attempt { end, cut: Some(cut), ..attempt });
+        let outcome = if loss.is_some() { "failed" } else { "unknown" };
+        let cut = Some(Interruption { outcome: outcome.into(), reason: reason.into() });
+        self.recording.attempts.push(Attempt { end, cut, loss, ..attempt });
     }
 }
 

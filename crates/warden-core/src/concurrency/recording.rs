@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
+use warden_protocol::loss::LossKind;
 use warden_protocol::timeline::{Attempt, IdleMark, Planned, SetUp, TimelineEvent};
 
 /// The plan of a run, and all of its attempts, idle marks and fixture set-ups.
@@ -25,6 +26,7 @@ impl Recording {
             TimelineEvent::Planned(plan) => self.plan = *plan,
             TimelineEvent::Grown { slots, cores } => {
                 self.plan.slots = slots;
+                self.plan.workers = slots;
                 self.plan.cores = cores;
             }
             TimelineEvent::Forked => self.plan.forked = true,
@@ -38,6 +40,19 @@ impl Recording {
                 self.attempts.push(attempt);
             }
         }
+    }
+
+    /// How many tests could run at once, whether or not the plan had a use for every worker.
+    pub fn workers(&self) -> usize {
+        self.plan.workers.max(self.plan.slots)
+    }
+
+    /// Whether the end of the run cut an attempt short.
+    pub fn was_interrupted(&self) -> bool {
+        self.attempts.iter().any(|attempt| match attempt.loss {
+            Some(kind) => kind == LossKind::SessionTimeout,
+            None => attempt.cut.is_some() && attempt.outcome() == "unknown",
+        })
     }
 
     pub fn id(&self, attempt: &Attempt) -> &[u8] {

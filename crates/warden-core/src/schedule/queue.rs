@@ -46,10 +46,6 @@ impl TestQueue {
         self.tests.len()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.tests.is_empty()
-    }
-
     pub fn total(&self) -> DurationSum {
         self.total
     }

@@ -68,11 +68,6 @@ impl SlotQueue {
         self.assigned.is_empty() && self.unassigned_count() == 0
     }
 
-    /// Whether some unassigned test can run only in this slot.
-    pub fn is_constrained(&self) -> bool {
-        !self.priority.is_empty() || !self.unstealable.is_empty()
-    }
-
     pub fn unassigned_count(&self) -> usize {
         self.priority.len() + self.stealable.len() + self.unstealable.len()
     }

@@ -50,7 +50,7 @@ impl Pool {
         let slot = self.workers[index].slot;
         let reply = match self.next_for(index, need) {
             Answer::Wait => {
-                self.mark_without_test(slot, IdleCause::DispatchDelay);
+                self.mark_ready(slot);
                 return false;
             }
             Answer::Run(test) => {
@@ -58,7 +58,7 @@ impl Pool {
                 Reply::Run(assignment(&self.control.state, &self.workers[index], test))
             }
             Answer::Finish => {
-                self.mark_without_test(slot, IdleCause::Drain);
+                self.mark_ready(slot);
                 self.workers[index].progress = Progress::Dismissed;
                 Reply::Finish
             }

@@ -184,10 +184,10 @@ impl Pool {
 
     /// Updates the idle slots' causes in the timeline, after a hold has begun or ended.
     fn mark_holds(&mut self) {
-        use IdleCause::{DebuggerHold, Drain, GroupOrLock};
+        use IdleCause::{DebuggerHold, DispatchDelay};
         for slot in 0..self.slots.len() {
-            if matches!(self.slots[slot].idle_cause, Drain | GroupOrLock | DebuggerHold) {
-                self.mark_without_test(slot, Drain);
+            if matches!(self.slots[slot].idle_cause, DispatchDelay | DebuggerHold) {
+                self.mark_ready(slot);
             }
         }
     }

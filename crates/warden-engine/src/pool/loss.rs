@@ -105,7 +105,7 @@ impl Pool {
             self.stop(StopReason::Requested)?;
         }
         self.vacate(index)?;
-        self.mark_idle(slot, IdleCause::Respawn);
+        self.mark_lost(index);
         if self.control.state.test_of(number).is_some() {
             // Whether a replacement is needed depends on how the controller closes the attempt.
             self.slots[slot].lost_worker = Some(index);
@@ -166,6 +166,8 @@ impl Pool {
         let reason = self.workers[index].loss.as_ref().map(LossCause::summary);
         let outcome = if has_failed { "failed" } else { self.workers[index].timeline.outcome() };
         let cut = Interruption { outcome: outcome.into(), reason: reason.unwrap_or_default() };
+        let worker = &mut self.workers[index];
+        worker.timeline.set_loss(worker.loss.as_ref().map(|loss| loss.kind).filter(|_| has_failed));
         self.close_timeline_attempt(index, Some(cut));
         self.refill(index)
     }
@@ -175,7 +177,11 @@ impl Pool {
         let Worker { slot, number: worker, .. } = self.workers[index];
         if !self.needs_replacement(index) {
             self.close_slot(slot, worker)?;
-            self.mark_without_test(slot, IdleCause::Drain);
+            if self.slots[slot].failed_starts < MAX_FAILED_STARTS {
+                self.mark_ready(slot);
+            } else {
+                self.mark_idle(slot, IdleCause::NoWorker);
+            }
             return Ok(());
         }
         if self.workers[index].loss.is_some() {

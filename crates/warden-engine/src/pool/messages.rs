@@ -168,14 +168,15 @@ impl Pool {
         }
         self.mark_starting(self.workers[index].slot, IdleCause::WorkerStartup);
         match suite {
-            Some(suite) if is_first => self.plan(suite),
+            Some(suite) if is_first => self.plan(index, suite),
             None if is_first => self.apply(Input::NothingToRun)?,
             _ => self.match_collection(index, &suite.unwrap_or_default()),
         }
         self.after_collection(index, is_first)
     }
 
-    fn plan(&mut self, suite: Collection) {
+    fn plan(&mut self, index: usize, suite: Collection) {
+        let load_time = self.clock.now().saturating_sub(self.workers[index].launched);
         self.definitions = suite.definitions.iter().cloned().zip(0..).collect();
         let settings = &self.control.settings;
         let (workers, strategy) = (settings.workers, settings.strategy);
@@ -194,9 +195,11 @@ impl Pool {
         if let Some(suite) = suite_for_timeline {
             self.control.publish_timeline(TimelineEvent::Planned(Box::new(Planned {
                 suite,
+                workers,
                 slots: self.planned_slots(),
                 cores: warden_process::logical_cpus(),
                 informed,
+                load_seconds: load_time.as_secs_f64(),
                 forked: false,
                 could_fork: cfg!(target_os = "linux"),
             })));

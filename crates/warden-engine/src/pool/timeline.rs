@@ -1,8 +1,8 @@
 //! The pool's timeline events: each attempt as a whole, and why each slot is idle.
 
-use warden_core::schedule::Schedule;
 use warden_core::{Slot, TestIndex};
 use warden_process::{TreeUsage, monotonic};
+use warden_protocol::loss::LossKind;
 use warden_protocol::outcome::{Phase, PhaseReport};
 use warden_protocol::timeline::{
     Attempt, IdleCause, IdleMark, Interruption, PhaseResult, TimelineEvent, Usage,
@@ -38,6 +38,12 @@ impl AttemptTimeline {
         }
     }
 
+    pub fn set_loss(&mut self, loss: Option<LossKind>) {
+        if let Some(attempt) = &mut self.attempt {
+            attempt.loss = loss;
+        }
+    }
+
     /// Only the first end counts, because what follows is the worker's shutdown.
     pub fn end(&mut self, at: f64) {
         let is_first = !std::mem::replace(&mut self.has_ended, true);
@@ -66,8 +72,20 @@ impl Pool {
 
     /// From now on, this is why the slot is idle whenever it runs no test.
     pub(super) fn mark_idle(&mut self, slot: Slot, cause: IdleCause) {
+        self.mark_idle_from(self.timeline_now(), slot, cause);
+    }
+
+    /// For a worker that is gone. The time that it took to end after its attempt is part of the respawn.
+    pub(super) fn mark_lost(&mut self, index: usize) {
+        let worker = &self.workers[index];
+        let attempt_end = worker.timeline.attempt.as_ref().map(|attempt| attempt.end);
+        let at = attempt_end.unwrap_or_else(|| self.timeline_now());
+        self.mark_idle_from(at, worker.slot, IdleCause::Respawn);
+    }
+
+    fn mark_idle_from(&mut self, at: f64, slot: Slot, cause: IdleCause) {
         if std::mem::replace(&mut self.slots[slot].idle_cause, cause) != cause {
-            let mark = IdleMark { slot, at: self.timeline_now(), cause };
+            let mark = IdleMark { slot, at, cause };
             self.control.publish_timeline(TimelineEvent::Idle(mark));
         }
     }
@@ -79,16 +97,10 @@ impl Pool {
         }
     }
 
-    /// For a slot that gets no test. The cause is `otherwise`, unless a debugger or a lock is.
-    pub(super) fn mark_without_test(&mut self, slot: Slot, otherwise: IdleCause) {
-        let is_constrained = self.schedule().is_some_and(Schedule::is_constrained);
-        let cause = if self.is_any_debugged() {
-            IdleCause::DebuggerHold
-        } else if is_constrained && !self.shared.is_stopped() {
-            IdleCause::GroupOrLock
-        } else {
-            otherwise
-        };
+    /// For a slot that would start a test if it had one.
+    pub(super) fn mark_ready(&mut self, slot: Slot) {
+        let is_held = self.is_any_debugged();
+        let cause = if is_held { IdleCause::DebuggerHold } else { IdleCause::DispatchDelay };
         self.mark_idle(slot, cause);
     }
 

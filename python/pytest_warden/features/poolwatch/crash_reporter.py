@@ -42,6 +42,6 @@ def running(log: str, request: Request) -> Iterator[None]:
 
 
 def write_report(log: str, request: Request) -> None:
-    recording = _native.Recording.from_observation_log(log, time.time(), "failed", "pytest crashed")
+    recording = _native.Recording.from_observation_log(log, time.time(), has_crashed=True)
     recording.report(dataclasses.replace(request, exit_status=_CRASHED))
     os.unlink(log)

@@ -17,6 +17,7 @@ from pytest_warden.features.poolwatch.settings import ReportSettings
 from pytest_warden.runtime.reports import PHASES
 
 IGNORED = "poolwatch_ignore"
+_PYTEST_TIMEOUT_MESSAGES = ("Failed: Timeout >", "Failed: Timeout (>")
 _PHASE_NUMBERS = {when: number for number, when in enumerate(PHASES)}
 
 
@@ -26,6 +27,14 @@ def ignored_ids(items: Iterable[pytest.Item]) -> list[str]:
 
 def _encoded(nodeid: str) -> bytes:
     return nodeid.encode("utf-8", "surrogatepass")
+
+
+def _loss(report: pytest.TestReport) -> _native.LossKind | None:
+    """What ended the test, for a report from a shard or an event log, or from pytest-timeout."""
+    crash = getattr(report.longrepr, "reprcrash", None)
+    if getattr(crash, "message", "").startswith(_PYTEST_TIMEOUT_MESSAGES):
+        return _native.LossKind.TIMEOUT
+    return getattr(_native.LossKind, getattr(report, "warden_loss", ""), None)
 
 
 class Observer:
@@ -90,6 +99,8 @@ class Observer:
                 self._log.selected([nodeid], True)
             span = (report.start, report.stop) if report.start else (time(), time())
             self._log.report(nodeid, worker, phase, report.outcome, span)
+            if not report.passed and (loss := _loss(report)) is not None:
+                self._log.loss(nodeid, loss)
 
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         self._log.finish(_encoded(nodeid), time())
@@ -100,7 +111,5 @@ class Observer:
     def recording(self) -> tuple[_native.Recording, Request]:
         self._log.close()
         ended = self._interrupted or time()
-        recording = _native.Recording.from_observation_log(
-            self._path, ended, "unknown", "interrupted"
-        )
+        recording = _native.Recording.from_observation_log(self._path, ended, has_crashed=False)
         return recording, self._chosen.request(self._target)
