@@ -126,3 +126,13 @@ def test_chunks_come_from_one_queue(project):
     result.expect("12 passed", "2 worker(s) (work-stealing scheduling)", "across 2 worker(s)")
     on = dict(project.notes("ran"))
     assert (on["test_it[0]"], on["test_it[2]"]) == ("gw0", "gw1")
+
+
+def test_a_crashed_worker_is_replaced_to_take_over_tests_that_another_has_leased(project):
+    project.tests("""
+        def test_waits(): note("waiting"); wait_for("helped")
+        def test_crashes(): wait_for("waiting"); os._exit(1)
+        def test_helps(): note("helped")
+        def test_other(): pass
+    """)
+    project.run("-n2").expect("1 failed, 3 passed")

@@ -175,6 +175,10 @@ impl Pool {
     /// Gives the slot of a worker that has gone a new one, or closes the slot.
     fn refill(&mut self, index: usize) -> Result<(), Error> {
         let Worker { slot, number: worker, .. } = self.workers[index];
+        // The schedule does not count leased tests among those that a replacement could take over.
+        if self.workers[index].loss.is_some() {
+            self.recall_leases();
+        }
         if !self.needs_replacement(index) {
             self.close_slot(slot, worker)?;
             if self.slots[slot].failed_starts < MAX_FAILED_STARTS {
