@@ -3,6 +3,8 @@
 //! A [`Spawner`] starts a worker inside a [`Tree`]. The tree's keeper kills the worker and all its
 //! descendants on request, or when the controller dies. The controller has no keeper, so it
 //! supervises itself with a [`Watchdog`] and a [`ProcessScope`].
+//!
+//! [`private`] and [`socket_owner`] are the system calls that keep other local users out.
 #![allow(unsafe_code, reason = "this crate is where the system calls live")]
 
 mod ancestry;
@@ -20,7 +22,7 @@ pub use cpus::{logical_cpus, physical_cpus};
 pub use shared_memory::SharedWords;
 pub use types::{
     Exit, KeeperCommand, KeeperEvent, Process, ProcessFilter, ProcessUsage, Program, ScopeOptions,
-    Spawned, StartTime, TreeUsage,
+    SocketOwner, Spawned, StartTime, TreeUsage,
 };
 #[cfg(unix)]
 pub use unix::*;

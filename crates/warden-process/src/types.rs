@@ -187,3 +187,13 @@ mod tests {
         assert_eq!(access_violation.to_string(), "exited with exit code 0xC0000005");
     }
 }
+
+/// Whose process holds one end of a TCP connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SocketOwner {
+    /// This process's user. On Linux also root, from whom nothing can be kept.
+    OwnUser,
+    OtherUser,
+    /// The socket is closed already, or the system does not say.
+    Unknown,
+}

@@ -5,15 +5,17 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::mem::ManuallyDrop;
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::process::Command;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use nix::sys::event::{EvFlags, EventFilter, FilterFlag, KEvent, Kqueue};
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::{Pid, getsid};
+use nix::unistd::{Pid, geteuid, getsid};
 
 use crate::ancestry::ProcessInfo;
-use crate::{ScopeOptions, StartTime, TreeUsage};
+use crate::{ScopeOptions, SocketOwner, StartTime, TreeUsage};
 
 const NO_WAIT: Option<libc::timespec> = Some(libc::timespec { tv_sec: 0, tv_nsec: 0 });
 
@@ -25,6 +27,19 @@ pub fn worker_signals() -> (i32, i32) {
 /// The signals with which the controller's watchdog asks for stacks, and interrupts a hang.
 pub fn watchdog_signals() -> (i32, i32) {
     (libc::SIGIO, libc::SIGURG)
+}
+
+/// Who owns the socket at `local` that is connected to `remote`.
+///
+/// This starts the system's `lsof`, because `libc` lacks the structures that describe a socket.
+/// `lsof` cannot see other users' processes, so their sockets are [`SocketOwner::Unknown`].
+pub fn socket_owner(local: SocketAddr, remote: SocketAddr) -> SocketOwner {
+    let filters = [format!("-u{}", geteuid()), format!("-iTCP:{}", local.port())];
+    let listed = Command::new("/usr/sbin/lsof").args(["-nP", "-Fn", "-a"]).args(filters).output();
+    let listed = listed.map(|output| output.stdout).unwrap_or_default();
+    let wanted = format!("n{local}->{remote}");
+    let is_listed = String::from_utf8_lossy(&listed).lines().any(|line| line == wanted);
+    if is_listed { SocketOwner::OwnUser } else { SocketOwner::Unknown }
 }
 
 /// Reads the present as a [`StartTime`].

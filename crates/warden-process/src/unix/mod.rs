@@ -9,6 +9,7 @@ mod keeper;
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+pub mod private;
 mod scope;
 mod signal_state;
 mod spawner;
@@ -24,7 +25,7 @@ use linux as system;
 use macos as system;
 pub use scope::ProcessScope;
 pub use spawner::{Fork, KeeperEvents, Spawner, Tree};
-pub use system::{StartTimeClock, watchdog_signals, worker_signals};
+pub use system::{StartTimeClock, socket_owner, watchdog_signals, worker_signals};
 pub use usage::{UsageMeter, monotonic};
 
 /// Makes Python's faulthandler write every thread's stack, even if another thread holds the GIL.

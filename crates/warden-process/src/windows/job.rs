@@ -43,7 +43,7 @@ impl StartTimeClock {
     }
 }
 
-fn ticks(time: FILETIME) -> u64 {
+pub(super) fn ticks(time: FILETIME) -> u64 {
     u64::from(time.dwHighDateTime) << 32 | u64::from(time.dwLowDateTime)
 }
 

@@ -4,7 +4,9 @@
 mod channel;
 mod console;
 mod job;
+pub mod private;
 mod scope;
+mod socket_owner;
 mod spawn;
 mod spawner;
 mod usage;
@@ -13,6 +15,7 @@ pub use channel::{Channel, ChannelReader, ChannelWriter, dump_stacks};
 pub use console::Console;
 pub use job::StartTimeClock;
 pub use scope::ProcessScope;
+pub use socket_owner::socket_owner;
 pub use spawner::{KeeperEvents, Spawner, Tree};
 pub use usage::{UsageMeter, monotonic};
 

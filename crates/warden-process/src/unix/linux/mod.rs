@@ -3,6 +3,7 @@
 
 pub(super) mod marker;
 mod sleep;
+mod socket_owner;
 mod tracker;
 
 use std::fs::File;
@@ -19,6 +20,7 @@ use nix::unistd::{Pid, getpgid, getpgrp};
 use procfs::process::{Process, all_processes};
 
 pub(super) use self::sleep::is_in_native_sleep;
+pub use self::socket_owner::socket_owner;
 pub(super) use self::tracker::Tracker;
 use super::channel::high_copy;
 use crate::ancestry::{ProcessInfo, with_descendants};
