@@ -36,11 +36,15 @@ class Editor:
         self.ask("initialize", adapterID="debugpy", linesStartAt1=True, pathFormat="path")
         start = self.send(command, **arguments)
         self.event("initialized")
-        for path, line in breakpoints:
-            self.ask("setBreakpoints", source={"path": str(path)}, breakpoints=[{"line": line}])
+        self.breakpoints = [self.set_breakpoint(path, line) for path, line in breakpoints]
         self.ask("setExceptionBreakpoints", filters=arguments.get("filters", []))
         self.ask("configurationDone")
         assert self._take(lambda m: m.get("request_seq") == start)["success"]
+
+    def set_breakpoint(self, path, line):
+        """Replace the file's breakpoints with one, and return its status."""
+        body = self.ask("setBreakpoints", source={"path": str(path)}, breakpoints=[{"line": line}])
+        return body["breakpoints"][0]
 
     def send(self, command, **arguments):
         self._sent += 1

@@ -164,6 +164,23 @@ def test_after_an_editor_drops_the_next_one_gets_the_next_failure(project):
     run.wait().expect("2 failed")
 
 
+def test_an_editor_that_leaves_while_debugpy_loads_lets_the_worker_go_on(project):
+    project.conftest("""
+        def on_event(event, arguments):
+            if event == "import" and arguments[0] == "debugpy": note("loading"); wait_for("left")
+        def pytest_runtest_setup(): sys.addaudithook(on_event)
+    """)
+    run = project.tests(TWO_FAILURES).start(*DEBUG)
+    editor = Editor.attach(port_of(run))
+    project.wait_for("loading")
+    editor.ask("disconnect")
+    editor.close()
+    project.note("left")
+    editor = Editor.attach(port_of(run))
+    assert [editor.frames[0]["name"] for _ in stops(editor)] == ["test_b"]
+    run.wait().expect("2 failed")
+
+
 def test_ending_the_process_never_turns_the_run_green(project):
     run = project.tests(TWO_FAILURES).start(*DEBUG)
     editor = Editor.attach(port_of(run))
@@ -193,6 +210,41 @@ def test_from_the_start_breakpoints_and_steps_work_and_the_clock_stands(project)
     editor.go_on()
     assert [editor.frames[0]["name"] for _ in stops(editor)] == ["test_b"]
     run.wait().expect("1 failed, 1 passed")
+
+
+def test_the_editor_learns_what_debugpy_made_of_each_breakpoint(project):
+    project.tests("def test_a():\n    value = 1\n\n    assert value == 1")
+    run = project.start("--warden-debug-from-start", "--warden-debug-port=0")
+    empty_line, no_file = (project.path / "test_it.py", 4), (project.path / "missing.py", 1)
+    editor = Editor.attach(port_of(run), [empty_line, no_file])
+    assert [status["verified"] for status in editor.breakpoints] == [False, False]
+    updates = [editor.event("breakpoint")["body"]["breakpoint"] for _ in range(2)]
+    moved, missing = ({u["id"]: u for u in updates}[status["id"]] for status in editor.breakpoints)
+    assert (moved["verified"], moved["line"]) == (True, 3)
+    assert (missing["verified"], "does not exist" in missing["message"]) == (False, True)
+    assert editor.next_stop()
+    assert editor.frames[0]["line"] == 3
+    later = editor.set_breakpoint(project.path / "test_it.py", 99)
+    assert (later["verified"], later["line"]) == (True, 5)
+    editor.go_on()
+    assert [editor.frames[0]["line"] for _ in stops(editor)] == [5]
+    run.wait().expect("1 passed")
+
+
+def test_a_running_test_can_be_paused(project):
+    project.tests("""
+        def test_a():
+            note("began")
+            while not noted("done"): time.sleep(0.01)
+    """)
+    run = project.start("--warden-debug-from-start", "--warden-debug-port=0")
+    editor = Editor.attach(port_of(run))
+    project.wait_for("began")
+    editor.ask("pause", threadId=editor.ask("threads")["threads"][0]["id"])
+    assert editor.next_stop()["reason"] == "pause"
+    project.note("done")
+    editor.go_on()
+    run.wait().expect("1 passed")
 
 
 def test_launched_under_a_debugger_breakpoints_are_hit_and_no_timeout_fires(project):

@@ -10,7 +10,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Listener, random_token, tokens_match};
+use crate::{Access, Listener, random_token, tokens_match};
 
 /// How long a new client has to send the token.
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -26,7 +26,7 @@ impl LoopbackServer {
     pub fn open(serve: impl Fn(LoopbackClient) + Send + Sync + 'static) -> io::Result<Self> {
         let token = random_token()?;
         let expected = format!("{token}\n").into_bytes();
-        let listener = Listener::open(0, move |mut stream| {
+        let listener = Listener::open(0, Access::Token, move |mut stream| {
             if authenticate(&mut stream, &expected).unwrap_or(false) {
                 serve(LoopbackClient(BufReader::new(stream)));
             }

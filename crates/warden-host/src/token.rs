@@ -1,4 +1,4 @@
-//! Secret tokens. Any local user can reach a loopback port, so a client must present one.
+//! Secret tokens. They guard a port against web pages, and where a client's user is unknown.
 
 use std::io;
 

@@ -1,9 +1,8 @@
 //! The relay's session with the editor, which outlasts the sessions with single workers.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
+use super::breakpoints::Breakpoints;
 use super::framing::Connection;
 use super::relay::ConnectionId;
 
@@ -47,8 +46,7 @@ pub struct Editor {
     /// Kept because DAP answers `attach` only after the editor has sent its configuration.
     pub attach_request: Option<Value>,
     pub is_configured: bool,
-    /// The latest breakpoint request for each file, and the latest for function breakpoints.
-    pub breakpoints: BTreeMap<String, Value>,
+    pub breakpoints: Breakpoints,
 }
 
 impl Editor {
@@ -63,7 +61,7 @@ impl Editor {
             initialize_arguments: request["arguments"].clone(),
             attach_request: None,
             is_configured: false,
-            breakpoints: BTreeMap::new(),
+            breakpoints: Breakpoints::default(),
         }
     }
 
@@ -92,25 +90,13 @@ impl Editor {
         self.is_configured = true;
     }
 
-    /// Answers a breakpoint request. A breakpoint can be hit only if the tests are traced.
-    pub fn set_breakpoints(&mut self, request: &Value, tests_are_traced: bool) {
-        let arguments = &request["arguments"];
-        let status = |breakpoint: &Value| {
-            let mut status = json!({"verified": tests_are_traced});
-            if let Some(line) = breakpoint.get("line") {
-                status["line"] = line.clone();
-            }
-            if !tests_are_traced {
-                status["message"] = "Breakpoints need --warden-debug-from-start".into();
-            }
-            status
-        };
-        let statuses: Value =
-            arguments["breakpoints"].as_array().into_iter().flatten().map(status).collect();
+    pub fn answer_breakpoints(&mut self, request: &Value, statuses: &[Value]) {
         self.connection.respond(request, Ok(json!({"breakpoints": statuses})));
-        if tests_are_traced {
-            self.breakpoints.insert(arguments["source"]["path"].to_string(), request.clone());
-        }
+    }
+
+    /// Corrects what the editor was told about a breakpoint.
+    pub fn update_breakpoint(&mut self, status: &Value) {
+        self.connection.event("breakpoint", &json!({"reason": "changed", "breakpoint": status}));
     }
 
     /// Prints a line in the editor's debug console.

@@ -35,6 +35,25 @@ fn read_header(reader: &mut impl BufRead) -> Option<String> {
     Some(line)
 }
 
+pub fn frame(message: &Value) -> Vec<u8> {
+    let body = message.to_string();
+    format!("Content-Length: {}\r\n\r\n{body}", body.len()).into_bytes()
+}
+
+pub fn response(request: &Value, result: Result<Value, RequestError>) -> Value {
+    let mut response = json!({
+        "type": "response",
+        "request_seq": request["seq"],
+        "command": request["command"],
+        "success": result.is_ok(),
+    });
+    match result {
+        Ok(body) => response["body"] = body,
+        Err(error) => response["message"] = error.to_string().into(),
+    }
+    response
+}
+
 /// Why the relay refuses a request. The editor shows the message to the user.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum RequestError {
@@ -44,6 +63,8 @@ pub enum RequestError {
     LaunchUnsupported,
     #[error("No test is held.")]
     NoTestHeld,
+    #[error("The editor must run as the same user as pytest, on the same machine.")]
+    OtherUser,
     #[error("The test has gone on.")]
     TestResumed,
 }
@@ -65,9 +86,7 @@ impl Connection {
     pub fn send(&mut self, mut message: Value) -> u64 {
         self.last_seq += 1;
         message["seq"] = self.last_seq.into();
-        let body = message.to_string();
-        let framed = format!("Content-Length: {}\r\n\r\n{body}", body.len());
-        if self.stream.write_all(framed.as_bytes()).is_err() {
+        if self.stream.write_all(&frame(&message)).is_err() {
             let _ = self.stream.shutdown(Shutdown::Both);
         }
         self.last_seq
@@ -82,17 +101,7 @@ impl Connection {
     }
 
     pub fn respond(&mut self, request: &Value, result: Result<Value, RequestError>) {
-        let mut response = json!({
-            "type": "response",
-            "request_seq": request["seq"],
-            "command": request["command"],
-            "success": result.is_ok(),
-        });
-        match result {
-            Ok(body) => response["body"] = body,
-            Err(error) => response["message"] = error.to_string().into(),
-        }
-        self.send(response);
+        self.send(response(request, result));
     }
 }
 

@@ -4,6 +4,8 @@
 //! whole run. A worker that is held for debugging joins a queue. The relay takes one held worker at
 //! a time, opens a session with that worker's debugpy, and forwards requests and events.
 
+mod breakpoints;
+mod debugpy;
 mod editor;
 mod framing;
 mod relay;

@@ -1,10 +1,8 @@
 //! The relay's event loop. It decides which held worker the editor sees, and when holds expire.
 
-use std::collections::VecDeque;
-use std::io;
-use std::net::{Ipv4Addr, TcpStream};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
-use std::thread;
+use std::collections::{HashMap, VecDeque};
+use std::net::TcpStream;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -12,11 +10,13 @@ use tracing::debug;
 use warden_engine::{Command, HoldCommand, Remote};
 
 use super::RelaySettings;
+use super::breakpoints::{NO_WORKER, NOT_TRACED};
+use super::debugpy::{self, DebugpyEndpoint};
 use super::editor::Editor;
-use super::framing::{self, Connection, RequestError};
+use super::framing::{Connection, RequestError};
 use super::worker_session::{HeldWorker, Stage, WorkerHello, WorkerSession};
 
-/// How long debugpy has to close its connection after a `disconnect`. Also limits writes to it.
+/// How long debugpy has to answer a `disconnect`.
 const DEBUGPY_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Identifies a connection, so that late messages from an earlier connection can be ignored.
@@ -31,8 +31,9 @@ pub enum Input {
     FromEditor(Option<Value>),
     WorkerConnected(TcpStream, WorkerHello),
     FromWorker(Option<Value>),
-    /// Carries the id of the worker that this debugpy runs in.
-    FromDebugpy(Option<Value>),
+    /// The debugpy in the worker with this number has connected.
+    DebugpyConnected(usize, Connection),
+    FromDebugpy(usize, Option<Value>),
     Close,
 }
 
@@ -40,7 +41,9 @@ pub enum Input {
 pub struct RelayLoop {
     settings: RelaySettings,
     engine: Remote,
-    inputs: Sender<(ConnectionId, Input)>,
+    endpoint: DebugpyEndpoint,
+    /// Each worker's connected debugpy, unless the current session has it.
+    idle_debugpys: HashMap<usize, Connection>,
     editor: Option<Editor>,
     session: Option<WorkerSession>,
     /// Held workers that wait for the current session to end.
@@ -48,12 +51,16 @@ pub struct RelayLoop {
 }
 
 impl RelayLoop {
-    pub fn new(
-        settings: RelaySettings,
-        engine: Remote,
-        inputs: Sender<(ConnectionId, Input)>,
-    ) -> Self {
-        Self { settings, engine, inputs, editor: None, session: None, queue: VecDeque::new() }
+    pub fn new(settings: RelaySettings, engine: Remote, endpoint: DebugpyEndpoint) -> Self {
+        Self {
+            settings,
+            engine,
+            endpoint,
+            idle_debugpys: HashMap::new(),
+            editor: None,
+            session: None,
+            queue: VecDeque::new(),
+        }
     }
 
     pub fn run(mut self, inputs: &Receiver<(ConnectionId, Input)>) {
@@ -65,7 +72,8 @@ impl RelayLoop {
             }
             self.expire_holds();
             if self.session.is_none() && self.editor.as_ref().is_some_and(|e| e.is_configured) {
-                self.session = self.queue.pop_front().map(WorkerSession::start);
+                let start = |held| WorkerSession::start(held, &self.endpoint);
+                self.session = self.queue.pop_front().map(start);
             }
         }
         if let Some(editor) = &mut self.editor {
@@ -82,6 +90,7 @@ impl RelayLoop {
     fn handle_input(&mut self, id: ConnectionId, input: Input) {
         let is_editor = self.editor.as_ref().is_some_and(|editor| editor.id == id);
         let is_session = self.session.as_ref().is_some_and(|session| session.held.id == id);
+        let session_worker = self.session.as_ref().map(|session| session.held.hello.worker);
         match input {
             Input::EditorConnected(stream, request) if self.editor.is_some() => {
                 debug!("refusing a second editor");
@@ -98,14 +107,23 @@ impl RelayLoop {
                 let deadline = Instant::now() + self.settings.hold;
                 self.queue.push_back(HeldWorker { id, hello, stream, deadline });
             }
-            Input::FromWorker(message) if is_session => match message.and_then(|m| m.as_u64()) {
-                Some(port) => self.attach(port as u16),
-                // The worker has sent "done", or has disconnected.
-                None => self.detach(),
-            },
+            Input::FromWorker(Some(message)) if is_session && message == "ready" => self.attach(),
+            // The worker has sent "done", or has disconnected.
+            Input::FromWorker(_) if is_session => self.detach(),
             Input::FromWorker(_) => self.queue.retain(|held| held.id != id),
-            Input::FromDebugpy(Some(message)) if is_session => self.handle_debugpy_message(message),
-            Input::FromDebugpy(None) if is_session => self.end_session(),
+            Input::DebugpyConnected(worker, mut connection) => {
+                debugpy::unblock(&mut connection);
+                self.idle_debugpys.insert(worker, connection);
+            }
+            Input::FromDebugpy(worker, Some(message)) if session_worker == Some(worker) => {
+                self.handle_debugpy_message(message);
+            }
+            Input::FromDebugpy(worker, None) => {
+                if session_worker == Some(worker) {
+                    self.end_session();
+                }
+                self.idle_debugpys.remove(&worker);
+            }
             _ => {}
         }
     }
@@ -136,15 +154,16 @@ impl RelayLoop {
                 editor.connection.event("initialized", &json!({}));
             }
             "setBreakpoints" | "setFunctionBreakpoints" => {
-                editor.set_breakpoints(&request, self.settings.from_start);
-                // A session that is still connecting gets all breakpoints once it is initialized.
-                if self.settings.from_start
-                    && let Some(session) = &mut self.session
-                    && session.stage != Stage::Connecting
-                    && let Some(debugpy) = &mut session.debugpy
-                {
-                    debugpy.send(request);
-                }
+                let set = editor.breakpoints.replace(request);
+                let reason = match &mut self.session {
+                    _ if !self.settings.from_start => NOT_TRACED,
+                    Some(session) if session.takes_breakpoints() => {
+                        return session.forward_breakpoints(set);
+                    }
+                    // The next session sends all breakpoints, and reports debugpy's answers.
+                    _ => NO_WORKER,
+                };
+                editor.answer_breakpoints(&set.request, &set.unverified(reason));
             }
             "setExceptionBreakpoints" => editor.connection.respond(&request, Ok(json!({}))),
             "configurationDone" => editor.finish_configuration(&request),
@@ -170,20 +189,23 @@ impl RelayLoop {
         }
     }
 
-    /// Attaches the current session to the debugpy that listens on `port`.
-    fn attach(&mut self, port: u16) {
-        let (Some(session), Some(editor)) = (&mut self.session, &self.editor) else { return };
-        match connect_to_debugpy(port, session.held.id, self.inputs.clone()) {
-            Ok(debugpy) => session.attach(debugpy, port, editor),
-            Err(error) => {
-                debug!(%error, "cannot connect to debugpy");
-                self.end_session();
-            }
+    /// Attaches the current session to its worker's debugpy.
+    fn attach(&mut self) {
+        let (Some(session), Some(editor)) = (&mut self.session, &mut self.editor) else { return };
+        if let Some(debugpy) = self.idle_debugpys.remove(&session.held.hello.worker) {
+            session.attach(debugpy, editor);
+        } else {
+            editor.print("warden: the worker's debugpy has disconnected");
+            self.end_session();
         }
     }
 
     fn handle_debugpy_message(&mut self, message: Value) {
-        let (Some(session), Some(editor)) = (&mut self.session, &mut self.editor) else { return };
+        let Some(session) = &mut self.session else { return };
+        if session.is_ended_by(&message) {
+            return self.end_session();
+        }
+        let Some(editor) = &mut self.editor else { return };
         let was_stopped = session.stage == Stage::Stopped;
         if session.handle_message(message, editor).is_break() {
             return self.detach();
@@ -202,7 +224,7 @@ impl RelayLoop {
         self.detach();
     }
 
-    /// Starts to end the current session. It ends when debugpy disconnects, or after a timeout.
+    /// Starts to end the current session. It ends when debugpy answers, or after a timeout.
     fn detach(&mut self) {
         let Some(session) = &mut self.session else { return };
         if session.stage == Stage::Detaching {
@@ -216,12 +238,13 @@ impl RelayLoop {
     }
 
     fn end_session(&mut self) {
-        let Some(session) = self.session.take() else { return };
+        let Some(mut session) = self.session.take() else { return };
         if let Some(editor) = &mut self.editor {
             session.report_end(editor);
         }
         let worker = session.held.hello.worker;
         debug!(worker, "the debug session ended");
+        self.idle_debugpys.extend(session.debugpy.take().map(|debugpy| (worker, debugpy)));
         // Sent before dropping the session releases the worker, so that these commands cannot
         // apply to the worker's next hold.
         self.engine.command(Command::Hold(HoldCommand::Editor { worker, stopped: false }));
@@ -244,23 +267,4 @@ impl RelayLoop {
         }
         self.detach();
     }
-}
-
-/// Connects to a worker's debugpy, and starts a thread that sends its messages to the loop.
-fn connect_to_debugpy(
-    port: u16,
-    id: ConnectionId,
-    inputs: Sender<(ConnectionId, Input)>,
-) -> io::Result<Connection> {
-    let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
-    stream.set_nodelay(true)?;
-    stream.set_write_timeout(Some(DEBUGPY_TIMEOUT))?;
-    let reader = stream.try_clone()?;
-    thread::Builder::new().spawn(move || {
-        for message in framing::messages(reader) {
-            let _ = inputs.send((id, Input::FromDebugpy(Some(message))));
-        }
-        let _ = inputs.send((id, Input::FromDebugpy(None)));
-    })?;
-    Ok(Connection::new(stream))
 }

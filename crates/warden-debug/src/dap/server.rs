@@ -1,4 +1,4 @@
-//! The relay's two ports, one for the editor and one for held workers, and their reading threads.
+//! The relay's ports for the editor and for held workers, and their reading threads.
 
 use std::io;
 use std::net::TcpStream;
@@ -7,10 +7,12 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use serde_json::json;
 use warden_engine::Remote;
-use warden_host::{Listener, LoopbackClient, LoopbackServer};
+use warden_host::{Access, Listener, LoopbackClient, LoopbackServer};
 
-use super::framing;
+use super::debugpy;
+use super::framing::{self, RequestError};
 use super::relay::{ConnectionId, Input, RelayLoop};
 
 static NEXT_CONNECTION_ID: AtomicU64 = AtomicU64::new(0);
@@ -30,6 +32,7 @@ pub struct RelaySettings {
 pub struct Relay {
     editor_listener: Listener,
     worker_server: LoopbackServer,
+    _debugpy_listener: Listener,
     inputs: Sender<(ConnectionId, Input)>,
     thread: Option<JoinHandle<()>>,
 }
@@ -38,13 +41,21 @@ impl Relay {
     pub fn open(settings: RelaySettings, engine: Remote) -> io::Result<Self> {
         let (inputs, receiver) = mpsc::channel();
         let sender = inputs.clone();
+        let access = Access::OwnUser { refusal: refusal() };
         let editor_listener =
-            Listener::open(settings.port, move |stream| read_editor(&stream, &sender))?;
+            Listener::open(settings.port, access, move |stream| read_editor(&stream, &sender))?;
         let sender = inputs.clone();
         let worker_server = LoopbackServer::open(move |client| read_worker(client, &sender))?;
-        let relay_loop = RelayLoop::new(settings, engine, inputs.clone());
+        let (debugpy_listener, endpoint) = debugpy::listen(inputs.clone())?;
+        let relay_loop = RelayLoop::new(settings, engine, endpoint);
         let thread = thread::Builder::new().spawn(move || relay_loop.run(&receiver))?;
-        Ok(Self { editor_listener, worker_server, inputs, thread: Some(thread) })
+        Ok(Self {
+            editor_listener,
+            worker_server,
+            _debugpy_listener: debugpy_listener,
+            inputs,
+            thread: Some(thread),
+        })
     }
 
     /// The port that the editor attaches to.
@@ -65,6 +76,14 @@ impl Drop for Relay {
             let _ = thread.join();
         }
     }
+}
+
+/// The answer to another user's `initialize`. The request is not read, but is always the first.
+fn refusal() -> Vec<u8> {
+    let request = json!({"seq": 1, "command": "initialize"});
+    let mut response = framing::response(&request, Err(RequestError::OtherUser));
+    response["seq"] = 1.into();
+    framing::frame(&response)
 }
 
 /// Sends an editor's messages to the loop. The first message must be `initialize`.

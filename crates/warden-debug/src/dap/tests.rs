@@ -6,9 +6,13 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use super::debugpy::DebugpyEndpoint;
 use super::editor::Editor;
 use super::framing::{Connection, messages};
 use super::worker_session::{HeldWorker, Stage, WorkerHello, WorkerSession};
+
+/// The sequence number of `attach`, which follows `initialize`.
+const ATTACH: u64 = 2;
 
 fn socket_pair() -> (TcpStream, TcpStream) {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
@@ -39,10 +43,11 @@ impl Fixture {
         let editor = Editor::initialize(0, Connection::new(stream), &json!({"seq": 1}));
         let (stream, worker_socket) = socket_pair();
         let hello = WorkerHello { worker: 0, title: "test_a failed".into(), from_start: true };
+        let held = HeldWorker { id: 1, hello, stream, deadline: Instant::now() };
         let mut session =
-            WorkerSession::start(HeldWorker { id: 1, hello, stream, deadline: Instant::now() });
+            WorkerSession::start(held, &DebugpyEndpoint { port: 0, token: String::new() });
         let (stream, debugpy_socket) = socket_pair();
-        session.attach(Connection::new(stream), 0, &editor);
+        session.attach(Connection::new(stream), &editor);
         Self { editor, session, editor_socket, debugpy_socket, worker_socket }
     }
 
@@ -50,9 +55,13 @@ impl Fixture {
         assert!(self.session.handle_message(message, &mut self.editor).is_continue());
     }
 
+    fn answer(&mut self, seq: u64, body: &Value) {
+        self.receive(json!({"request_seq": seq, "success": true, "body": body}));
+    }
+
     fn finish_attaching(&mut self) {
-        self.receive(json!({"event": "initialized"}));
-        self.receive(json!({"command": "attach", "success": true}));
+        self.answer(ATTACH, &json!({}));
+        self.answer(ATTACH + 1, &json!({}));
     }
 
     fn close(mut self) -> Sent {
@@ -69,31 +78,60 @@ impl Fixture {
 
 fn breakpoint_request(line: u32) -> Value {
     let arguments = json!({"source": {"path": "a.py"}, "breakpoints": [{"line": line}]});
-    json!({"command": "setBreakpoints", "arguments": arguments})
+    json!({"seq": 70, "command": "setBreakpoints", "arguments": arguments})
 }
 
 #[test]
 fn debugpy_gets_the_latest_breakpoints_before_the_worker_goes_on() {
     let mut relay = Fixture::new();
-    relay.editor.set_breakpoints(&breakpoint_request(1), true);
-    relay.editor.set_breakpoints(&breakpoint_request(2), true);
-    relay.finish_attaching();
+    relay.editor.breakpoints.replace(breakpoint_request(1));
+    relay.editor.breakpoints.replace(breakpoint_request(2));
+    relay.answer(ATTACH, &json!({}));
+    assert_eq!(relay.session.stage, Stage::Configuring);
+    relay.answer(ATTACH + 2, &json!({}));
     let sent = relay.close();
     let commands: Vec<_> = sent.debugpy.iter().map(|message| &message["command"]).collect();
-    assert_eq!(
-        commands,
-        ["initialize", "attach", "setBreakpoints", "setExceptionBreakpoints", "configurationDone"]
-    );
+    assert_eq!(commands, ["initialize", "attach", "setBreakpoints", "configurationDone"]);
     assert_eq!(sent.debugpy[2]["arguments"]["breakpoints"][0]["line"], 2);
-    assert_eq!(sent.worker, "\"listen\"\n\"attached\"\n");
+    assert_eq!(sent.worker.lines().last(), Some("\"attached\""));
 }
 
 #[test]
-fn breakpoints_are_unverified_when_tests_are_not_traced() {
+fn debugpy_gets_no_breakpoints_when_tests_are_not_traced() {
     let mut relay = Fixture::new();
-    relay.editor.set_breakpoints(&breakpoint_request(1), false);
-    assert!(relay.editor.breakpoints.is_empty());
-    assert_eq!(relay.close().editor[0]["body"]["breakpoints"][0]["verified"], false);
+    relay.session.held.hello.from_start = false;
+    relay.editor.breakpoints.replace(breakpoint_request(1));
+    relay.finish_attaching();
+    assert!(relay.close().debugpy.iter().all(|message| message["command"] != "setBreakpoints"));
+}
+
+#[test]
+fn what_debugpy_says_about_a_breakpoint_reaches_the_editor_under_the_editors_id() {
+    let mut relay = Fixture::new();
+    relay.editor.breakpoints.replace(breakpoint_request(5));
+    relay.answer(ATTACH, &json!({}));
+    let status = |id, verified| json!({"id": id, "verified": verified, "line": 4});
+    relay.answer(ATTACH + 1, &json!({"breakpoints": [status(8, false)]}));
+    relay.receive(json!({"event": "breakpoint", "body": {"breakpoint": status(8, true)}}));
+    let sent = relay.close().editor;
+    let updates: Vec<_> = sent.iter().map(|event| &event["body"]["breakpoint"]).collect();
+    assert_eq!(updates, [&status(1, false), &status(1, true)]);
+}
+
+#[test]
+fn breakpoints_that_debugpy_refuses_or_never_answers_are_unverified() {
+    let mut relay = Fixture::new();
+    for line in [1, 2] {
+        relay
+            .session
+            .forward_breakpoints(relay.editor.breakpoints.replace(breakpoint_request(line)));
+    }
+    relay.receive(json!({"request_seq": ATTACH + 1, "success": false, "message": "No."}));
+    relay.session.report_end(&mut relay.editor);
+    let sent = relay.close().editor;
+    let refused = json!([{"id": 1, "verified": false, "message": "No.", "line": 1}]);
+    assert_eq!(sent[0]["body"]["breakpoints"], refused);
+    assert_eq!(sent[1]["body"]["breakpoints"][0]["verified"], false);
 }
 
 #[test]
@@ -119,6 +157,8 @@ fn a_response_carries_the_editors_sequence_number_and_no_assertion_variables() {
 #[test]
 fn the_end_of_a_session_fails_pending_requests_and_ends_its_threads() {
     let mut relay = Fixture::new();
+    relay.receive(json!({"event": "thread", "body": {"threadId": "of the last session"}}));
+    relay.answer(ATTACH, &json!({}));
     relay.receive(json!({"event": "thread", "body": {"threadId": 9}}));
     relay.session.forward_request(json!({"seq": 70, "command": "evaluate"}));
     relay.session.report_end(&mut relay.editor);
@@ -140,6 +180,6 @@ fn a_hold_expires_while_stopped_but_not_while_tests_run() {
 #[test]
 fn a_refused_attach_ends_the_session() {
     let mut relay = Fixture::new();
-    let refusal = json!({"command": "attach", "success": false});
+    let refusal = json!({"request_seq": ATTACH, "success": false});
     assert!(relay.session.handle_message(refusal, &mut relay.editor).is_break());
 }

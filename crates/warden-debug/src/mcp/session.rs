@@ -3,14 +3,14 @@
 use std::collections::VecDeque;
 use std::fs;
 use std::net::{Shutdown, TcpStream};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 use tracing::debug;
-use warden_host::{LoopbackClient, LoopbackServer, SupervisedChild, write_line};
+use warden_host::{LoopbackClient, LoopbackServer, PrivateFolder, SupervisedChild, write_line};
 use warden_process::{Exit, Program, Spawner};
 
 use super::error::{InvalidArguments, ToolError};
@@ -89,12 +89,12 @@ impl SharedState {
 /// A pytest run that an agent has started. Dropping the session kills every process of the run.
 pub struct Session {
     shared: Arc<SharedState>,
-    snapshots: PathBuf,
     /// Held from a request until its response, because responses do not name their request.
     request_lock: Mutex<()>,
     child: SupervisedChild,
     _server: LoopbackServer,
     _spawner: Spawner,
+    snapshots: PrivateFolder,
 }
 
 impl Session {
@@ -107,10 +107,9 @@ impl Session {
     ) -> Result<Self, ToolError> {
         debug!(test, "starting pytest for the agent");
         let spawner = Spawner::spawn(&launcher.root_keeper())?;
-        let folder = tempfile::Builder::new().prefix("pytest-warden-").tempdir()?;
-        let mut program = launcher.pytest(test, args, folder.path())?;
-        let snapshots = folder.keep();
-        spawner.remove_at_end(&snapshots)?;
+        let snapshots = PrivateFolder::new()?;
+        let mut program = launcher.pytest(test, args, snapshots.path())?;
+        spawner.remove_at_end(snapshots.path())?;
 
         let shared = Arc::<SharedState>::default();
         let server = LoopbackServer::open({
@@ -133,11 +132,11 @@ impl Session {
         let child = SupervisedChild::monitor(spawner.start(Some(&program))?, on_output, on_exit)?;
         Ok(Self {
             shared,
-            snapshots,
             request_lock: Mutex::new(()),
             child,
             _server: server,
             _spawner: spawner,
+            snapshots,
         })
     }
 
@@ -149,7 +148,7 @@ impl Session {
                 "state": "finished",
                 "exit_code": if let Exit::Code(code) = exit { Some(code) } else { None },
                 "report": state.output(),
-                "snapshot": earliest_snapshot(&self.snapshots),
+                "snapshot": earliest_snapshot(self.snapshots.path()),
             }),
             (None, Some(worker)) => json!({"state": "stopped", "snapshot": worker.snapshot}),
             (None, None) => json!({"state": "running"}),
@@ -196,13 +195,6 @@ impl Session {
         }
         drop(self.shared.wait_until(ABORT_TIMEOUT, |state| state.exit.is_some()));
         self.wait(Duration::ZERO)
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        // The root keeper removes the folder too, but not on Windows.
-        let _ = fs::remove_dir_all(&self.snapshots);
     }
 }
 
@@ -253,7 +245,7 @@ mod tests {
 
     #[test]
     fn the_earliest_readable_snapshot_is_chosen() {
-        let folder = tempfile::tempdir().unwrap();
+        let folder = PrivateFolder::new().unwrap();
         assert_eq!(earliest_snapshot(folder.path()), None);
         fs::write(folder.path().join("a"), r#"{"taken_at": "10:00:02"}"#).unwrap();
         fs::write(folder.path().join("b"), r#"{"taken_at": "10:00:01"}"#).unwrap();

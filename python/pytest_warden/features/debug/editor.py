@@ -40,21 +40,18 @@ class EditorHold:
         self._worker, self._relay, self._from_start = worker, relay, from_start
         self._frame_filter = frames.FrameFilter(str(worker.config.rootpath))
         self._debugpy: Any = None
-        self._port = 0
         self._attached: LoopbackClient | None = None
 
-    def _listen(self) -> int:
+    def _connect_debugpy(self, port: int, token: str) -> None:
+        """Unlike ``debugpy.listen``, this opens no port that another user could reach."""
         if self._debugpy is None:
             with pytest.MonkeyPatch.context() as patch:
                 patch.setitem(os.environ, "PYDEVD_DISABLE_FILE_VALIDATION", "1")
                 import debugpy
 
-                # debugpy's adapter is a daemon, and must not count as a test's leak.
-                with self._worker.sharing_processes():
-                    debugpy.configure(subProcess=False)
-                    _, self._port = debugpy.listen(("127.0.0.1", 0))
+                debugpy.configure(subProcess=False)
+                debugpy.connect(("127.0.0.1", port), access_token=token)
             self._debugpy = debugpy
-        return self._port
 
     def _join_queue(self, title: str, from_start: bool = False) -> LoopbackClient:
         self._worker.send(Held(title))
@@ -62,12 +59,13 @@ class EditorHold:
         connection.send({"worker": self._worker.number, "title": title, "from_start": from_start})
         return connection
 
-    def _attach(self, connection: LoopbackClient) -> bool:
+    def _attach(self, connection: LoopbackClient, endpoint: dict[str, Any]) -> bool:
         try:
-            connection.send(self._listen())
+            self._connect_debugpy(endpoint["port"], endpoint["token"])
         except Exception as error:
             self._worker.send(DebugpyFailed(repr(error)))
             return False
+        connection.send("ready")
         return connection.receive() == "attached"
 
     def _hold(self, title: str, error: BaseException, places: list[frames.Place]) -> None:
@@ -82,9 +80,9 @@ class EditorHold:
                 self._debugpy.trigger_exception_handler(shown, as_uncaught=False)
                 return
             with contextlib.closing(self._join_queue(title)) as connection:
-                if connection.receive() == "listen":
+                if isinstance(endpoint := connection.receive(), dict):
                     with _tracing_restored():
-                        if self._attach(connection):
+                        if self._attach(connection, endpoint):
                             self._debugpy.trigger_exception_handler(shown, as_uncaught=False)
                         connection.send("done")
                         connection.receive()
@@ -106,7 +104,8 @@ class EditorHold:
         if self._from_start:
             with self._worker.clock_stopped():
                 connection = self._join_queue("the tests are about to start", from_start=True)
-                if connection.receive() == "listen" and self._attach(connection):
+                endpoint = connection.receive()
+                if isinstance(endpoint, dict) and self._attach(connection, endpoint):
                     self._attached = connection
                 else:
                     connection.close()
