@@ -14,6 +14,7 @@ mod interpreter;
 mod link;
 mod lock;
 mod log;
+mod private;
 mod report;
 mod shard;
 mod supervision;
@@ -64,6 +65,8 @@ mod _native {
     use super::lock::FileLock;
     #[pymodule_export]
     use super::log::{log, start_log};
+    #[pymodule_export]
+    use super::private::{create_private_folder, private_temp_folder, write_private_file};
     #[pymodule_export]
     use super::report::{ObservationLog, Recording};
     #[pymodule_export]

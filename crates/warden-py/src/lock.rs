@@ -14,7 +14,8 @@ pub struct FileLock(File);
 impl FileLock {
     #[new]
     fn new(path: PathBuf) -> PyResult<Self> {
-        Ok(Self(File::options().create(true).truncate(false).write(true).open(path)?))
+        // Private, because any user who can read a file can hold its lock.
+        Ok(Self(warden_process::private::open_file(&path)?))
     }
 
     fn __enter__(&self, py: Python) -> PyResult<()> {

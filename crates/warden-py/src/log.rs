@@ -24,11 +24,8 @@ impl Write for AppendLine {
 
 #[pyfunction]
 pub fn start_log(path: PathBuf) -> io::Result<()> {
-    let mut options = File::options();
     // The log names tests, and the command lines of their processes.
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.create(true).append(true).open(&path)?;
+    warden_process::private::open_file(&path)?;
     let subscriber = tracing_subscriber::fmt()
         .with_max_level(Level::DEBUG)
         .log_internal_errors(false)

@@ -36,8 +36,13 @@ pub enum Error {
 pub struct Writer(BufWriter<File>);
 
 impl Writer {
+    /// The file is private, because reports hold output and can hold locals.
     pub fn create(path: &Path) -> io::Result<Self> {
-        let mut writer = Self(BufWriter::new(File::create(path)?));
+        let file = warden_process::private::open_file(path)?;
+        if file.metadata()?.is_file() {
+            file.set_len(0)?;
+        }
+        let mut writer = Self(BufWriter::new(file));
         writer.write_line(&Header { format: FORMAT.into(), version: VERSION })?;
         writer.flush()?;
         Ok(writer)

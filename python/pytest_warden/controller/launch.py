@@ -7,7 +7,6 @@ import os
 import shutil
 import socket
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -22,7 +21,7 @@ from pytest_warden.controller.supervision import Supervision
 from pytest_warden.protocol.engine import EngineLaunch
 from pytest_warden.protocol.inputs import Invocation
 from pytest_warden.protocol.messages import StartFailed
-from pytest_warden.runtime import errors, hosted, log, programs, single
+from pytest_warden.runtime import errors, hosted, log, private, programs, single
 
 _DESCRIPTORS = 10_000
 
@@ -88,9 +87,7 @@ class Launch:
 
     def _start_engine(self, origin: _native.Origin | None) -> None:
         config = self._config
-        self.folder = Path(
-            tempfile.mkdtemp(prefix="pytest-warden-", dir=self._early.needs.temp_parent)
-        )
+        self.folder = private.new_temp_folder(self._early.needs.temp_parent)
         with contextlib.ExitStack() as on_error:
             on_error.callback(shutil.rmtree, self.folder, ignore_errors=True)
             self.invocation.write(self.folder)

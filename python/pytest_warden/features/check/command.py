@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -14,6 +13,7 @@ from pytest_warden.features.check.comparison import compare
 from pytest_warden.features.check.diagnosis import Diagnosis
 from pytest_warden.features.check.record import Record
 from pytest_warden.features.check.request import Request
+from pytest_warden.runtime import private
 
 # Plain pytest has no deadlines. By default, a plain run counts as hung once it has been silent for
 # this many seconds, and this many times as long as the slowest step took under warden.
@@ -52,8 +52,8 @@ def run(args: list[str], hang_limit: float | None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A test's id or message can hold any character, even half of a surrogate pair.
         sys.stdout.reconfigure(errors="backslashreplace")
-    with tempfile.TemporaryDirectory(prefix="pytest-warden-", ignore_cleanup_errors=True) as folder:
-        runner = SuiteRunner(args, Path(folder), hang_limit)
+    with private.temp_folder() as folder:
+        runner = SuiteRunner(args, folder, hang_limit)
         # Warden goes first, so that its durations can tell a slow plain run from a hung one.
         supervised = _require_started("the run under warden", runner.supervised("all tests"))
         plain = _require_started("the plain run", runner.plain("all tests"))

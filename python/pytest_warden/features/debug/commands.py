@@ -6,7 +6,6 @@ import json
 import os
 import signal
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -15,7 +14,7 @@ from pytest_warden import _native
 from pytest_warden.features.debug import settings, snapshot_writer
 from pytest_warden.protocol.engine import Program
 from pytest_warden.pytest_api import debugging
-from pytest_warden.runtime import hosted
+from pytest_warden.runtime import hosted, private
 
 
 def _args_and_folder(test: str, extra: list[str], snapshots: Path) -> tuple[list[str], Path]:
@@ -34,8 +33,8 @@ def _args_and_folder(test: str, extra: list[str], snapshots: Path) -> tuple[list
 
 
 def run(test: str, extra: list[str], dry_run: bool) -> int:
-    with tempfile.TemporaryDirectory(prefix="pytest-warden-") as snapshots:
-        args, folder = _args_and_folder(test, ["-x", *extra], Path(snapshots))
+    with private.temp_folder() as snapshots:
+        args, folder = _args_and_folder(test, ["-x", *extra], snapshots)
         if dry_run:
             commands = ["cd", str(folder)], [sys.executable, "-m", "pytest", *args]
             print(" && ".join(map(snapshot_writer.shell_line, commands)))
@@ -44,7 +43,7 @@ def run(test: str, extra: list[str], dry_run: bool) -> int:
         code, report = _native.run_hosted(
             hosted.root_keeper(folder), hosted.pytest_program(args, folder)
         )
-        taken = [json.loads(file.read_bytes()) for file in Path(snapshots).glob("*.json")]
+        taken = [json.loads(file.read_bytes()) for file in snapshots.glob("*.json")]
     without_snapshot = {"exit_code": code, "report": report}
     print(json.dumps(min(taken, key=lambda s: s["taken_at"], default=without_snapshot), indent=2))
     return code

@@ -23,6 +23,7 @@ from pytest_warden.features.debug.messages import SnapshotParts
 from pytest_warden.features.debug.schema import Capture, RerunCommand
 from pytest_warden.protocol import wire
 from pytest_warden.protocol.codec import Message
+from pytest_warden.runtime import private
 
 if TYPE_CHECKING:
     from pytest_warden.controller.losses import Loss
@@ -152,11 +153,9 @@ class SnapshotWriter:
         if self._names[name] > 1:
             name += f"-{self._names[name]}"
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            draft = folder / f".{name}.{os.getpid()}.tmp"
-            text = json.dumps(document, indent=2, ensure_ascii=False)
-            draft.write_text(f"{text}\n", encoding="utf-8", errors="replace")
-            draft.replace(folder / f"{name}.json")
+            private.ensure_folder(folder)
+            text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+            private.write_atomically(folder / f"{name}.json", text.encode(errors="replace"))
         except OSError as error:
             self._write_error = error
 

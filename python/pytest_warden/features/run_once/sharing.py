@@ -11,6 +11,7 @@ import inspect
 import json
 import os
 import pickle
+import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -21,6 +22,7 @@ import pytest
 from pytest_warden import _native
 from pytest_warden.features.run_once import owner as owners
 from pytest_warden.features.run_once.owner import Owner
+from pytest_warden.runtime import private
 
 _OUTCOMES: dict[str, type[BaseException]] = {
     "skip": pytest.skip.Exception,
@@ -30,7 +32,7 @@ _OUTCOMES: dict[str, type[BaseException]] = {
 
 
 class RunOnceError(Exception):
-    """``fn`` gave a value that JSON cannot hold, or raised an error that cannot be copied."""
+    """The value or the error of ``fn`` cannot be shared."""
 
 
 class _ThisProcess:
@@ -71,7 +73,7 @@ def _run_once(key: str, folder: Path, fn: Callable[[], Any], owner: Owner) -> An
     __tracebackhide__ = True
     if not isinstance(key, str):
         raise TypeError(f"the key of run_once must be a string, not {key!r}")
-    folder.mkdir(parents=True, exist_ok=True)
+    private.ensure_folder(folder)
     name = hashlib.sha256(key.encode("utf-8", "surrogatepass")).hexdigest()[:32]
     record = folder / f"{name}.json"
     with _native.FileLock(folder / f"{name}.lock"):
@@ -85,7 +87,7 @@ def _run_once(key: str, folder: Path, fn: Callable[[], Any], owner: Owner) -> An
                     _publish(record, {"error": _serialise_error(error)})
                 raise
             _publish(record, shared)
-        shared = json.loads(record.read_bytes())
+        shared = json.loads(_read_own(key, record))
     if "error" in shared:
         raise _deserialise_error(key, shared["error"])
     return shared["value"]
@@ -116,9 +118,16 @@ def _finish(key: str, generator: Iterator[object]) -> None:
 
 
 def _publish(record: Path, shared: Mapping[str, object]) -> None:
-    draft = record.with_suffix(".draft")
-    draft.write_text(json.dumps(shared), encoding="ascii")
-    draft.replace(record)
+    private.write_atomically(record, json.dumps(shared).encode())
+
+
+def _read_own(key: str, record: Path) -> bytes:
+    """Refuses a record that another user put in a shared folder, since an error is unpickled."""
+    if sys.platform != "win32":
+        trusted = (os.geteuid(), record.parent.stat().st_uid)
+        if record.lstat().st_uid not in trusted:
+            raise RunOnceError(f"run_once({key!r}): {record} belongs to another user")
+    return record.read_bytes()
 
 
 def _serialise_error(error: BaseException) -> dict[str, str]:
