@@ -6,6 +6,7 @@ import glob
 import importlib.util
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 
 import pytest
@@ -13,6 +14,8 @@ import pytest
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 # Debian keeps PostgreSQL's server programs off the PATH.
 INITDB = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
+# The id of `nobody`.
+OTHER_USER = 65534
 
 
 @dataclasses.dataclass
@@ -35,7 +38,13 @@ def can_make_a_network():
     return subprocess.run(command, capture_output=True).returncode == 0
 
 
+def can_change_user():
+    command = [sys.executable, "-c", f"import os; os.setuid({OTHER_USER})"]
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
 NEEDS = {
+    "another_user": Need(can_change_user, "run the tests as root, as in a container"),
     "chromium": Need(lambda: CHROMIUM, "apt install chromium"),
     "git": Need(lambda: shutil.which("git"), "apt install git"),
     "namespaces": Need(

@@ -38,8 +38,12 @@ jobs:
           sudo apt-get update -qq
           sudo apt-get install -qqy --no-install-recommends postgresql
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      # Some tests start a process as another user, which takes root.
+      - if: runner.os == 'Linux'
+        run: sudo --preserve-env env "PATH=$PATH" "HOME=$HOME" python tools/dev.py test
       # On macOS and Windows, this runs only tests/portable.
-      - run: python tools/dev.py test
+      - if: runner.os != 'Linux'
+        run: python tools/dev.py test
 
   old-versions:
     runs-on: ubuntu-latest

@@ -1,9 +1,12 @@
 """The official client drives the server."""
 
+import json
 import sys
+from pathlib import Path
 
 import pytest
 from harness import is_alive, wait_until
+from other_users import answer_to_another_user
 
 pytestmark = pytest.mark.needs("plugins")
 
@@ -162,5 +165,20 @@ def test_abort_tears_down_and_closing_leaves_no_process(project):
         answer = await call("start", test="test_it.py::test_hangs", wait_seconds=0)
         assert answer == {"state": "running"}
         project.wait_for("in")
+
+    drive(project, script)
+
+
+@pytest.mark.needs("another_user")
+def test_another_user_gets_neither_the_snapshots_nor_the_port_even_with_its_token(project):
+    project.conftest('note("settings", os.environ.get("PYTEST_WARDEN_AGENT"))')
+
+    async def script(call):
+        stop = where(await call("start", test="test_it.py::test_total"))
+        folders = Path(project.env["TMPDIR"]).glob("pytest-warden-*")
+        assert [folder.stat().st_mode & 0o777 for folder in folders] == [0o700, 0o700]
+        port, token = json.loads(project.notes("settings")[0])["key"].split(":")
+        assert answer_to_another_user(port, f"{token}\n{{}}\n".encode()) == b""
+        assert where(await call("wait")) == stop
 
     drive(project, script)
