@@ -672,8 +672,30 @@ class ObservationLog:
 # Feature: shards.
 
 def shards(suite: CollectedSuite, timings: dict[bytes, float], count: int) -> list[list[int]]: ...
-def shard_faults(accounts: Sequence[object]) -> list[str]:
-    """Why these shards' results are not those of one whole run."""
+def shard_faults(
+    summaries: Sequence[object], run: tuple[str, str | None] | None, outputs: list[str]
+) -> list[str]:
+    """Why these shards' results are not those of one whole run. The rest describes the merge."""
+
+def shard_run(given: str | None) -> tuple[str, str | None] | None:
+    """The run's id, and the CI system's variable if that gave it."""
+
+@final
+class Inventory:
+    """The rootdir's files at the start of a shard. Raises ``ValueError`` for a bad pattern."""
+
+    def __new__(cls, root: Path, ignored: list[str]) -> Inventory: ...
+    def finish(self, access_log: Path, python: list[Path]) -> str:
+        """The shard's files and its use of them, as JSON. ``python`` has folders to leave out."""
+
+@final
+class AccessLog:
+    """Appends each path that a worker uses to a file, once."""
+
+    def __new__(cls, file: Path) -> AccessLog: ...
+    def read(self, path: str) -> None: ...
+    def write(self, path: str) -> None: ...
+    def import_from(self, folder: str) -> None: ...
 
 # Feature: watch.
 

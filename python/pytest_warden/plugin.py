@@ -21,6 +21,8 @@ def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginMa
     options.add_own(parser)
     options.add(parser, (option for option in features.OPTIONS if not option.is_shared))
     pluginmanager.register(options.Numprocesses(parser), _NUMPROCESSES)
+    if config := pluginmanager.get_plugin("pytestconfig"):
+        config.add_cleanup(lambda: features.notify_of_failed_start(config))
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -3,6 +3,8 @@
 The files in f61fc91/ were written by that commit's own code, with Python 3.11, pytest 9.2 and
 pytest-rerunfailures 16.7: `record.sh PYTHON FOLDER` ran suite.py in /tmp/project. Never edit them
 or record them again. When a format changes, record another folder beside that one.
+
+shards-v2/ has the shard files that record.sh wrote for the same suite when version 2 was new.
 """
 
 import contextlib
@@ -107,6 +109,10 @@ def test_an_old_history_quarantines_its_flaky_test_and_keeps_every_sample(projec
 def test_old_shards_merge(project):
     assert_whole_run(project, merge(project, STORED / "shard-1.jsonl", STORED / "shard-2.jsonl"))
     assert load(project.path / "timings.json") == load(STORED / "timings.json")
+
+
+def test_shards_of_version_2_merge(project):
+    assert_whole_run(project, merge(project, STORED.with_name("shards-v2")))
 
 
 @pytest.mark.parametrize(("old", "new"), [(1, 2), (2, 1)])

@@ -4,11 +4,14 @@
 //! on what all jobs have in common: the test ids and the timings. Afterwards, [`faults`] checks that
 //! the jobs did agree.
 
+pub mod files;
+mod run_id;
 mod verify;
 
 use std::collections::HashMap;
 
-pub use self::verify::{ShardSummary, faults};
+pub use self::run_id::RunId;
+pub use self::verify::{Merge, ShardSummary, faults};
 use crate::TestIndex;
 use crate::plan::{Unit, Work, split};
 use warden_protocol::collection::{Collection, Test};

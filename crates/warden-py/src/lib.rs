@@ -70,7 +70,7 @@ mod _native {
     #[pymodule_export]
     use super::report::{ObservationLog, Recording};
     #[pymodule_export]
-    use super::shard::{shard_faults, shards};
+    use super::shard::{AccessLog, Inventory, shard_faults, shard_run, shards};
     #[cfg(unix)]
     #[pymodule_export]
     use super::supervision::watchdog_signals;

@@ -2,3 +2,4 @@
 
 pub mod event_log;
 pub mod history;
+pub mod inventory;

@@ -40,6 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     usage = "%(prog)s FILE_OR_FOLDER... [options] [-- pytest's options for its summary]"
     join = commands.add_parser("merge", help=text, description=text, usage=usage)
     join.add_argument("results", nargs="+", type=Path, metavar="FILE_OR_FOLDER")
+    join.add_argument("--run", metavar="ID", help="The run to merge. Default: CI's id.")
     join.add_argument("--timings", type=Path, metavar="FILE", help="Write new timings.")
     for flag, form in _REPORTS.items():
         join.add_argument(flag, metavar="FILE", help=f"Write {form}.")
@@ -64,8 +65,8 @@ def main() -> int:
             return debug.run(options.test, for_pytest, options.dry_run)
         if options.command == "merge":
             files = {flag: getattr(options, flag[2:].replace("-", "_")) for flag in _REPORTS}
-            flags = [f"{flag}={file}" for flag, file in files.items() if file]
-            return merge.run(options.results, options.timings, [*flags, *for_pytest])
+            reports = {flag: file for flag, file in files.items() if file}
+            return merge.run(options.results, options.run, options.timings, reports, for_pytest)
         if options.command == "report":
             return replay.run(options.events, for_pytest)
         return debug.serve_mcp()

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import pytest
 
 
 class Option(NamedTuple):
@@ -30,3 +34,5 @@ class Feature(NamedTuple):
     is_always_on: bool = False
     # Whether its options have an effect without --warden too.
     works_without_warden: bool = False
+    # Called when pytest ends with an exception, perhaps before it has parsed the options.
+    on_failed_start: Callable[[pytest.Config], None] | None = None

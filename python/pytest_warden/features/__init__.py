@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import sys
 from typing import TYPE_CHECKING
 
 from pytest_warden.config.feature import Feature, Option
@@ -31,6 +32,14 @@ _FEATURES: dict[str, Feature] = {
     name: importlib.import_module(f"{__name__}.{name}").FEATURE for name in NAMES
 }
 OPTIONS = [option for feature in _FEATURES.values() for option in feature.options]
+
+
+def notify_of_failed_start(config: pytest.Config) -> None:
+    """A clean-up of ``config``, which pytest runs while it handles the exception, if there is one."""
+    if sys.exc_info()[1]:
+        for feature in _FEATURES.values():
+            if feature.on_failed_start:
+                feature.on_failed_start(config)
 
 
 def load(config: pytest.Config, options: argparse.Namespace, without_warden: bool = False) -> None:

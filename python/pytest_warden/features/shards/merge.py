@@ -31,11 +31,31 @@ def _files(paths: list[Path]) -> Iterator[Path]:
         yield from found
 
 
-def run(paths: list[Path], new_timings: Path | None, for_pytest: list[str]) -> int:
-    shard_files = sorted(map(ShardFile, _files(paths)), key=lambda shard_file: shard_file.shard)
-    merger = _Merger(shard_files)
+def _faults(shard_files: list[ShardFile], run_id: str | None, outputs: list[str]) -> list[str]:
+    try:
+        # The shards must agree with each other, so one comparison with the checkout is enough.
+        any(shard_file.list_files_now() for shard_file in shard_files)
+        names = [Path(output).name for output in outputs]
+        return _native.shard_faults(shard_files, _native.shard_run(run_id), names)
+    except (ValueError, TypeError, LookupError) as error:
+        raise pytest.UsageError(f"a result file is damaged: {error}") from None
+
+
+def run(
+    paths: list[Path],
+    run_id: str | None,
+    new_timings: Path | None,
+    reports_by_flag: dict[str, str],
+    for_pytest: list[str],
+) -> int:
+    shard_files = sorted(
+        map(ShardFile, _files(paths)), key=lambda file: (not file.is_started, file.shard)
+    )
+    outputs = [*reports_by_flag.values(), str(new_timings or "")]
+    merger = _Merger(shard_files, _faults(shard_files, run_id, outputs))
     args = [f"--override-ini={name}={value}" for name, value in shard_files[0].ini.items()]
     args += ["-q", f"--poolwatch-target={sum(shard_file.workers for shard_file in shard_files)}"]
+    args += [f"{flag}={file}" for flag, file in reports_by_flag.items()]
     code = reporting_session.run(merger, [*args, *for_pytest])
     if new_timings and merger.seconds and not merger.faults:
         try:
@@ -48,11 +68,11 @@ def run(paths: list[Path], new_timings: Path | None, for_pytest: list[str]) -> i
 class _Merger:
     """Replaces collection and the test loop with the shards' reports."""
 
-    def __init__(self, shard_files: list[ShardFile]) -> None:
+    def __init__(self, shard_files: list[ShardFile], problems: list[str]) -> None:
         self._shard_files = shard_files
         self._origin = min(shard_file.first_start for shard_file in shard_files)
         self._seen: set[str] = set()
-        self.faults = _native.shard_faults(shard_files)
+        self.faults = problems
         self.seconds: dict[str, float] = collections.defaultdict(float)
 
     def pytest_collection(self, session: pytest.Session) -> bool:
@@ -63,6 +83,10 @@ class _Merger:
         config, first = session.config, self._shard_files[0]
         if reporter := terminal.reporter(config):
             reporter.write_line(f"warden: merging {len(self._shard_files)} shard(s)")
+            for old in (file for file in self._shard_files if not file.has_provenance):
+                reporter.write_line(
+                    f"warden: {old.file} is of version 1: its run and code are unknown"
+                )
             if deselected := first.ending.get("deselected"):
                 reporter.pytest_deselected([SimpleNamespace()] * deselected)  # type: ignore[list-item]
         for shard_file in self._shard_files:

@@ -9,7 +9,8 @@ from typing import Any
 
 import pytest
 
-from pytest_warden.features.shards.results import FORMAT, VERSION, Footer, Header
+from pytest_warden import _native
+from pytest_warden.features.shards.file_format import FORMAT, VERSION, Footer, Header
 
 
 def _escape_surrogates(text: str) -> str:
@@ -31,6 +32,8 @@ class ShardFile:
         self.collected: list[tuple[str, int]] = []
         self.ran: list[str] = []
         self.ending: Footer = {}
+        self.files: str | None = None
+        self.files_now: _native.Inventory | None = None
         self.has_failures = False
         self.first_start = float("inf")
         try:
@@ -51,12 +54,17 @@ class ShardFile:
         if header["version"] > VERSION:
             raise pytest.UsageError(f"{self._path} is from a newer pytest-warden")
         self.shard = tuple(header["shard"])
-        self.hash_seed, self.timings = header["hash_seed"], header["timings"]
-        self.workers, self.ini = header["workers"], header["ini"]
+        self._header, self.is_started = header, "hash_seed" in header
+        self.hash_seed, self.timings = header.get("hash_seed", ""), header.get("timings", "")
+        self.workers, self.ini = header.get("workers", 1), header.get("ini", {})
+        self.has_provenance = header["version"] > 1
+        self.run = tuple(run) if (run := header.get("run")) else None
         outcomes: dict[object, str] = {}
         for kind, value in self.entries():
             if kind == "collected":
                 self.collected = [(_escape_surrogates(test), digest) for test, digest in value]
+            elif kind == "files":
+                self.files = json.dumps(value)
             elif kind == "end":
                 self.ending = value
             elif kind == "report":
@@ -70,6 +78,20 @@ class ShardFile:
                             value["nodeid"]
                         )
         self.ran = list(outcomes.values())
+        if self.has_provenance and self.ending and not self.files:
+            raise ValueError
+
+    def list_files_now(self) -> bool:
+        """Lists the shard's checkout again, if this file still lies where the shard wrote it.
+
+        Without a run id, only this shows a result file that a broken ini file has left in place:
+        pytest then fails before it loads any plugin.
+        """
+        header = self._header
+        is_in_place = header.get("path") == str(self._path.resolve())
+        if is_in_place and not self.run and (rootdir := Path(header["rootdir"])).is_dir():
+            self.files_now = _native.Inventory(rootdir, header["ignored"])
+        return self.files_now is not None
 
     def entries(self) -> Iterator[tuple[str, Any]]:
         """Yields the kind and value of each line. Reports are in pytest's serialised form."""

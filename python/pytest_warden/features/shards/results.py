@@ -1,17 +1,21 @@
-"""A shard's result file: JSON on each line, so that it is written as the run goes."""
+"""Writing a shard's result file."""
 
 from __future__ import annotations
 
 import json
+import sys
 import warnings
 import zlib
 from collections.abc import Generator
-from typing import TypedDict
+from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 
+from pytest_warden import _native
 from pytest_warden.controller.context import ControllerContext
-from pytest_warden.features.shards import timings
+from pytest_warden.features.shards import access, file_format, timings
+from pytest_warden.features.shards.file_format import Footer, Header
 from pytest_warden.features.shards.properties import SuiteProperty
 from pytest_warden.features.shards.selection import Assignment, WholeSuite
 from pytest_warden.features.shards.settings import Shard
@@ -19,64 +23,54 @@ from pytest_warden.protocol.codec import Message
 from pytest_warden.pytest_api import session as session_api
 from pytest_warden.runtime import reports
 
-FORMAT = "pytest-warden shard"
-VERSION = 1
 _JUNIT_KEYS = ("suite_name", "logging", "log_passing_tests", "duration_report", "family")
 
 
-class Header(TypedDict):
-    """The first line of the file. Every other line is a pair of a kind and a value."""
+class Start(NamedTuple):
+    """What a shard notes before any of the project's code runs."""
 
-    format: str
-    version: int
-    # K and N.
-    shard: tuple[int, int]
-    hash_seed: str
-    # A checksum of the timings by which the suite was split.
-    timings: str
-    workers: int
-    ini: dict[str, object]
-
-
-class Footer(TypedDict, total=False):
-    """The value of the last line, which a killed run does not write."""
-
-    exit_code: int
-    reason: str
-    # From record_testsuite_property.
-    properties: list[tuple[str, str]]
-    deselected: int
+    run: tuple[str, str | None] | None
+    inventory: _native.Inventory
 
 
 class Results:
     """Writes the file from the controller's report hooks."""
 
-    def __init__(self, controller: ControllerContext, shard: Shard) -> None:
+    def __init__(self, controller: ControllerContext, shard: Shard, start: Start) -> None:
         config = controller.config
         self._config, self._shard = config, shard
+        self._inventory, self._access_log = start.inventory, access.log_file(controller.run_folder)
+        self._footer: Footer | None = None
         self._collected: int | None = None
         self._properties: list[tuple[str, str]] = []
         seconds = timings.read(shard.timings) if shard.timings else {}
         encoded = {test.encode("utf-8", "surrogatepass"): s for test, s in seconds.items()}
         controller.send_to_workers(Assignment(shard.number, shard.count, encoded))
-        try:
-            shard.results.parent.mkdir(parents=True, exist_ok=True)
-            self._file = shard.results.open("w", encoding="ascii")
-        except OSError as error:
-            raise pytest.UsageError(f"cannot write {shard.results}: {error.strerror}") from None
-        config.add_cleanup(self._file.close)
+        self._file = file_format.create(shard.results)
+        config.add_cleanup(self._finish)
         junit = _JUNIT_KEYS if config.pluginmanager.has_plugin("junitxml") else ()
         header: Header = {
-            "format": FORMAT,
-            "version": VERSION,
-            "shard": (shard.number, shard.count),
+            **file_format.header(shard),
             "hash_seed": controller.worker_environ["PYTHONHASHSEED"],
             "timings": f"{zlib.crc32(ascii(sorted(seconds.items())).encode()):08x}",
             "workers": controller.settings.workers,
             "ini": {f"junit_{key}": config.getini(f"junit_{key}") for key in junit},
+            "run": start.run,
+            "rootdir": str(config.rootpath),
+            "path": str(shard.results.resolve()),
+            "ignored": shard.ignored,
         }
         self._file.write(json.dumps(header) + "\n")
         self._file.flush()
+
+    def _finish(self) -> None:
+        """Runs after the other plugins have written their reports, which are generated files."""
+        with self._file:
+            if self._footer:
+                python = [Path(sys.prefix), Path(sys.base_prefix)]
+                files = self._inventory.finish(self._access_log, python)
+                self._file.write(f'["files", {files}]\n')
+                self._write("end", self._footer)
 
     def _write(self, kind: str, value: object) -> None:
         self._file.write(json.dumps([kind, value], default=repr, skipkeys=True) + "\n")
@@ -108,7 +102,7 @@ class Results:
         nodeid: str,
         location: tuple[str, int, str] | None,
     ) -> None:
-        if not self._file.closed:
+        if not (self._footer or self._file.closed):
             self._write(
                 "warning", reports.serialise_warning(warning_message, when, nodeid, location)
             )
@@ -122,7 +116,7 @@ class Results:
         reporter = self._config.pluginmanager.get_plugin("terminalreporter")
         in_other_shards = (self._collected or 0) - session.testscollected
         junit = session_api.junit(self._config)
-        footer: Footer = {
+        self._footer = {
             "exit_code": int(session.exitstatus),
             "reason": str(session.shouldfail or session.shouldstop or ""),
             "properties": junit.global_properties if junit else self._properties,
@@ -130,8 +124,6 @@ class Results:
             if reporter
             else 0,
         }
-        self._write("end", footer)
-        self._file.close()
         return result
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:

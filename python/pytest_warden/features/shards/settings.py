@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from pathlib import Path
 
-from pytest_warden.config.values import Sources, first
+from pytest_warden.config.values import TEXT, Sources, first
 
 # The default for PYTHONHASHSEED. All shards need the same seed: under another, a parameter from a
 # set keeps its id but not its value.
@@ -21,6 +21,8 @@ class Shard:
     count: int
     timings: Path | None
     results: Path
+    run: str | None
+    ignored: list[str]
 
 
 def _part(text: str) -> tuple[int, int]:
@@ -37,4 +39,10 @@ def read(given: Sources) -> Shard | None:
     if part is None:
         return None
     default = given.config.invocation_params.dir / "warden-shard-{}-of-{}.jsonl".format(*part)
-    return Shard(*part, given.own_path("timings"), given.own_path("shard-results") or default)
+    return Shard(
+        *part,
+        timings=given.own_path("timings"),
+        results=given.own_path("shard-results") or default,
+        run=first(TEXT, *given.own("shard-run")),
+        ignored=(first(TEXT, *given.own("shard-ignore")) or "").split(),
+    )
