@@ -587,17 +587,42 @@ def connect_to_host(address: str) -> None:
 def start_hub(
     launch: EngineLaunch, node_timeout: float, waker: int
 ) -> tuple[Engine, HubConnection]: ...
-def serve_as_node(
-    launch: EngineLaunch, workers: int, hub_timeout: float, paths: list[tuple[str, str]]
-) -> None:
-    """Talks to the hub through standard input and output, until the run ends or is cut off."""
+def append_lookup(log: str, record: bytes) -> None: ...
 
-def project_files(root: Path, most_bytes: int) -> tuple[list[Path], bool]:
-    """With the files comes whether they fit. If not, the last is the one that passed the limit."""
+@final
+class ProjectCopy:
+    """A node's copy of the project, with a placeholder for each file that git ignores."""
+
+    # A placeholder's time of modification.
+    PLACEHOLDER_SECONDS: Final[int]
+    def __new__(cls, archive: bytes, root: Path) -> ProjectCopy: ...
+    def serve_as_node(
+        self,
+        launch: EngineLaunch,
+        workers: int,
+        hub_timeout: float,
+        paths: list[tuple[str, str]],
+        lookup_log: Path,
+    ) -> None:
+        """Talks to the hub through standard input and output, until the run ends or is cut off."""
 
 @final
 class HubConnection:
     """Between the hub and the transport. Nodes are numbered as they are found."""
+
+    def pack(
+        self,
+        root: Path,
+        include: list[str],
+        exclude: list[str],
+        unreturned: list[str],
+        also_sent: list[Path],
+        modules: set[str],
+    ) -> bytes:
+        """The archive for ``ProjectCopy``. Raises ``ValueError`` with a text for the user."""
+
+    def demand(self) -> int:
+        """The work that is left, as a number of Dask tasks."""
 
     def found(self, node: int, name: str) -> None: ...
     def refused(self, node: int, reason: str) -> None: ...
@@ -689,10 +714,10 @@ class Inventory:
         """The shard's files and its use of them, as JSON. ``python`` has folders to leave out."""
 
 @final
-class AccessLog:
+class ShardAccessLog:
     """Appends each path that a worker uses to a file, once."""
 
-    def __new__(cls, file: Path) -> AccessLog: ...
+    def __new__(cls, file: Path) -> ShardAccessLog: ...
     def read(self, path: str) -> None: ...
     def write(self, path: str) -> None: ...
     def import_from(self, folder: str) -> None: ...

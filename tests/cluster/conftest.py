@@ -9,6 +9,16 @@ import pytest
 from harness import Run, children, is_alive, wait_until
 
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+ADAPTIVE = """
+import time, distributed
+cluster = distributed.LocalCluster(
+    n_workers=0, threads_per_worker=1, memory_limit=0, processes=False,
+    protocol="tcp", host="127.0.0.1", scheduler_port=18786, dashboard_address="127.0.0.1:0",
+)
+cluster.adapt(minimum=0, maximum=2, interval="200ms")
+print("adapting", flush=True)
+time.sleep(3600)
+"""
 
 
 class Cluster:
@@ -30,12 +40,15 @@ class Cluster:
         return self._processes[-1]
 
     def _dask(self, name, *args, **variables):
+        return self._python(name, "-m", "dask", *args, *LOOPBACK, **variables)
+
+    def _python(self, name, *args, **variables):
         folder = self.project.path.parent / name
         folder.mkdir()
         env = {k: v for k, v in self.project.env.items() if not k.startswith(("PYTEST", "PYTHON"))}
         # The project's notes stay in one place, wherever its copies are.
         env |= {"NOTES": str(self.project.path), "NODE": name, "TMPDIR": str(folder), **variables}
-        command = [*self._inside, sys.executable, "-m", "dask", *args, *LOOPBACK]
+        command = [*self._inside, sys.executable, *args]
         with open(folder / "log", "w") as log:
             return self._start(command, cwd=folder, env=env, stdout=log, stderr=log)
 
@@ -44,6 +57,11 @@ class Cluster:
 
     def start_scheduler(self, *args):
         self.scheduler = self._dask("scheduler", "scheduler", "--port", "18786", *args)
+
+    def start_adaptive(self):
+        """Starts a scheduler that has no workers until tasks wait, and then up to two."""
+        self.workers["adaptive"] = self._python("adaptive", "-c", ADAPTIVE)
+        self._await("adaptive", "adapting")
 
     def add(self, *names, threads=1, **variables):
         for name in names:

@@ -28,6 +28,7 @@ def test_a_lost_nodes_tests_go_elsewhere_and_count_once(cluster, number):
     cluster.workers["b"].send_signal(number)
     result = cluster.finish(run).expect("20 passed", "node b (tcp:", "is lost")
     assert (len(set(result.cases)), len(result.cases), is_alive(pid)) == (20, 20, False)
+    assert "did not finish, so the last files that its tests wrote are lost" in result.out
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
@@ -52,6 +53,17 @@ def test_a_node_that_joins_late_gets_work(cluster):
     cluster.add("b")
     cluster.finish(run).expect("2 passed")
     assert project.notes("nodes") == ["a", "b"]
+
+
+def test_an_adaptive_cluster_grows_from_nothing_while_tests_wait(network):
+    network.project.tests("""
+        @pytest.mark.parametrize("n", range(100))
+        def test_a(n):
+            note("copies", os.getcwd())
+            if len(set(noted("copies"))) < 2: time.sleep(0.5)
+    """)
+    network.start_adaptive()
+    network.run().expect("100 passed", "across 2 worker(s)")
 
 
 def test_a_cluster_without_nodes_ends_the_run(cluster):

@@ -28,7 +28,7 @@ def test_outcomes_coverage_paths_and_history_equal_a_local_run(cluster):
             while "NODE" in os.environ and len(set(noted("nodes"))) < 3: time.sleep(0.01)
             app.sign(n)
         @pytest.mark.parametrize("path", [1], ids=[__file__])
-        def test_files(path): assert os.path.exists(".hidden/data") and os.path.exists("secret.txt") != ("NODE" in os.environ)
+        def test_files(path): assert os.path.exists(".hidden/data") and os.path.exists("secret.txt")
         def test_subprocess(): subprocess.run([sys.executable, "-c", "import app; app.far()"], check=True)
         def test_fails(): warnings.warn("old"); print(__file__); assert False
         def test_crashes(): os.abort()
@@ -60,6 +60,7 @@ def test_outcomes_coverage_paths_and_history_equal_a_local_run(cluster):
     assert "/project/tests" not in result.out.replace(str(project.path), "")
     report = read_report(project)
     assert (len(report["tests"]), report["target"]["configured"]) == (35, 3)
+    assert not list(project.path.glob(".coverage.*"))
     assert len(list((project.path / "shots").iterdir())) == 3
 
 
@@ -168,6 +169,8 @@ def test_tls_comes_from_the_configuration_of_dask(network, tmp_path):
         ("--warden-cluster=tcp://scheduler.test:8786", "--warden-cluster-allow-tcp"),
         ("--warden-cluster=192.0.2.1:8786", "--warden-cluster-allow-tcp"),
         ("--warden-cluster=inproc://x:1", "takes tls://HOST:PORT"),
+        ("--warden-cluster-include='open", "--warden-cluster-include takes patterns"),
+        ("--warden-cluster-exclude=[z-a]", "error parsing glob '[z-a]'"),
         ("--pdb", "--pdb does not work with --warden-cluster"),
         ("--warden-cluster-timeout=3", "cannot connect to tcp://127.0.0.1:18786"),
     ],

@@ -1,7 +1,9 @@
 //! The hub's thread: the controller's commands, the nodes' batches, and their deadlines.
 
+use std::collections::HashSet;
 use std::fs;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
@@ -13,21 +15,30 @@ use warden_engine::{
     Settings, Status, next_inputs, session_timeout_text,
 };
 use warden_process::{Spawner, Waker, monotonic};
-use warden_protocol::event::{Collected, Estimate};
+use warden_protocol::event::{Collected, EngineWarning, Estimate};
 use warden_protocol::loss::Leak;
 use warden_protocol::outcome::StopReason;
 use warden_protocol::{Payload, WorkerId};
 
+use crate::missing::Missing;
+use crate::project::Project;
 use crate::remote::{NodeState, NodeStatus, RemoteWorker};
+use crate::returns::Returns;
 use crate::wire::{Frame, HEARTBEAT, NodeUpdate, Outgoing, ToNode};
 
 /// How often busy nodes are asked to give tests back while others are idle.
 const REBALANCE: Duration = Duration::from_millis(100);
+/// Dask expects this many seconds of a task that it has never run.
+const TASK_SECONDS: f64 = 0.5;
+/// Dask adds a thread for this many seconds of waiting work, and one test cannot use two.
+const THREAD_SECONDS: f64 = 5.0;
+const MAX_DEMAND: usize = 1000;
 
 /// What wakes the hub's thread.
 pub(crate) enum HubInput {
     Command(Command),
     Node(Node, NodeUpdate),
+    Packed(Box<Project>, HashSet<String>),
 }
 
 impl From<Command> for HubInput {
@@ -40,9 +51,20 @@ impl From<Command> for HubInput {
 pub struct Transport {
     inputs: Sender<HubInput>,
     outgoing: std::sync::Mutex<Receiver<(Node, Outgoing)>>,
+    demand: Arc<AtomicUsize>,
 }
 
 impl Transport {
+    /// Says what the nodes will get, and which top-level modules the controller can import.
+    pub fn set_project(&self, project: Project, modules: HashSet<String>) {
+        let _ = self.inputs.send(HubInput::Packed(Box::new(project), modules));
+    }
+
+    /// The work that is left, as a number of waiting tasks, by which an adaptive cluster scales.
+    pub fn demand(&self) -> usize {
+        self.demand.load(Ordering::Relaxed)
+    }
+
     pub fn deliver(&self, node: Node, update: NodeUpdate) {
         let _ = self.inputs.send(HubInput::Node(node, update));
     }
@@ -67,12 +89,13 @@ pub fn start_hub(
 ) -> Result<(Engine, Transport), Error> {
     let (send_outgoing, outgoing) = mpsc::channel();
     let mut hub_inputs = None;
+    let demand = Arc::new(AtomicUsize::new(1));
     let engine = Engine::start_with(Some(waker), |inputs, bus| {
         hub_inputs = Some(inputs);
-        Hub::new(launch, node_timeout, send_outgoing, bus)
+        Hub::new(launch, node_timeout, send_outgoing, Arc::clone(&demand), bus)
     })?;
     let inputs = hub_inputs.expect("the hub was created");
-    Ok((engine, Transport { inputs, outgoing: outgoing.into() }))
+    Ok((engine, Transport { inputs, outgoing: outgoing.into(), demand }))
 }
 
 /// The executor for a cluster. It has no workers of its own.
@@ -90,11 +113,15 @@ pub(crate) struct Hub {
     pub outgoing: Sender<(Node, Outgoing)>,
     /// Since when there has been nothing more to hand out.
     pub ending_since: Option<Instant>,
+    pub missing: Missing,
+    pub returns: Returns,
+    project: Option<Box<Project>>,
+    demand: Arc<AtomicUsize>,
     launch: Launch,
     node_timeout: Duration,
     began: Instant,
-    /// When there last was an active node.
-    last_active: Instant,
+    /// When there last was an active node, or a new one.
+    pub last_active: Instant,
     rebalanced: Instant,
     /// Removes the run's folder, even if the controller is killed.
     _root: Spawner,
@@ -110,6 +137,9 @@ impl Executor for Hub {
                     HubInput::Command(Command::Close) => return Ok(()),
                     HubInput::Command(command) => self.handle_command(command)?,
                     HubInput::Node(node, update) => self.handle_update(node, update)?,
+                    HubInput::Packed(project, modules) => {
+                        (self.project, self.missing.modules) = (Some(project), modules);
+                    }
                 }
             }
             self.pass_deadlines()?;
@@ -119,8 +149,10 @@ impl Executor for Hub {
                 self.hand_out();
             }
             self.send_frames();
+            self.demand.store(self.tasks_wanted(), Ordering::Relaxed);
             self.control.flush();
         }
+        self.finish_files()?;
         self.control.end(std::mem::take(&mut self.leaks))?;
         // The controller may still be reading from the run's folder.
         while !matches!(inputs.recv(), Ok(HubInput::Command(Command::Close)) | Err(_)) {}
@@ -133,6 +165,7 @@ impl Hub {
         launch: Launch,
         node_timeout: Duration,
         outgoing: Sender<(Node, Outgoing)>,
+        demand: Arc<AtomicUsize>,
         bus: Arc<EventBus>,
     ) -> Result<Self, Error> {
         let root = Spawner::spawn(&launch.root_keeper).map_err(Error::StartWorker)?;
@@ -147,6 +180,10 @@ impl Hub {
             leaks: Vec::new(),
             outgoing,
             ending_since: None,
+            missing: Missing::default(),
+            returns: Returns::new(launch.folder.clone()),
+            project: None,
+            demand,
             launch,
             node_timeout,
             began: Instant::now(),
@@ -170,6 +207,35 @@ impl Hub {
 
     fn is_over(&self) -> bool {
         self.control.state.are_tests_over() && !self.nodes.iter().any(NodeState::is_active)
+    }
+
+    /// Names what the nodes lacked, and writes the files that they returned.
+    fn finish_files(&mut self) -> Result<(), Error> {
+        let Some(project) = self.project.take() else { return Ok(()) };
+        let mut faults = self.missing.faults(&project);
+        let outcome = self.returns.finish(&project);
+        faults.extend(outcome.fault);
+        let unfinished = self.nodes.iter().enumerate().filter_map(|(number, node)| {
+            (node.workers > 0 && !self.returns.is_complete(number)).then(|| {
+                format!(
+                    "node {} did not finish, so the last files that its tests wrote are lost",
+                    node.name
+                )
+            })
+        });
+        for text in unfinished.chain(outcome.warning) {
+            self.control.publish(EngineWarning { text });
+        }
+        faults.into_iter().try_for_each(|text| self.apply(Input::Fault(text)))
+    }
+
+    fn tasks_wanted(&self) -> usize {
+        if self.ending_since.is_some() {
+            return 0;
+        }
+        let work = self.control.state.scheduler().map_or(0.0, |s| s.waiting_work(THREAD_SECONDS));
+        let has_node = self.nodes.iter().any(NodeState::is_active);
+        ((work / TASK_SECONDS) as usize).clamp(usize::from(!has_node), MAX_DEMAND)
     }
 
     pub fn timeline_now(&self) -> f64 {
@@ -303,6 +369,9 @@ impl Hub {
         }
         let reason = if self.nodes.iter().any(|node| node.status == NodeStatus::Found) {
             "no Dask worker has had a thread free for this run"
+        } else if self.nodes.is_empty() {
+            "the cluster has no node that can run the tests. If its workers are slow to start, \
+             raise --warden-cluster-timeout"
         } else {
             "the cluster has no node that can run the tests"
         };

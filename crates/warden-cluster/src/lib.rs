@@ -5,14 +5,30 @@
 //! the frames between them.
 
 mod admission;
+mod copy;
+mod file_events;
+mod files;
 mod hub;
+mod lookups;
+mod missing;
+mod name;
 mod node;
+mod outputs;
+mod placeholders;
 mod project;
 mod relay;
 mod remote;
+mod returns;
+mod selection;
 mod wire;
 
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
+
+pub use copy::ProjectCopy;
 pub use hub::{Transport, start_hub};
 pub use node::serve_as_node;
-pub use project::{is_environment, project_files};
+pub use placeholders::PLACEHOLDER_SECONDS;
+pub use project::{PackError, Project};
+pub use selection::{Selection, is_environment};
 pub use wire::{NodeUpdate, Outgoing};

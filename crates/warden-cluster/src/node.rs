@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -13,25 +13,40 @@ use warden_process::monotonic;
 use warden_protocol::Payload;
 use warden_protocol::event::{Event, WorkerInspected, WorkerLost};
 
-use crate::wire::{Frame, HEARTBEAT, ToHub, ToNode};
+use crate::copy::ProjectCopy;
+use crate::lookups::Lookups;
+use crate::outputs::Outputs;
+use crate::wire::{Frame, HEARTBEAT, Output, ToHub, ToNode};
 
 /// Events gather for this long, because a frame costs the transport far more than an event does.
 const GATHER: Duration = Duration::from_millis(5);
+/// The least time between two searches for files that tests have written.
+const SCAN: Duration = Duration::from_secs(1);
+/// A frame takes no more of the files once it has this many bytes of them.
+const FRAME_BYTES: usize = 1 << 20;
 
 /// Frames come on standard input and go to standard output, each after its length.
 ///
-/// `paths` pairs each of this node's folders with the controller's.
+/// `paths` pairs each of this node's folders with the controller's. Workers append their failed
+/// lookups to `lookup_log`.
 pub fn serve_as_node(
     launch: Launch,
     workers: usize,
     hub_timeout: Duration,
     paths: Vec<(String, String)>,
+    copy: ProjectCopy,
+    lookup_log: &Path,
 ) -> Result<(), Error> {
     let folder = launch.folder.clone();
     let now = launch.timeline_seconds(monotonic());
+    let outputs = Outputs::new(copy);
+    let lookups =
+        Lookups::new(Arc::clone(&outputs.placeholders), lookup_log).map_err(Error::RunFolder)?;
+    let (tests_running, outputs) = start_returning(outputs);
     let engine = Engine::start(Launch { is_node: true, ..launch }, None, None)?;
     let hello = ToHub::Hello { workers, cores: warden_process::logical_cpus(), now };
-    let sender = EventSender { engine: engine.remote(), bus: Arc::clone(engine.bus()), paths };
+    let bus = Arc::clone(engine.bus());
+    let mut sender = EventSender { engine: engine.remote(), bus, paths, lookups, outputs };
 
     // The reader or the writer may block for ever on a frozen transport, so the main thread keeps
     // the deadline.
@@ -40,7 +55,7 @@ pub fn serve_as_node(
     let ended = frames.clone();
     thread::spawn(move || read_frames(&frames));
     thread::spawn(move || {
-        let _ = sender.send_events(hello);
+        let _ = sender.send_events(hello, tests_running);
         let _ = ended.send(None);
     });
     while let Ok(Some(messages)) = incoming.recv_timeout(hub_timeout) {
@@ -49,6 +64,25 @@ pub fn serve_as_node(
         }
     }
     Ok(())
+}
+
+/// Starts the thread that reads the written files. Dropping the sender says that the tests have
+/// ended, and the receiver is disconnected after the last file.
+fn start_returning(mut outputs: Outputs) -> (Sender<()>, Receiver<Output>) {
+    let (tests_running, tests) = mpsc::channel();
+    let (to_hub, received) = mpsc::sync_channel(16);
+    thread::spawn(move || {
+        let mut send = |output| drop(to_hub.send(output));
+        let mut pause = SCAN;
+        while tests.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+            let began = Instant::now();
+            outputs.send_settled(&mut send);
+            // A large project must not take the tests' time.
+            pause = SCAN.max(began.elapsed() * 10);
+        }
+        outputs.send_rest(&mut send);
+    });
+    (tests_running, received)
 }
 
 fn read_frames(to: &Sender<Option<Vec<ToNode>>>) {
@@ -80,38 +114,75 @@ fn command_for(message: ToNode, folder: &Path) -> io::Result<Command> {
     })
 }
 
-/// Sends the pool's events to the hub.
+/// Sends the pool's events, and the tests' lookups and files, to the hub.
 struct EventSender {
     engine: Remote,
     bus: Arc<EventBus>,
     paths: Vec<(String, String)>,
+    lookups: Lookups,
+    outputs: Receiver<Output>,
 }
 
 impl EventSender {
     /// Returns once the pool's last event is on its way.
-    fn send_events(&self, hello: ToHub) -> io::Result<()> {
-        let mut frame = Frame { number: 0, messages: vec![hello] };
+    fn send_events(&mut self, hello: ToHub, tests_running: Sender<()>) -> io::Result<()> {
+        let mut frames = 0..;
+        let mut send = |messages| {
+            wire::write(
+                io::stdout(),
+                &Frame { number: frames.next().unwrap_or_default(), messages },
+            )?;
+            io::stdout().flush()
+        };
+        send(vec![hello])?;
         let mut status_sent_at = Instant::now();
-        let mut is_over = false;
-        loop {
-            wire::write(io::stdout(), &frame)?;
-            io::stdout().flush()?;
-            if is_over {
-                return Ok(());
+        let (mut last_event, mut has_files) = (None, false);
+        while last_event.is_none() {
+            if !has_files {
+                self.bus.wait(HEARTBEAT.saturating_sub(status_sent_at.elapsed()));
             }
-            frame = Frame { number: frame.number + 1, messages: Vec::new() };
-            self.bus.wait(HEARTBEAT.saturating_sub(status_sent_at.elapsed()));
             thread::sleep(GATHER);
-            for mut event in self.bus.take() {
-                is_over |= matches!(event, Event::Ended(_) | Event::EngineFailed(_));
+            let events = self.bus.take();
+            // Lookups are taken after the events, so that no result arrives before what it lacked.
+            let mut messages: Vec<_> = self.lookups.take().into_iter().map(ToHub::Lookup).collect();
+            has_files = self.take_outputs(Duration::ZERO, &mut messages).unwrap_or(false);
+            for mut event in events {
                 self.relocate_paths(&mut event);
-                frame.messages.push(ToHub::Event(event));
+                match event {
+                    Event::Ended(_) | Event::EngineFailed(_) => last_event = Some(event),
+                    event => messages.push(ToHub::Event(event)),
+                }
             }
             if status_sent_at.elapsed() >= HEARTBEAT {
                 status_sent_at = Instant::now();
-                frame.messages.extend(self.status().map(ToHub::Status));
+                messages.extend(self.status().map(ToHub::Status));
             }
+            send(messages)?;
         }
+        drop(tests_running);
+        // The last event makes the hub dismiss this node, so the files must go first.
+        let mut messages = Vec::new();
+        while self.take_outputs(HEARTBEAT, &mut messages).is_some() {
+            send(std::mem::take(&mut messages))?;
+        }
+        messages.extend(last_event.map(ToHub::Event));
+        send(messages)
+    }
+
+    /// Adds files to a frame. Returns whether there were any, or `None` after the last.
+    fn take_outputs(&self, mut timeout: Duration, messages: &mut Vec<ToHub>) -> Option<bool> {
+        let mut bytes = 0;
+        while bytes < FRAME_BYTES {
+            let output = match self.outputs.recv_timeout(timeout) {
+                Ok(output) => output,
+                Err(RecvTimeoutError::Timeout) => break,
+                Err(RecvTimeoutError::Disconnected) => return None,
+            };
+            bytes += if let Output::Chunk(chunk) = &output { chunk.0.len() } else { 256 };
+            messages.push(ToHub::Output(output));
+            timeout = GATHER;
+        }
+        Some(bytes > 0)
     }
 
     fn status(&self) -> Option<Status> {

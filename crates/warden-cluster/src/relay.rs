@@ -21,7 +21,11 @@ use crate::wire::{Frame, NodeUpdate, ToHub, ToNode};
 impl Hub {
     pub fn handle_update(&mut self, node: Node, update: NodeUpdate) -> Result<(), Error> {
         match update {
-            NodeUpdate::Found(name) => self.nodes.push(NodeState::new(name)),
+            NodeUpdate::Found(name) => {
+                self.nodes.push(NodeState::new(name));
+                // A machine that an adaptive cluster was slow to start still needs time to unpack.
+                self.last_active = Instant::now();
+            }
             _ if self.nodes[node].status == NodeStatus::Gone => {}
             NodeUpdate::Refused(reason) => self.refuse(node, &reason)?,
             NodeUpdate::Gone(reason) => self.node_lost(node, &reason)?,
@@ -66,6 +70,8 @@ impl Hub {
                 node.running = status.running;
             }
             ToHub::Event(event) => self.relay(number, event)?,
+            ToHub::Lookup(lookup) => drop(self.missing.lookups.insert(lookup)),
+            ToHub::Output(output) => self.returns.receive(number, output),
         }
         Ok(())
     }

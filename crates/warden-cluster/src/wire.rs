@@ -8,6 +8,8 @@ use warden_protocol::event::Event;
 use warden_protocol::outcome::PhaseReport;
 use warden_protocol::{Payload, WorkerId};
 
+use crate::name::Name;
+
 /// Each side sends a frame at least this often, so that silence means a loss.
 pub(crate) const HEARTBEAT: Duration = Duration::from_millis(500);
 
@@ -51,6 +53,42 @@ pub(crate) enum ToHub {
     },
     Event(Event),
     Status(Status),
+    Lookup(Lookup),
+    Output(Output),
+}
+
+/// Something that the tests on a node wanted, and did not get.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Lookup {
+    /// The contents of a file that has only a placeholder.
+    Withheld(Name),
+    /// An absolute path, as the controller would name it.
+    Path(Vec<u8>),
+    Module(String),
+    Program(String),
+    /// The node has lost track, so anything may be missing.
+    Unknown,
+}
+
+/// A step in returning the files that tests wrote. A node sends one file at a time.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Output {
+    /// With `is_appended`, the chunks are what tests added to a file that was not sent.
+    Begin {
+        name: Name,
+        mode: u32,
+        is_appended: bool,
+    },
+    Chunk(Payload),
+    End,
+    /// The file that was sent earlier has been removed or changed.
+    Withdrawn(Name),
+    Failed {
+        name: Name,
+        reason: String,
+    },
+    /// The tests have ended, and the hub has every file.
+    Complete,
 }
 
 /// From the transport to the hub, about one node.

@@ -105,6 +105,12 @@ impl ClusterSchedule {
         self.unfinished as f64 * self.costs.mean().unwrap_or(0.0) / self.total_workers.max(1) as f64
     }
 
+    /// Expected seconds of the tests that no worker is free for, each counting up to `most_each`.
+    pub fn waiting_work(&self, most_each: f64) -> f64 {
+        let waiting = self.unfinished.saturating_sub(self.total_workers);
+        waiting as f64 * self.costs.mean().unwrap_or(0.0).min(most_each)
+    }
+
     /// Records how long a fixture took to set up.
     pub fn record_fixture(&mut self, definition: usize, seconds: f64) {
         self.costs.record_fixture(definition, seconds);

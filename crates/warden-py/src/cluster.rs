@@ -1,10 +1,14 @@
 //! A cluster's hub and nodes.
 
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::Write;
 use std::path::PathBuf;
 
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use warden_cluster::{NodeUpdate, Outgoing};
+use warden_cluster::{NodeUpdate, Outgoing, Project, Selection};
 use warden_engine::Launch;
 use warden_process::Waker;
 
@@ -25,6 +29,26 @@ enum OutgoingValue<'py> {
 
 #[pymethods]
 impl HubConnection {
+    fn pack(
+        &self,
+        root: PathBuf,
+        include: Vec<String>,
+        exclude: Vec<String>,
+        unreturned: Vec<String>,
+        also_sent: Vec<PathBuf>,
+        modules: HashSet<String>,
+    ) -> PyResult<Vec<u8>> {
+        let packed = Project::pack(&root, Selection { include, exclude, unreturned, also_sent });
+        let (project, archive) =
+            packed.map_err(|error| PyValueError::new_err(error.to_string()))?;
+        self.0.set_project(project, modules);
+        Ok(archive)
+    }
+
+    fn demand(&self) -> usize {
+        self.0.demand()
+    }
+
     fn found(&self, node: usize, name: String) {
         self.0.deliver(node, NodeUpdate::Found(name));
     }
@@ -69,26 +93,35 @@ pub fn start_hub(
 }
 
 #[pyfunction]
-pub fn serve_as_node(
-    launch: LaunchArgument,
-    workers: usize,
-    hub_timeout: f64,
-    paths: Vec<(String, String)>,
-) -> PyResult<()> {
-    warden_cluster::serve_as_node(launch.try_into()?, workers, duration(hub_timeout), paths)
-        .map_err(errors::to_python)
+pub fn append_lookup(log: PathBuf, record: &[u8]) -> PyResult<()> {
+    Ok(File::options().append(true).open(log)?.write_all(record)?)
 }
 
-/// Lists the project's files, and returns whether they fit in `most_bytes`. If they do not, the
-/// list ends with the file that passes the limit.
-#[pyfunction]
-pub fn project_files(root: PathBuf, most_bytes: u64) -> (Vec<PathBuf>, bool) {
-    let mut bytes = 0;
-    let fits = |path: &PathBuf| {
-        let before = bytes;
-        bytes += path.metadata().map_or(0, |file| file.len());
-        before <= most_bytes
-    };
-    let files = warden_cluster::project_files(&root).take_while(fits).collect();
-    (files, bytes <= most_bytes)
+/// A node's copy of the project.
+#[pyclass]
+pub struct ProjectCopy(Option<warden_cluster::ProjectCopy>);
+
+#[pymethods]
+impl ProjectCopy {
+    #[classattr]
+    const PLACEHOLDER_SECONDS: u64 = warden_cluster::PLACEHOLDER_SECONDS;
+
+    #[new]
+    fn new(archive: &[u8], root: PathBuf) -> PyResult<Self> {
+        Ok(Self(Some(warden_cluster::ProjectCopy::unpack(archive, &root)?)))
+    }
+
+    fn serve_as_node(
+        &mut self,
+        launch: LaunchArgument,
+        workers: usize,
+        hub_timeout: f64,
+        paths: Vec<(String, String)>,
+        lookup_log: PathBuf,
+    ) -> PyResult<()> {
+        let copy = self.0.take().ok_or_else(|| PyValueError::new_err("the copy has been used"))?;
+        let (launch, timeout) = (launch.try_into()?, duration(hub_timeout));
+        warden_cluster::serve_as_node(launch, workers, timeout, paths, copy, &lookup_log)
+            .map_err(errors::to_python)
+    }
 }

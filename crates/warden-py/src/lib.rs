@@ -41,7 +41,7 @@ mod _native {
     #[pymodule_export]
     use super::audit::AuditHook;
     #[pymodule_export]
-    use super::cluster::{HubConnection, project_files, serve_as_node, start_hub};
+    use super::cluster::{HubConnection, ProjectCopy, append_lookup, start_hub};
     #[pymodule_export]
     use super::debug::{Relay, serve_mcp};
     #[pymodule_export]
@@ -70,7 +70,7 @@ mod _native {
     #[pymodule_export]
     use super::report::{ObservationLog, Recording};
     #[pymodule_export]
-    use super::shard::{AccessLog, Inventory, shard_faults, shard_run, shards};
+    use super::shard::{ShardAccessLog, Inventory, shard_faults, shard_run, shards};
     #[cfg(unix)]
     #[pymodule_export]
     use super::supervision::watchdog_signals;

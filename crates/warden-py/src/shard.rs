@@ -46,10 +46,10 @@ impl Inventory {
 }
 
 #[pyclass]
-pub struct AccessLog(inventory::AccessLog);
+pub struct ShardAccessLog(inventory::AccessLog);
 
 #[pymethods]
-impl AccessLog {
+impl ShardAccessLog {
     #[new]
     fn new(file: PathBuf) -> Self {
         Self(inventory::AccessLog::new(file))

@@ -33,13 +33,15 @@ class Controller:
             cov_controller.__class__ = DistMaster
             cov_controller.cov._warn_no_data = cov_controller.cov._warn_unimported_source = False
 
-    def pytest_warden_on_cluster(self) -> None:
+    def pytest_warden_on_cluster(self) -> str | None:
         if cov_controller := _cov_controller(self._config):
             from pytest_warden.compat.cov_nodes import Receiver
 
             self._is_on_cluster = True
             data_file = cov_controller.combining_cov.config.data_file
             self._config.pluginmanager.register(Receiver(data_file))
+            return os.path.abspath(data_file)
+        return None
 
     @pytest.hookimpl(trylast=True)
     def pytest_testnodedown(self) -> None:

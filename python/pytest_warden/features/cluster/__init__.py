@@ -16,6 +16,16 @@ FEATURE = Feature(
             "Allow plain TCP to a scheduler that is not on loopback.",
         ),
         Option(
+            "warden-cluster-include",
+            "PATTERNS",
+            "Send these files to the nodes, even though git ignores them.",
+        ),
+        Option(
+            "warden-cluster-exclude",
+            "PATTERNS",
+            "Files, modules and programs that nodes neither get, nor miss, nor send back.",
+        ),
+        Option(
             "warden-cluster-timeout",
             "SECONDS",
             "How long to wait for a silent node, or for any. Default: 30.",

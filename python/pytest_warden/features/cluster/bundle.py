@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import io
+import importlib.metadata
 import os
+import pkgutil
+import re
 import shutil
 import subprocess
-import tarfile
+import zlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +20,6 @@ from pytest_warden.features.cluster.settings import Cluster
 from pytest_warden.protocol import codec
 from pytest_warden.protocol.codec import message
 
-_MAX_BYTES = 512 << 20
 # The rest of the environment is the node's own, so that no secret is sent by accident.
 _VARIABLES = (
     "PYTEST_",
@@ -34,12 +35,16 @@ _VARIABLES = (
 class Bundle(NamedTuple):
     """What the controller sends to each node."""
 
-    # The project's files, as a tar archive.
+    # The project's files, compressed.
     archive: bytes
     rootdir: str
+    # The rootdir's parts, without the drive or the root of the file system.
+    root_parts: list[str]
     # The working folder, relative to the rootdir.
     folder: str
     run_folder: str
+    # --basetemp, relative to the rootdir, if that is where it lies.
+    base_temp: str | None
     # An encoded Invocation.
     invocation: bytes
     environ: dict[str, str]
@@ -50,14 +55,20 @@ class Bundle(NamedTuple):
     collect_timeout: float | None
 
 
-def pack(controller: ControllerContext, cluster: Cluster) -> bytes:
+def pack(
+    controller: ControllerContext, cluster: Cluster, hub: _native.HubConnection, own: list[str]
+) -> bytes:
+    """``own`` are the answers to ``pytest_warden_on_cluster``."""
     config = controller.config
     root, folder = config.rootpath, config.invocation_params.dir
     if not folder.is_relative_to(root):
         raise pytest.UsageError(f"--warden-cluster sends the rootdir, so run pytest inside {root}")
+    temp = Path(os.path.normpath(folder / (config.getoption("basetemp", None) or root)))
     bundle = Bundle(
-        archive=_archive(root, _files(config)),
+        archive=_archive(controller, cluster, hub, own),
         rootdir=str(root),
+        root_parts=list(root.parts[1:]),
+        base_temp=temp.relative_to(root).as_posix() if root in temp.parents else None,
         folder=folder.relative_to(root).as_posix(),
         run_folder=str(controller.run_folder),
         invocation=codec.encode_whole(controller.invocation),
@@ -70,52 +81,38 @@ def pack(controller: ControllerContext, cluster: Cluster) -> bytes:
     return codec.encode_whole(bundle)
 
 
-def _files(config: pytest.Config) -> list[Path]:
+def _archive(
+    controller: ControllerContext, cluster: Cluster, hub: _native.HubConnection, own: list[str]
+) -> bytes:
+    config = controller.config
     root = config.rootpath
-    files, fit = _native.project_files(root, _MAX_BYTES)
-    if not fit:
-        raise pytest.UsageError(
-            f"--warden-cluster sends up to {_MAX_BYTES >> 20} MiB, and the project passes that at "
-            f"{files[-1]}. List what the tests do not need in .gitignore"
-        )
-    # git ignores no file that it tracks.
-    if shutil.which("git"):
-        command = ["git", "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]
-        listed = subprocess.run(command, cwd=root, capture_output=True, check=False).stdout
-        files += [root / os.fsdecode(name) for name in listed.split(b"\0") if name]
-    # For --lf and --ff.
+    # Hypothesis replays its saved failures, and pytest's cache serves --lf and --ff.
+    include, also_sent = [".hypothesis/", *cluster.include], _tracked_but_ignored(root)
+    unreturned = [pattern + end for pattern in _patterns(root, own) for end in ("", ".*")]
     if config.pluginmanager.has_plugin("cacheprovider"):
-        cache = root / config.getini("cache_dir") / "v"
-        files += cache.rglob("*") if cache.resolve().is_relative_to(root) else ()
-    return list(dict.fromkeys(files))
+        cache = Path(os.path.normpath(root / config.getini("cache_dir")))
+        if cache.is_relative_to(root):
+            also_sent += [path.relative_to(root) for path in (cache / "v").rglob("*")]
+            unreturned += _patterns(root, [str(cache / "v")])
+    modules = {module.name for module in pkgutil.iter_modules(controller.invocation.path)}
+    modules.update(importlib.metadata.packages_distributions())
+    try:
+        archive = hub.pack(root, include, cluster.exclude, unreturned, also_sent, modules)
+    except ValueError as error:
+        raise pytest.UsageError(f"--warden-cluster: {error}") from None
+    return zlib.compress(archive, 1)
 
 
-def _archive(root: Path, files: list[Path]) -> bytes:
-    archive, real_root, links = io.BytesIO(), root.resolve(), set[Path]()
-    with tarfile.open(fileobj=archive, mode="w:gz", compresslevel=1, dereference=True) as tar:
-        for path in (path for path in files if links.isdisjoint(path.parents)):
-            name = path.relative_to(root).as_posix()
-            # A link within the project stays a link. Any other link would dangle on a node.
-            if path.is_symlink() and path.resolve().is_relative_to(real_root):
-                link = tarfile.TarInfo(name)
-                link.type = tarfile.SYMTYPE
-                link.linkname = os.path.relpath(path.resolve(), path.parent.resolve())
-                tar.addfile(link)
-                links.add(path)
-            elif path.is_file() or path.is_dir():
-                try:
-                    tar.add(path, name, recursive=False)
-                except OSError as error:
-                    text = f"--warden-cluster cannot send {path}: {error.strerror}"
-                    raise pytest.UsageError(text) from None
-    return archive.getvalue()
+def _patterns(root: Path, paths: list[str]) -> list[str]:
+    """A pattern that matches nothing else, for each path that is below the rootdir."""
+    inside = [Path(path).relative_to(root) for path in paths if Path(path).is_relative_to(root)]
+    return ["/" + re.sub(r"[][*?{}\\ ]", r"\\\g<0>", path.as_posix()) for path in inside]
 
 
-def unpack(packed: bytes, project: Path) -> Bundle:
-    bundle = codec.decode_as(Bundle, packed)
-    os.makedirs(project)
-    with tarfile.open(fileobj=io.BytesIO(bundle.archive)) as tar:
-        # Python before 3.10.12 and 3.11.4 has no filters, and ignores the attribute.
-        tar.extraction_filter = getattr(tarfile, "data_filter", None)
-        tar.extractall(project)
-    return bundle._replace(archive=b"")
+def _tracked_but_ignored(root: Path) -> list[Path]:
+    """git ignores no file that it tracks."""
+    if not shutil.which("git"):
+        return []
+    command = ["git", "ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]
+    listed = subprocess.run(command, cwd=root, capture_output=True, check=False).stdout
+    return [Path(os.fsdecode(name)) for name in listed.split(b"\0") if name]

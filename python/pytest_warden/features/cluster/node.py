@@ -7,11 +7,13 @@ import re
 import shutil
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
 from pytest_warden import _native
 from pytest_warden.config import settings
-from pytest_warden.features.cluster import bundle
+from pytest_warden.features.cluster import lookups
+from pytest_warden.features.cluster.bundle import Bundle
 from pytest_warden.protocol import codec
 from pytest_warden.protocol.engine import EngineLaunch
 from pytest_warden.protocol.inputs import Invocation
@@ -28,8 +30,14 @@ def _read(size: int) -> bytes:
 
 
 def _serve(home: Path, threads: int, timeout: float) -> None:
-    project, folder = home / "project", home / "run"
-    received = bundle.unpack(_read(int.from_bytes(_read(4), "little")), project)
+    received = codec.decode_as(Bundle, _read(int.from_bytes(_read(4), "little")))
+    folder = home / "run"
+    # The copy is as deep as the original, so that a path with .. has a known counterpart.
+    mirror = lookups.mirror_of(folder)
+    project = mirror.joinpath(*received.root_parts)
+    copy = _native.ProjectCopy(zlib.decompress(received.archive), project)
+    received = received._replace(archive=b"")
+    temp = project / received.base_temp if received.base_temp else home / "temp"
     root = received.rootdir
 
     def relocate(text: str) -> str:
@@ -46,7 +54,7 @@ def _serve(home: Path, threads: int, timeout: float) -> None:
 
     workers = max(1, settings.count_workers(received.workers or str(threads)))
     workers = min(workers, int(received.max_workers or workers))
-    paths = [(str(project), root), (str(folder), received.run_folder)]
+    paths = [(str(project), root), (str(folder), received.run_folder), (str(mirror), "")]
     sent = codec.decode_as(Invocation, received.invocation)
     invocation = sent._replace(
         args=[f"--rootdir={project}", *map(relocate, sent.args)],
@@ -54,7 +62,7 @@ def _serve(home: Path, threads: int, timeout: float) -> None:
         rootdir=str(project),
         main=None,
         identity={**sent.identity, "PYTEST_XDIST_WORKER_COUNT": str(workers)},
-        node=(paths, str(home / "temp"), workers),
+        node=(paths, str(temp), workers),
     )
     # The controller's log is on another machine.
     received.environ.pop(log.VARIABLE, None)
@@ -64,8 +72,9 @@ def _serve(home: Path, threads: int, timeout: float) -> None:
         environ["PYTHONPATH"] = os.pathsep.join(
             [*python_path, *filter(None, [os.getenv("PYTHONPATH")])]
         )
-    folder.mkdir()
-    (home / "temp").mkdir()
+    folder.mkdir(0o700)
+    (folder / lookups.LOG_FILE).touch(0o600)
+    temp.mkdir(0o700, parents=True, exist_ok=True)
     invocation.write(folder)
     environ |= invocation.identity
     launch = EngineLaunch(
@@ -81,7 +90,7 @@ def _serve(home: Path, threads: int, timeout: float) -> None:
         age=0.0,
     )
     log.start()
-    _native.serve_as_node(launch, workers, timeout, paths)
+    copy.serve_as_node(launch, workers, timeout, paths, folder / lookups.LOG_FILE)
 
 
 if __name__ == "__main__":

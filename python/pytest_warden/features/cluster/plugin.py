@@ -8,8 +8,9 @@ from pytest_warden import _native
 from pytest_warden.config.settings import Needs
 from pytest_warden.config.values import Sources
 from pytest_warden.controller.context import ControllerContext
-from pytest_warden.features.cluster import settings
+from pytest_warden.features.cluster import lookups, settings
 from pytest_warden.protocol.engine import EngineLaunch
+from pytest_warden.worker.context import WorkerContext
 
 
 def pytest_warden_needs(given: Sources) -> Needs | None:
@@ -27,6 +28,11 @@ def pytest_warden_start_engine(
     return engine
 
 
+def pytest_warden_worker_start(worker: WorkerContext) -> None:
+    if worker.is_on_cluster:
+        lookups.LookupLog(worker.run_folder, worker.config.rootpath).install()
+
+
 class _Connection:
     """Opens the transport when the session begins."""
 
@@ -39,10 +45,10 @@ class _Connection:
         from pytest_warden.features.cluster import bundle
         from pytest_warden.features.cluster.transport import DaskTransport
 
-        packed = bundle.pack(controller, self._cluster)
+        own_files = controller.config.hook.pytest_warden_on_cluster()
+        packed = bundle.pack(controller, self._cluster, self._hub, own_files)
         self._transport = DaskTransport(self._cluster, self._hub, packed)
         controller.after_engine(self._transport.close)
-        controller.config.hook.pytest_warden_on_cluster()
 
     def pytest_warden_run_begun(self) -> None:
         self._transport.start()

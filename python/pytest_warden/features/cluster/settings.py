@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import shlex
 
 import pytest
 
@@ -11,6 +12,7 @@ from pytest_warden.config.values import SECONDS, SWITCH, TEXT, Sources, first
 _DEFAULT_TIMEOUT = 30.0
 # A heartbeat is sent every half second, and a node gives up at two thirds of the timeout.
 _MIN_TIMEOUT = 3.0
+_PATTERNS = ("patterns with spaces between them, quoted as in a shell", shlex.split)
 _LOCAL_ONLY = {
     "--pdb": "usepdb",
     "--trace": None,
@@ -29,6 +31,9 @@ class Cluster:
     timeout: float
     # -n as the user gave it, for each node to work out.
     workers: str | None
+    # Patterns as in .gitignore.
+    include: list[str]
+    exclude: list[str]
 
 
 def read(given: Sources) -> Cluster | None:
@@ -44,7 +49,14 @@ def read(given: Sources) -> Cluster | None:
         address,
         _DEFAULT_TIMEOUT if timeout is None else min(max(timeout, _MIN_TIMEOUT), 1e6),
         first(TEXT, given.flag("--numprocesses"), given.ini("warden_numprocesses")),
+        _patterns(given, "cluster-include"),
+        _patterns(given, "cluster-exclude"),
     )
+
+
+def _patterns(given: Sources, name: str) -> list[str]:
+    """The ini key's and then the flag's, because a later pattern overrides an earlier one."""
+    return [each for source in given.own(name)[::-1] for each in first(_PATTERNS, source) or ()]
 
 
 def _check_address(address: str, allow_tcp: bool) -> None:

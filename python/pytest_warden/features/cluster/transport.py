@@ -6,6 +6,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import itertools
 import logging
 import os
 import sys
@@ -65,6 +66,9 @@ class DaskTransport:
         # Node numbers by address, of the Dask workers that are in use or must not be used again.
         self._known: dict[str, int] = {}
         self._joins: collections.Counter[str] = collections.Counter()
+        # Tasks that no worker can run, and the number of the next one.
+        self._waiting: list[Any] = []
+        self._task_numbers = itertools.count()
         self._closing = threading.Event()
         self._threads = [self._start_thread(work) for work in (self._send, self._receive)]
 
@@ -94,8 +98,17 @@ class DaskTransport:
             for address in self._known.keys() - workers.keys():
                 if (number := self._known.pop(address, None)) is not None:
                     self._hub.gone(number, "its Dask worker has left")
+            self._show_demand()
             if self._closing.wait(_DISCOVERY_SECONDS):
                 return
+
+    def _show_demand(self) -> None:
+        """An adaptive cluster scales by the tasks that wait, so keeps some for the work left."""
+        wanted = self._hub.demand()
+        del self._waiting[wanted:]
+        if numbers := list(itertools.islice(self._task_numbers, wanted - len(self._waiting))):
+            keys = [("warden_demand", self._up.name, number) for number in numbers]
+            self._waiting += self._client.map(int, numbers, key=keys, resources={self._up.name: 1})
 
     def _add_node(self, address: str, name: object) -> None:
         number = self._known[address] = len(self._nodes)

@@ -28,7 +28,7 @@ class AccessRecorder:
     """Turns audit events into entries of the access log."""
 
     def __init__(self, run_folder: Path) -> None:
-        self._log = _native.AccessLog(log_file(run_folder))
+        self._log = _native.ShardAccessLog(log_file(run_folder))
         self._import_path: list[str] = []
 
     def start(self) -> None:

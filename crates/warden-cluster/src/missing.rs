@@ -1,0 +1,89 @@
+//! In the hub: which of the nodes' failed lookups would have succeeded in a local run.
+
+use std::collections::{BTreeSet, HashSet};
+use std::env;
+use std::path::{Component, Path, PathBuf};
+
+use crate::name::{listed, path_from};
+use crate::project::Project;
+use crate::selection::is_cache;
+use crate::wire::Lookup;
+
+/// Gathers the lookups of all nodes.
+#[derive(Default)]
+pub(crate) struct Missing {
+    /// The top-level modules that the controller can import.
+    pub modules: HashSet<String>,
+    pub lookups: BTreeSet<Lookup>,
+}
+
+impl Missing {
+    /// The errors that fail the run.
+    pub fn faults(&self, project: &Project) -> Vec<String> {
+        let (mut withheld, mut absent, mut faults) = (Vec::new(), Vec::new(), Vec::new());
+        let is_needed = |name: &str| !project.patterns.excludes(Path::new(name), false);
+        for lookup in &self.lookups {
+            match lookup {
+                Lookup::Withheld(name) => withheld.push(name),
+                Lookup::Path(path) if is_only_here(&path_from(path), project) => {
+                    absent.push(String::from_utf8_lossy(path).into_owned());
+                }
+                Lookup::Module(name) if self.modules.contains(name) && is_needed(name) => {
+                    absent.push(format!("the module {name}"));
+                }
+                Lookup::Program(name) if is_program(name) && is_needed(name) => {
+                    absent.push(format!("the program {name}"));
+                }
+                Lookup::Unknown => faults.push(
+                    "a node could not follow which ignored files the tests read. List the folders \
+                     with many ignored files in --warden-cluster-exclude"
+                        .into(),
+                ),
+                Lookup::Path(_) | Lookup::Module(_) | Lookup::Program(_) => {}
+            }
+        }
+        if !withheld.is_empty() {
+            faults.push(format!(
+                "the run needs files that were not sent to the nodes, because git ignores them:{}\n\
+                 Send them with --warden-cluster-include, or run without them with \
+                 --warden-cluster-exclude",
+                listed(withheld)
+            ));
+        }
+        if !absent.is_empty() {
+            faults.push(format!(
+                "the run looked for what this machine has and a node lacks:{}\n\
+                 Put that on the nodes or below the rootdir, or run without it with \
+                 --warden-cluster-exclude",
+                listed(absent)
+            ));
+        }
+        faults
+    }
+}
+
+fn is_program(name: &str) -> bool {
+    let folders = env::var_os("PATH").unwrap_or_default();
+    let files = [name.to_owned(), format!("{name}{}", env::consts::EXE_SUFFIX)];
+    Path::new(name).file_name().is_some_and(|last| last == name)
+        && env::split_paths(&folders).any(|folder| files.iter().any(|f| folder.join(f).is_file()))
+}
+
+/// Whether a local run would have found the path, which a node did not.
+fn is_only_here(path: &Path, project: &Project) -> bool {
+    let Ok(file) = path.metadata() else { return false };
+    // A node that shares this file system may have looked just before a test made the file.
+    if file.created().or_else(|_| file.modified()).is_ok_and(|made| made > project.packed_at) {
+        return false;
+    }
+    if let Ok(inside) = path.strip_prefix(&project.root) {
+        // A path that the node was given is missing only because a test has removed it.
+        let is_in_cache = inside.iter().any(is_cache);
+        return !(is_in_cache
+            || project.stamps.contains_key(inside)
+            || project.patterns.excludes(inside, file.is_dir()));
+    }
+    let parts: PathBuf =
+        path.components().filter(|part| matches!(part, Component::Normal(_))).collect();
+    !project.patterns.excludes(&parts, file.is_dir())
+}

@@ -1,0 +1,100 @@
+"""What nodes get and lack, and what comes back. The rules' own tests are in warden-cluster."""
+
+import re
+
+import pytest
+
+pytestmark = pytest.mark.needs("namespaces", "plugins")
+
+
+def named(result):
+    """The entries of the lists in warden's errors."""
+    lists = re.findall(r"(?:ignores them|a node lacks):\n((?:  .*\n)+)", result.out)
+    return {line.strip() for lines in lists for line in lines.splitlines()}
+
+
+def test_ignored_files_fail_the_run_by_name_until_they_are_included(cluster):
+    project = cluster.add("a").project
+    project.write(".gitignore", ".env\n*.json\ntest_made.py\nlocal/conftest.py\ndata/\n")
+    for name in (".env", "cases/a.json", "data/deep/late.txt", "data/for-cat.txt"):
+        project.write(name, "contents")
+    project.write("test_made.py", "def test_made(): assert False")
+    project.write("local/conftest.py", "").write("local/test_local.py", "def test_local(): pass")
+    project.tests("""
+        @pytest.mark.parametrize("case", list(pathlib.Path("cases").glob("*.json")), ids=str)
+        def test_cases(case):
+            with contextlib.suppress(OSError): case.read_text()
+        def test_late():
+            if not os.path.exists("data/deep/late.txt"): pytest.skip()
+            with contextlib.suppress(OSError): open("data/deep/late.txt").close()
+        def test_program(): subprocess.run(["cat", "data/for-cat.txt"])
+        def test_secret(): note("secret", [str(path) for path in pathlib.Path().glob(".env")])
+    """)
+    data = {"cases/a.json", "data/deep/late.txt", "data/for-cat.txt"}
+    assert named(cluster.run("test_it.py").expect("4 passed, 1 error")) == data
+    result = cluster.run()
+    assert (result.code, named(result)) == (2, {"test_made.py", "local/conftest.py"})
+    project.write("pytest.ini", "[pytest]\nwarden_cluster_include =\n  *.py\n  data/")
+    cluster.run("--warden-cluster-include=*.json", "--warden-cluster-exclude=.env").expect(
+        "1 failed, 5 passed"
+    )
+    assert project.notes("secret") == [[".env"], []]
+
+
+def test_an_ignored_conftest_or_ini_file_that_stops_the_start_is_named(cluster):
+    project = cluster.add("a").project.conftest("").tests("def test_a(): pass")
+    for name in ("conftest.py", "pytest.ini"):
+        project.write(".gitignore", name)
+        result = cluster.run()
+        assert (result.code > 0, named(result)) == (True, {name})
+
+
+def test_what_only_this_machine_has_fails_the_run_by_name(cluster, tmp_path):
+    project = cluster.add("a").project
+    project.write("../shared/data.txt", "").write("../lib/extra.py", "").write("../bin/tool", "")
+    project.env["PYTHONPATH"] += f":{tmp_path}/lib"
+    project.env["PATH"] += f":{tmp_path}/bin"
+    project.tests("""
+        import shutil
+        SHARED = pathlib.Path(__file__).parent.parent / "shared"
+        @pytest.mark.skipif(not (SHARED / "data.txt").exists(), reason="")
+        def test_file(): assert False
+        @pytest.mark.parametrize("path", list(SHARED.glob("*.txt")))
+        def test_folder(path): assert False
+        def test_module(): pytest.importorskip("extra"); assert False
+        @pytest.mark.skipif(not shutil.which("tool"), reason="")
+        def test_program(): assert False
+        def test_absent_everywhere():
+            os.path.exists("../nowhere") or shutil.which("nowhere") or pytest.importorskip("nowhere")
+    """)
+    files = {f"{tmp_path}/shared", f"{tmp_path}/shared/data.txt"}
+    result = cluster.run().expect("5 skipped, 1 error")
+    assert named(result) == {*files, "the module extra", "the program tool"}
+    cluster.run("--warden-cluster-exclude=shared extra tool").expect("5 skipped")
+
+
+def test_written_files_come_back_and_private_folders_hold_them_meanwhile(cluster):
+    project = cluster.add("a", "b").project.write("edited", "old").write("run.log", "old\n")
+    project.write(".gitignore", "*.log").tests("""
+        @pytest.mark.parametrize("n", range(2))
+        def test_writes(n, tmp_path):
+            node = os.environ["NODE"]
+            os.makedirs("shots"); pathlib.Path("shots", node).write_text(node * 3_000_000)
+            for path in ("both", "edited", tmp_path / "kept"): pathlib.Path(path).write_text(node)
+            with open("run.log", "a") as log: log.write("new\\n")
+            note("written"); wait_for("saved")
+    """)
+    run = cluster.start("--basetemp=temp")
+    project.wait_for("written", 2)
+    folders = [*project.path.parent.glob("[ab]/*/*/pytest-warden-*")]
+    assert [folder.stat().st_mode & 0o777 for folder in folders] == [0o700] * 2
+    project.write("edited", "mine").note("saved")
+    cluster.finish(run).expect("2 passed", "another node wrote it too", "changed here during")
+
+    def texts(pattern):
+        return sorted(path.read_text() for path in project.path.glob(pattern))
+
+    assert texts("shots/*") == ["a" * 3_000_000, "b" * 3_000_000]
+    assert sorted(texts("both") + texts(".pytest_warden/*/*/both")) == ["a", "b"]
+    assert (texts("edited"), texts(".pytest_warden/*/*/edited")) == (["mine"], ["a", "b"])
+    assert (texts("run.log"), texts("temp/*/*/kept")) == (["old\nnew\nnew\n"], ["a", "b"])
