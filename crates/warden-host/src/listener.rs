@@ -22,7 +22,8 @@ pub enum Access {
 }
 
 impl Access {
-    fn admits(&self, stream: &TcpStream) -> bool {
+    /// Whether a connection that a server has accepted may be served.
+    pub fn admits(&self, stream: &TcpStream) -> bool {
         // On macOS, asking starts a process and never shows that the user is another.
         if cfg!(target_os = "macos") && matches!(self, Self::Token) {
             return true;

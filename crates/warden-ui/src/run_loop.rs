@@ -12,9 +12,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use tempfile::TempDir;
 use tracing::debug;
-use warden_host::{SupervisedChild, write_line};
+use warden_host::{PrivateFolder, SupervisedChild, write_line};
 use warden_process::{Exit, Spawner};
 
 use crate::HostSettings;
@@ -97,7 +96,7 @@ pub struct RunLoop {
     final_exit_code: Option<i32>,
     // Declared after the run, because dropping it waits for every process to end.
     spawner: Spawner,
-    folder: TempDir,
+    folder: PrivateFolder,
 }
 
 impl RunLoop {
@@ -109,7 +108,7 @@ impl RunLoop {
         dashboard_url: Option<String>,
     ) -> io::Result<Self> {
         let spawner = Spawner::spawn(&settings.root_keeper)?;
-        let folder = tempfile::Builder::new().prefix("pytest-warden-").tempdir()?;
+        let folder = PrivateFolder::new()?;
         spawner.remove_at_end(folder.path())?;
         let request_file = folder.path().join(REQUEST_FILE);
         settings.run.env.push(("PYTEST_WARDEN_REQUEST".into(), request_file.into()));

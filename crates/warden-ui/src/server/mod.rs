@@ -3,6 +3,7 @@
 mod actions;
 mod auth;
 mod files;
+mod listener;
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
@@ -21,6 +22,7 @@ use warden_host::random_token;
 use warden_store::history::Store;
 
 use self::actions::Action;
+use self::listener::OwnUserListener;
 use crate::host::SharedState;
 use crate::messages::ToController;
 use crate::run_loop::Input;
@@ -44,7 +46,7 @@ pub fn serve(port: u16, shared: Arc<SharedState>) -> io::Result<String> {
         .layer(middleware::from_fn_with_state(Arc::from(token), auth::authorize))
         .with_state(shared);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let run = async { axum::serve(tokio::net::TcpListener::from_std(listener)?, router).await };
+    let run = async { axum::serve(OwnUserListener(listener.try_into()?), router).await };
     thread::Builder::new().name("warden-ui".into()).spawn(move || runtime.block_on(run))?;
     Ok(url)
 }
