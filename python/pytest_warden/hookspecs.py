@@ -104,8 +104,8 @@ def pytest_warden_snapshot(report: pytest.TestReport, snapshot: dict[str, object
 
 
 @pytest.hookspec
-def pytest_warden_held(text: str) -> None:
-    """A worker waits for an editor. ``text`` says where to attach."""
+def pytest_warden_held(text: str | None) -> None:
+    """Says where an editor can attach, or that one has. ``None`` once no worker is held."""
 
 
 @pytest.hookspec

@@ -14,7 +14,7 @@ import pytest
 
 from pytest_warden.features.debug import frames
 from pytest_warden.features.debug.loopback import LoopbackClient
-from pytest_warden.features.debug.messages import DebugpyFailed, Held
+from pytest_warden.features.debug.messages import Attached, DebugpyFailed, Held, Released
 from pytest_warden.worker.context import WorkerContext
 from pytest_warden.worker.interrupts import Timeout
 
@@ -66,7 +66,10 @@ class EditorHold:
             self._worker.send(DebugpyFailed(repr(error)))
             return False
         connection.send("ready")
-        return connection.receive() == "attached"
+        if connection.receive() != "attached":
+            return False
+        self._worker.send(Attached())
+        return True
 
     def _hold(self, title: str, error: BaseException, places: list[frames.Place]) -> None:
         if self._worker.is_interrupted() or not places:
@@ -86,6 +89,7 @@ class EditorHold:
                             self._debugpy.trigger_exception_handler(shown, as_uncaught=False)
                         connection.send("done")
                         connection.receive()
+            self._worker.send(Released())
 
     def pytest_exception_interact(
         self, node: pytest.Item | pytest.Collector, call: pytest.CallInfo[None]
@@ -109,6 +113,7 @@ class EditorHold:
                     self._attached = connection
                 else:
                     connection.close()
+                    self._worker.send(Released())
         return (yield)
 
     def pytest_unconfigure(self) -> None:

@@ -30,6 +30,16 @@ class Held(NamedTuple):
     title: str
 
 
+@message("debug attached")
+class Attached(NamedTuple):
+    """An editor has attached to the worker."""
+
+
+@message("debug released")
+class Released(NamedTuple):
+    """The worker no longer waits for an editor, and has none."""
+
+
 @message("debug debugpy failed")
 class DebugpyFailed(NamedTuple):
     """The worker could not start debugpy."""

@@ -8,7 +8,7 @@ import pytest
 
 from pytest_warden import _native
 from pytest_warden.controller.context import Say
-from pytest_warden.features.debug.messages import DebugpyFailed, Held
+from pytest_warden.features.debug.messages import Attached, DebugpyFailed, Held, Released
 from pytest_warden.features.debug.settings import DebugSettings
 from pytest_warden.protocol.codec import Message
 from pytest_warden.runtime.text import printable
@@ -22,6 +22,8 @@ class Relay:
 
     def __init__(self, engine: _native.Engine, chosen: DebugSettings, say: Say) -> None:
         self._hold, self._say = chosen.hold, say
+        # The state of each worker's hold, by its number.
+        self._holds: dict[int, str | None] = {}
         try:
             self._relay = _native.Relay(engine, chosen.port, chosen.hold, chosen.from_start)
         except OSError as error:
@@ -31,6 +33,10 @@ class Relay:
             ) from None
         self.key = self._relay.key
 
+    def _announce(self, node: Node, text: str | None) -> None:
+        self._holds[node.number] = text
+        node.config.hook.pytest_warden_held(text=next(filter(None, self._holds.values()), None))
+
     def pytest_warden_message(self, node: Node, message: Message) -> None:
         if isinstance(message, Held):
             text = (
@@ -38,7 +44,11 @@ class Relay:
                 f"for a debugger at 127.0.0.1:{self._relay.port}"
             )
             self._say(f"warden: {text}", always=True, yellow=True)
-            node.config.hook.pytest_warden_held(text=text)
+            self._announce(node, text)
+        elif isinstance(message, Attached):
+            self._announce(node, "a debugger is attached")
+        elif isinstance(message, Released):
+            self._announce(node, None)
         elif isinstance(message, DebugpyFailed):
             self._say(
                 f"warden: cannot start debugpy: {printable(message.error)}", always=True, red=True

@@ -91,10 +91,10 @@ class Feed:
         for test in self._unsent.pop(nodeid, ()):
             self.send("result", {"test": test, "categories": self._categories[test]})
 
-    def pytest_warden_held(self, text: str) -> None:
+    def pytest_warden_held(self, text: str | None) -> None:
         selection = self._run["selection"]
         prefix = f"Debugging {selection['nodes'][0]}: " if selection["debug"] else ""
-        self.send("notice", prefix + text)
+        self.send("notice", text and prefix + text)
 
     def pytest_warden_fault(self, text: str) -> None:
         self.send("fault", _truncate(text))
