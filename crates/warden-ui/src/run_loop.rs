@@ -340,13 +340,16 @@ impl RunLoop {
         }
         let stderr =
             String::from_utf8_lossy(&run.stderr.lock().expect("no holder panics")).into_owned();
-        let ran_every_test = self.shared.update_model(|model| {
+        // The scan comes first, so that the page never shows a verdict that a save has outdated.
+        let own_exit_code = (!was_stopped).then_some(exit_code);
+        let ran_every_test = self.shared.model().has_run_every_test(own_exit_code);
+        self.scan(|watcher| watcher.finish_run(ran_every_test));
+        self.shared.update_model(|model| {
             if !was_stopped && ![PASSED, FAILED, INTERRUPTED, NO_TESTS].contains(&exit_code) {
                 model.add_problem(format!("pytest {exit}"), stderr);
             }
-            model.finish_run((!was_stopped).then_some(exit_code))
+            model.finish_run(own_exit_code);
         });
-        self.scan(|watcher| watcher.finish_run(ran_every_test));
 
         let verdict = self.shared.model().verdict();
         let is_partial = !run.is_whole_suite;

@@ -108,8 +108,15 @@ impl Model {
         self.run
     }
 
-    /// `exit_code` is `None` for a run that was stopped. Returns whether every test has run in it.
-    pub fn finish_run(&mut self, exit_code: Option<i32>) -> bool {
+    /// Whether the current run, which has ended with `exit_code`, gave every test a result.
+    pub fn has_run_every_test(&self, exit_code: Option<i32>) -> bool {
+        self.selection.is_whole_suite()
+            && matches!(exit_code, Some(PASSED | FAILED))
+            && self.tests().all(|test| test.run == self.run)
+    }
+
+    /// `exit_code` is `None` for a run that was stopped.
+    pub fn finish_run(&mut self, exit_code: Option<i32>) {
         let (run, is_whole) = (self.run, self.selection.is_whole_suite());
         if matches!(exit_code, Some(PASSED | NO_TESTS)) && self.suite.positions.is_empty() {
             self.plan(Vec::new(), 0);
@@ -129,9 +136,6 @@ impl Model {
         self.summary.status.running.clear();
         self.summary.details_version += 1;
         self.inspections.clear();
-        is_whole
-            && matches!(exit_code, Some(PASSED | FAILED))
-            && self.tests().all(|test| test.run == run)
     }
 
     /// A file has been saved, so no result holds, not even one that the current run still gives.

@@ -62,7 +62,8 @@ fn a_partial_run_keeps_the_other_failures() {
     let mut model = after(&["passed", "failed"], FAILED);
     model.begin(&["a.py::0"], &["a.py::0"]);
     model.report(0, "passed");
-    assert!(!model.finish_run(Some(PASSED)));
+    assert!(!model.has_run_every_test(Some(PASSED)));
+    model.finish_run(Some(PASSED));
     assert_eq!(model.says(), ("1 failed, 1 passed".into(), State::Failed, FAILED));
     model.begin(&["a.py::1"], &["a.py::1"]);
     model.report(0, "passed");
