@@ -56,6 +56,8 @@ class Accesses:
 
     def __init__(self, log: str) -> None:
         self._log = _native.AccessLog(log)
+        # This lists folders, which must not count as the project's listings.
+        self._log_earlier_reads()
         handlers: dict[audit.Handler, tuple[str, ...]] = {
             self._on_open: ("open",),
             self._on_change: (*_REPLACING, *_TOUCHING),
@@ -66,7 +68,6 @@ class Accesses:
         }
         for handler, events in handlers.items():
             audit.listen(events, handler)
-        self._log_earlier_reads()
 
     def _log_earlier_reads(self) -> None:
         for module in list(sys.modules.values()):
