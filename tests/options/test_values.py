@@ -17,6 +17,7 @@ COUNT = 'def test_count(): note("count", worker() and os.getenv("PYTEST_XDIST_WO
         ("--timeout=-1", "--timeout takes"),
         ("--timeout=nan", "--timeout takes"),
         ("-otimeout=1m", "the timeout setting takes"),
+        ("-owarden_watch=banana", "the warden_watch setting takes true or false"),
         ("--warden-start=vfork", "--warden-start takes one of auto, fork, spawn"),
         ("--warden-chunk-size=0", "--warden-chunk-size takes a positive integer"),
         ("--warden-max-memory=2", "--warden-max-memory takes a size"),
@@ -129,3 +130,10 @@ def test_own_settings_have_ini_keys(project):
 def test_a_conftests_flag_may_have_the_name_of_one_that_is_only_refused(project):
     project.conftest("def pytest_addoption(parser): parser.addoption('--ramp')")
     project.tests("def test_a(): pass").run().expect("1 passed")
+
+
+def test_a_switch_that_is_off_loads_no_feature(project):
+    project.tests(
+        "def test_a(request): assert not request.config.pluginmanager.has_plugin('warden-watch')"
+    )
+    project.run("-owarden_watch=false").expect("1 passed")

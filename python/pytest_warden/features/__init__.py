@@ -12,7 +12,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from pytest_warden.config.feature import Feature, Option
-from pytest_warden.pytest_api import parser
+from pytest_warden.config.values import SWITCH, Sources, first
 
 if TYPE_CHECKING:
     import pytest
@@ -35,7 +35,7 @@ OPTIONS = [option for feature in _FEATURES.values() for option in feature.option
 
 
 def notify_of_failed_start(config: pytest.Config) -> None:
-    """A clean-up of ``config``, which pytest runs while it handles the exception, if there is one."""
+    """A clean-up of ``config``. pytest runs it while it handles the exception, if there is one."""
     if sys.exc_info()[1]:
         for feature in _FEATURES.values():
             if feature.on_failed_start:
@@ -47,7 +47,10 @@ def load(config: pytest.Config, options: argparse.Namespace, without_warden: boo
 
     def is_given(option: Option) -> bool:
         flag = getattr(options, option.key, None)
-        return (flag is not None and flag is not False) or bool(parser.ini_text(config, option.key))
+        if flag is not None and flag is not False:
+            return True
+        ini = Sources(config, options).ini(option.key)
+        return bool(ini[1] if option.metavar else first(SWITCH, ini))
 
     for name, feature in _FEATURES.items():
         if without_warden and not feature.works_without_warden:
