@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
@@ -73,5 +74,9 @@ def main() -> int:
     except pytest.UsageError as error:
         print(f"pytest-warden: error: {error}", file=sys.stderr)
         return pytest.ExitCode.USAGE_ERROR
+    except BrokenPipeError:
+        # The reader, such as head, has gone. Python would fail again as it flushes at the exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return pytest.ExitCode.TESTS_FAILED
     except KeyboardInterrupt:
         return pytest.ExitCode.INTERRUPTED
