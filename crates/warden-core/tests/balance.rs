@@ -249,3 +249,14 @@ fn quick_tests_are_stolen_from_the_worker_that_holds_a_lock() {
     let outcome = workload.run(Order::Free, true);
     assert!(outcome.seconds < 0.58, "{outcome:?}");
 }
+
+#[test]
+fn the_time_left_counts_only_the_rest_of_a_running_test() {
+    let workload = Workload { files: vec![vec![10.0, 2.0]], ..Workload::default() };
+    let suite = workload.suite(Order::default());
+    let costs = Costs::new(&suite, vec![Some(10.0), Some(2.0)], &[None]);
+    let mut schedule = Schedule::new(suite, costs, 1, Strategy::LongestFirst);
+    assert!(matches!(schedule.next(0, 0.0), Answer::Run(0)));
+    schedule.start(0, 0.0);
+    assert!((schedule.seconds_left(9.0) - 3.0).abs() < 0.1);
+}

@@ -46,7 +46,7 @@ class Footer:
         filled = _BAR_WIDTH * ended // max(self._total, 1)
         left = (
             f", about {_format_duration(self.seconds_left)} left"
-            if self.seconds_left and ended
+            if self.seconds_left and 0 < ended < self._total
             else ""
         )
         lines = [f"[{'#' * filled:.<{_BAR_WIDTH}}] {ended}/{self._total}{left}"]
