@@ -5,6 +5,7 @@ import socket
 
 import pytest
 from harness import wait_until
+from other_users import answer_to_another_user
 from terminals import Terminal
 
 ADDRESS = r"dashboard at http://127\.0\.0\.1:(\d+)/(\w+)/"
@@ -51,6 +52,18 @@ def test_only_the_page_itself_is_answered(project):
         assert (
             request(port, f"/{token}/api/act", {"verb": "kill", "epoch": 1, **action})[0] == status
         )
+    project.note("seen")
+    run.wait().expect("1 passed")
+
+
+@pytest.mark.needs("another_user")
+def test_another_user_is_refused_even_with_the_token(project):
+    run = project.tests("def test_a(): wait_for('seen')").start("--warden-ui")
+    run.read_until("/\n")
+    port, token = re.search(ADDRESS, run.so_far).groups()
+    get = f"GET /{token}/ HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\n\r\n"
+    assert answer_to_another_user(port, get.encode()) == b""
+    assert request(port, f"/{token}/")[0] == 200
     project.note("seen")
     run.wait().expect("1 passed")
 

@@ -139,7 +139,9 @@ def test_a_missing_import_of_a_submodule_fails_as_in_a_new_pytest(project, insta
     watching = Watching(project.tests("import package.sub\ndef test_a(): package.sub"))
     assert "1 passed" in watching.next_run()
     for _ in range(2):
-        assert "1 failed" in watching.save("test_it.py", "import package\ndef test_a(): package.sub")
+        assert "1 failed" in watching.save(
+            "test_it.py", "import package\ndef test_a(): package.sub"
+        )
     watching.quit(code=1)
 
 
