@@ -34,6 +34,12 @@ class Host(Terminal):
         self.type("\x03")
         return self.wait().code
 
+    def drain(self):
+        """Reads what there is, because a run waits while its terminal is full."""
+        while self.has_more():
+            assert self.read()
+        return self.text
+
     def quit_when_idle(self):
         """Like `quit`, but first lets any run end whose start is on the screen."""
         while self.has_more() or not self.text.endswith("(Ctrl-C to quit)\n"):

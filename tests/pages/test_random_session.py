@@ -1,13 +1,13 @@
 """A user who edits, reruns and stops at random. The page must then agree with a new pytest."""
 
+import contextlib
 import os
 import random
-import re
 import shutil
 import sys
 
 import pytest
-from browsers import button, expect
+from browsers import button
 from harness import Run, wait_until
 
 pytestmark = pytest.mark.needs("chromium", "plugins")
@@ -25,8 +25,7 @@ READER = """
             values = [library.VALUE, open("data.txt").read(), open("link.txt").read()]
             values += [case.read_text() for case in pathlib.Path("cases").iterdir()]
         finally:
-            note("read")
-            while os.path.exists("../../hold"): time.sleep(0.01)
+            while os.path.exists("../../hold"): note("read"); time.sleep(0.02)
         assert "bad" not in values
 """
 GOOD_TEST = "def test_a(): pass"
@@ -38,7 +37,12 @@ EDITS = {
     "../editable/library.py": ["VALUE = 'good'", "VALUE = 'bad'", "VALUE = ="],
     "test_one.py": [GOOD_TEST, "def test_a(): assert 0", "def test_b(missing): pass", None],
     "test_two.py": [GOOD_TEST, "def test_a(", "pytest.skip(allow_module_level=True)"],
-    "conftest.py": ["", "", "import missing", "def pytest_itemcollected(item): item.add_marker('xfail')"],
+    "conftest.py": [
+        "",
+        "",
+        "import missing",
+        "def pytest_itemcollected(item): item.add_marker('xfail')",
+    ],
 }
 
 
@@ -47,7 +51,7 @@ class Session:
 
     def __init__(self, project, page, seed):
         self.project, self.page, self.random = project, page, random.Random(seed)
-        self.status, self.has_stopped = page.get_by_role("status"), False
+        self.status, self.has_stopped, self.host = page.get_by_role("status"), False, None
         self.area = project.path.parent / "area"
         self.hold = self.area.parent / "hold"
         project.env["NOTES"] = str(project.path.parent)
@@ -71,22 +75,38 @@ class Session:
         name = self.random.choice(list(EDITS))
         self.save(name, self.random.choice([EDITS[name][0], *EDITS[name]]))
 
-    def wait_until_idle(self):
-        expect(self.status).not_to_have_text(re.compile("^$|Collecting|Running|Stopping"))
+    def wait_until(self, condition):
+        wait_until(lambda: self.host.drain() and condition())
+
+    def wait_until_idle(self, may_pass):
+        others = ("", "Collecting", "Running", "Stopping", "" if may_pass else "Passed")
+        self.wait_until(lambda: self.status.inner_text() not in others)
+
+    @contextlib.contextmanager
+    def starting_a_run(self):
+        before = self.host.drain()
+        yield
+        self.wait_until(lambda: self.host.text != before)
 
     def rerun_one(self):
         if count := self.page.get_by_role("treeitem").count():
             self.page.get_by_role("tree").focus()
-            for key in ("Home", *["ArrowDown"] * self.random.randrange(count), "r"):
+            for key in ("Home", *["ArrowDown"] * self.random.randrange(count)):
                 self.page.keyboard.press(key)
+            with self.starting_a_run():
+                self.page.keyboard.press("r")
+
+    def rerun_all(self):
+        with self.starting_a_run():
+            button(self.page, "Rerun all").click()
 
     def during_a_run(self, action):
         """Acts while a test waits, or at once if no test can run."""
         reads = self.area.parent / "read.notes"
         reads.unlink(missing_ok=True)
         self.hold.touch()
-        button(self.page, "Rerun all").click()
-        wait_until(lambda: reads.exists() or self.status.inner_text() == "Error")
+        self.rerun_all()
+        self.wait_until(lambda: reads.exists() or self.status.inner_text() == "Error")
         action()
         self.hold.unlink()
 
@@ -117,13 +137,15 @@ class Session:
         chips = self.page.locator(".chips button").all_inner_texts()
         if code > 1:
             # pytest has run no test, but the page may know some results from a rerun.
-            chips, counts = ([each for each in given if "error" in each] for given in (chips, counts))
+            chips, counts = (
+                [each for each in given if "error" in each] for given in (chips, counts)
+            )
         return self.status.inner_text() == LABELS[code] and (code == 4 or chips == counts)
 
     def wait_until_it_shows(self, code, counts):
         """Prints the page too, for the report of a failure."""
         try:
-            wait_until(lambda: self.shows(code, counts))
+            self.wait_until(lambda: self.shows(code, counts))
         finally:
             print("expected", code, counts, "on the page:", self.page.inner_text("body"))
 
@@ -131,16 +153,15 @@ class Session:
 @pytest.mark.parametrize("seed", range(SESSIONS))
 def test_the_page_and_the_exit_code_agree_with_a_new_pytest(project, page, dashboard, seed):
     session = Session(project, page, seed)
-    host = dashboard("--warden-watch")
+    session.host = dashboard("--warden-watch")
     for _ in range(ROUNDS):
         for _ in range(STEPS):
             session.step()
         code, counts = session.new_pytest()
         if session.has_stopped:
             # A stopped run may leave the page without an answer, but never with a false green.
-            session.wait_until_idle()
-            assert code == 0 or session.status.inner_text() != "Passed"
-            button(page, "Rerun all").click()
+            session.wait_until_idle(may_pass=code == 0)
+            session.rerun_all()
             session.has_stopped = False
         session.wait_until_it_shows(code, counts)
-    assert host.quit_when_idle() == code
+    assert session.host.quit_when_idle() == code

@@ -70,7 +70,7 @@ mod _native {
     #[pymodule_export]
     use super::report::{ObservationLog, Recording};
     #[pymodule_export]
-    use super::shard::{ShardAccessLog, Inventory, shard_faults, shard_run, shards};
+    use super::shard::{Inventory, ShardAccessLog, shard_faults, shard_run, shards};
     #[cfg(unix)]
     #[pymodule_export]
     use super::supervision::watchdog_signals;

@@ -218,7 +218,9 @@ class Supervision:
     def _announce_exit_code(self) -> None:
         if self._session:
             status = self._session.exitstatus
-            code = pytest.ExitCode.TESTS_FAILED if self._has_failed and status in _SUCCESS else status
+            code = (
+                pytest.ExitCode.TESTS_FAILED if self._has_failed and status in _SUCCESS else status
+            )
             self._config.hook.pytest_warden_exiting(exit_code=int(code))
 
     def _run_exit_steps(self) -> None:
