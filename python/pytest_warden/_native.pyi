@@ -710,32 +710,14 @@ class Inventory:
     """The rootdir's files at the start of a shard. Raises ``ValueError`` for a bad pattern."""
 
     def __new__(cls, root: Path, ignored: list[str]) -> Inventory: ...
-    def finish(self, access_log: Path, python: list[Path]) -> str:
+    def finish(self, log: AccessLogReader, python: list[Path]) -> str:
         """The shard's files and its use of them, as JSON. ``python`` has folders to leave out."""
 
-@final
-class ShardAccessLog:
-    """Appends each path that a worker uses to a file, once."""
-
-    def __new__(cls, file: Path) -> ShardAccessLog: ...
-    def read(self, path: str) -> None: ...
-    def write(self, path: str) -> None: ...
-    def import_from(self, folder: str) -> None: ...
-
-# Feature: watch.
-
-@final
-class Host:
-    """Starts a controller for each run, watches files and serves the dashboard."""
-
-    def __new__(cls, given: object) -> Host: ...
-    def interrupt(self, then_exit: bool) -> None: ...
-    def wait(self, seconds: float) -> int | None:
-        """The exit code, once the host has ended."""
+# Features: shards and watch.
 
 @final
 class AccessLog:
-    """Tells the host what this process of a run is about to read and write."""
+    """Appends what this process is about to read and write to a log, which must exist."""
 
     def __new__(cls, log: str) -> AccessLog: ...
     def read(self, path: str) -> None: ...
@@ -749,6 +731,24 @@ class AccessLog:
     def imported(self, module: str) -> None: ...
     def spawned(self, arguments: list[str]) -> None: ...
     def project_folder(self, folder: str) -> None: ...
+    def import_folder(self, folder: str) -> None: ...
+
+@final
+class AccessLogReader:
+    """Keeps a log open, so that it can be read after its folder has been removed."""
+
+    def __new__(cls, log: Path) -> AccessLogReader: ...
+
+# Feature: watch.
+
+@final
+class Host:
+    """Starts a controller for each run, watches files and serves the dashboard."""
+
+    def __new__(cls, given: object) -> Host: ...
+    def interrupt(self, then_exit: bool) -> None: ...
+    def wait(self, seconds: float) -> int | None:
+        """The exit code, once the host has ended."""
 
 @final
 class Feed:

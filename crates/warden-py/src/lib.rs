@@ -1,6 +1,7 @@
 //! Bindings only. `python/pytest_warden/_native.pyi` documents them.
 #![allow(clippy::needless_pass_by_value, reason = "PyO3 extracts arguments by value")]
 
+mod access_log;
 mod arguments;
 mod audit;
 mod cluster;
@@ -39,6 +40,8 @@ mod _native {
     }
 
     #[pymodule_export]
+    use super::access_log::{AccessLog, AccessLogReader};
+    #[pymodule_export]
     use super::audit::AuditHook;
     #[pymodule_export]
     use super::cluster::{HubConnection, ProjectCopy, append_lookup, start_hub};
@@ -70,14 +73,14 @@ mod _native {
     #[pymodule_export]
     use super::report::{ObservationLog, Recording};
     #[pymodule_export]
-    use super::shard::{Inventory, ShardAccessLog, shard_faults, shard_run, shards};
+    use super::shard::{Inventory, shard_faults, shard_run, shards};
     #[cfg(unix)]
     #[pymodule_export]
     use super::supervision::watchdog_signals;
     #[pymodule_export]
     use super::supervision::{ProcessScope, Watchdog};
     #[pymodule_export]
-    use super::ui::{AccessLog, Feed, Host};
+    use super::ui::{Feed, Host};
     #[pymodule_export]
     use super::unpatched::{RawFile, environment, exit_now, monotonic, wall_time};
 }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use warden_core::shard::{self, Merge, RunId, ShardSummary, Timings};
-use warden_store::inventory::{self, Access};
+use warden_store::inventory;
 
+use crate::access_log::AccessLogReader;
 use crate::arguments::SuiteArgument;
 
 #[pyfunction]
@@ -40,31 +41,8 @@ impl Inventory {
         inventory::Inventory::take(&root, &ignored).map(Self).map_err(value_error)
     }
 
-    fn finish(&self, access_log: PathBuf, python: Vec<PathBuf>) -> PyResult<String> {
-        serde_json::to_string(&self.0.finish(&access_log, &python)?).map_err(value_error)
-    }
-}
-
-#[pyclass]
-pub struct ShardAccessLog(inventory::AccessLog);
-
-#[pymethods]
-impl ShardAccessLog {
-    #[new]
-    fn new(file: PathBuf) -> Self {
-        Self(inventory::AccessLog::new(file))
-    }
-
-    fn read(&mut self, path: PathBuf) {
-        self.0.record(Access::Read, &path);
-    }
-
-    fn write(&mut self, path: PathBuf) {
-        self.0.record(Access::Write, &path);
-    }
-
-    fn import_from(&mut self, folder: PathBuf) {
-        self.0.record(Access::ImportFrom, &folder);
+    fn finish(&self, log: &mut AccessLogReader, python: Vec<PathBuf>) -> PyResult<String> {
+        serde_json::to_string(&self.0.finish(&mut log.0, &python)).map_err(value_error)
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use warden_ui::{AccessLogWriter, HostSettings};
+use warden_ui::HostSettings;
 
 use crate::arguments::{ProgramArgument, duration};
 use crate::engine::Engine;
@@ -76,45 +76,5 @@ impl Feed {
     fn close(&self, py: Python) {
         let feed = self.0.lock().expect("no holder panics").take();
         py.detach(|| drop(feed));
-    }
-}
-
-/// Tells the host what this process of a run reads and writes.
-#[pyclass]
-pub struct AccessLog(AccessLogWriter);
-
-#[pymethods]
-impl AccessLog {
-    #[new]
-    fn new(log: PathBuf) -> Self {
-        Self(AccessLogWriter::new(log))
-    }
-
-    fn read(&mut self, path: PathBuf) {
-        self.0.read(&path);
-    }
-
-    fn listed(&mut self, folder: PathBuf, by_project: bool) {
-        self.0.listed(&folder, by_project);
-    }
-
-    fn wrote(&mut self, path: PathBuf) {
-        self.0.wrote(&path);
-    }
-
-    fn touched(&mut self, path: PathBuf) {
-        self.0.touched(&path);
-    }
-
-    fn imported(&mut self, module: &str) {
-        self.0.imported(module);
-    }
-
-    fn spawned(&mut self, arguments: Vec<PathBuf>) {
-        self.0.spawned(&arguments);
-    }
-
-    fn project_folder(&self, folder: PathBuf) {
-        self.0.project_folder(folder);
     }
 }

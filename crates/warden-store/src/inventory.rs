@@ -1,25 +1,24 @@
 //! Lists the code and data that a shard had, for its result file.
 //!
 //! The rootdir is listed before any of the project's code runs. At the end, a second look and the
-//! workers' [`AccessLog`] show what the run read and generated, and where it imported from.
+//! workers' [access log](crate::access_log) show what the run read and generated, and where it imported from.
 
-mod access_log;
+mod accesses;
 mod digest;
 mod import_path;
 mod walk;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use warden_core::shard::files::{FileKind, FileState, ShardFiles, is_source, package};
 
-pub use self::access_log::{Access, AccessLog};
-use self::access_log::{Accesses, FileAccess};
-use self::digest::{Stamp, digest, stamp};
+use self::accesses::{Accesses, FileAccess};
+use self::digest::digest;
 use self::import_path::ImportPath;
+use crate::access_log::AccessLogReader;
+use crate::stamp::{self, Stamp};
 
 /// The digest of a file whose contents, as the run read them, are gone.
 const CHANGED: &str = "changed during the run";
@@ -28,7 +27,7 @@ const CHANGED: &str = "changed during the run";
 pub struct Inventory {
     root: PathBuf,
     ignored: Gitignore,
-    started: SystemTime,
+    started: f64,
     has_git: bool,
     files: BTreeMap<String, (FileState, Stamp)>,
 }
@@ -44,7 +43,7 @@ impl Inventory {
         let mut tracked = walk::tracked_files(&root);
         let mut inventory = Self {
             ignored: patterns.build()?,
-            started: SystemTime::now(),
+            started: stamp::now(),
             has_git: !tracked.is_empty(),
             files: BTreeMap::new(),
             root,
@@ -72,7 +71,7 @@ impl Inventory {
     fn add(&mut self, name: String, kind: FileKind) {
         let path = &self.root.join(&name);
         if !self.is_ignored(&name)
-            && let Some(stamp) = stamp(path)
+            && let Some(stamp) = Stamp::of_file(path)
         {
             self.files.insert(name, (FileState(digest(path), kind), stamp));
         }
@@ -85,45 +84,40 @@ impl Inventory {
     }
 
     /// All files, once the run has ended. `python` has the interpreter's own folders.
-    pub fn finish(&self, access_log: &Path, python: &[PathBuf]) -> io::Result<ShardFiles> {
-        let accesses = Accesses::read(access_log)?;
+    pub fn finish(&self, log: &mut AccessLogReader, python: &[PathBuf]) -> ShardFiles {
+        let accesses = Accesses::load(log);
         let python: Vec<_> = python.iter().map(|folder| walk::resolve(folder)).collect();
         let folders = accesses.import_path.iter().filter(|folder| !self.has_listed(folder));
-        let import_path = ImportPath::read(folders, &self.root, accesses.files.keys());
+        let import_path = ImportPath::read(folders, &self.root, accesses.read.keys());
         let mut shard = self.files();
-        let mut in_root: BTreeMap<String, FileAccess> = BTreeMap::new();
         let mut external = import_path.files();
-        let mut accessed = BTreeMap::new();
-        for (path, &access) in &accesses.files {
+        for path in accesses.read.keys().chain(&accesses.written) {
             let own_name = walk::name_below(&self.root, path);
-            let is_listed = own_name.as_ref().is_some_and(|name| self.files.contains_key(name));
-            let name = if !is_listed && import_path.contains(path) {
+            if own_name.as_ref().is_some_and(|name| self.files.contains_key(name)) {
+                continue;
+            }
+            // The environment may lie in the rootdir, and the rootdir in a prefix such as `/usr`.
+            let is_pythons = python.iter().any(|folder| {
+                path.starts_with(folder) && !(own_name.is_some() && self.root.starts_with(folder))
+            });
+            if import_path.contains(path) {
                 let name = import_path.name(path);
                 shard.packages.extend(name.as_deref().and_then(package).map(String::from));
-                name
-            } else if let Some(name) = own_name {
-                in_root.insert(name.clone(), access);
-                (!is_listed && !walk::is_machine_specific(&name)).then(|| {
-                    external.insert(name.clone(), path.clone());
-                    name
-                })
-            } else if python.iter().any(|folder| path.starts_with(folder)) {
-                None
-            } else {
-                let name = walk::name_beside(&self.root, path);
-                external.extend(name.clone().map(|name| (name, path.clone())));
-                name
-            };
-            accessed.extend(name.map(|name| (name, access)));
+            } else if !is_pythons {
+                let name = match own_name {
+                    Some(name) => Some(name).filter(|name| !walk::is_machine_specific(name)),
+                    None => walk::name_beside(&self.root, path),
+                };
+                external.extend(name.map(|name| (name, path.clone())));
+            }
         }
-        self.note_use_of_root(&in_root, &mut shard);
+        self.note_use_of_root(&accesses, &mut shard);
         for (name, path) in external.into_iter().filter(|(name, _)| !self.is_ignored(name)) {
-            let access = accessed.get(&name).copied().unwrap_or_default();
-            self.add_external(name, &path, access, &mut shard);
+            self.add_external(name, &path, accesses.of(&path), &mut shard);
         }
         shard.files.extend(import_path.libraries().filter(|(name, _)| !self.is_ignored(name)));
         shard.packages.extend(import_path.own_packages());
-        Ok(shard)
+        shard
     }
 
     /// Whether the listing of the rootdir covers this folder.
@@ -135,15 +129,21 @@ impl Inventory {
         })
     }
 
-    fn note_use_of_root(&self, accesses: &BTreeMap<String, FileAccess>, shard: &mut ShardFiles) {
+    fn note_use_of_root(&self, accesses: &Accesses, shard: &mut ShardFiles) {
         for (name, (state, at_start)) in &self.files {
-            let (path, access) = (self.root.join(name), accesses.get(name).copied());
-            let access = access.unwrap_or_default();
-            let is_input = access.first_read == Some(*at_start);
+            let path = self.root.join(name);
+            let access = accesses.of(&path);
+            let is_as_at_start = |stamp: Stamp| stamp.has_same_size_and_time(*at_start);
+            let is_input = access.first_read.is_some_and(is_as_at_start);
             if is_input {
                 shard.read.insert(name.clone());
             }
-            if stamp(&path) == Some(*at_start) {
+            if Stamp::of_file(&path).is_some_and(is_as_at_start) {
+                continue;
+            }
+            // A test that only touches a tracked file must not excuse it from the comparison.
+            let is_tracked = self.has_git && state.1 <= FileKind::Tracked;
+            if is_tracked && digest(&path) == state.0 {
                 continue;
             }
             // Child processes write unobserved, and so does the user's editor. An unobserved change
@@ -158,17 +158,17 @@ impl Inventory {
             }
         }
         // A file that is gone again may have been listed by a shard that ran at the same time.
-        let written = accesses.iter().filter(|(_, access)| access.is_written);
-        let now = walk::project_files(&self.root);
-        let names: BTreeSet<_> = now.chain(written.map(|(name, _)| name.clone())).collect();
+        let written = accesses.written.iter().filter(|path| !self.has_listed(path));
+        let written = written.filter_map(|path| walk::name_below(&self.root, path));
+        let names: BTreeSet<_> = walk::project_files(&self.root).chain(written).collect();
         let is_new = |name: &String| !self.files.contains_key(name) && !self.is_ignored(name);
         shard.generated.extend(names.into_iter().filter(is_new));
     }
 
     /// Adds a file that was not listed at the start, unless the run has made it.
     fn add_external(&self, name: String, path: &Path, access: FileAccess, shard: &mut ShardFiles) {
-        let Some(now) = stamp(path) else { return };
-        let is_old = |stamp: Stamp| !stamp.is_since(self.started);
+        let Some(now) = Stamp::of_file(path) else { return };
+        let is_old = |stamp: Stamp| !stamp.is_modified_since(self.started);
         if access.is_written || !is_old(access.first_read.unwrap_or(now)) {
             // A module in a temporary folder must not excuse an installed one of the same name.
             if !is_source(&name) {
@@ -179,7 +179,7 @@ impl Inventory {
         if access.first_read.is_some() {
             shard.read.insert(name.clone());
         }
-        let is_changed = access.first_read.is_some_and(|then| then != now);
+        let is_changed = access.first_read.is_some_and(|then| !then.has_same_size_and_time(now));
         let digest = if is_changed { CHANGED.into() } else { digest(path) };
         shard.files.insert(name, FileState(digest, FileKind::External));
     }

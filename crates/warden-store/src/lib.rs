@@ -1,5 +1,10 @@
-//! The files that outlast a run. Every later version must be able to read them.
+//! The files that a run writes.
+//!
+//! All but the access log outlast their run, and every later version must be able to read those.
 
+pub mod access_log;
 pub mod event_log;
 pub mod history;
 pub mod inventory;
+pub mod names;
+pub mod stamp;

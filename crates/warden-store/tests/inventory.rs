@@ -7,7 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use tempfile::TempDir;
 use warden_core::shard::files::{FileUse, ShardFiles};
-use warden_store::inventory::{Access, AccessLog, Inventory};
+use warden_store::access_log::{AccessLogReader, AccessLogWriter};
+use warden_store::inventory::Inventory;
 
 /// A machine with a rootdir, `project`. Names are relative to the rootdir.
 struct Machine(TempDir);
@@ -20,8 +21,9 @@ enum Step {
     /// A write by a child process or an editor.
     Unobserved(&'static str, &'static str),
     ImportFrom(&'static str),
+    MakeFolder(&'static str),
 }
-use Step::{ImportFrom, Read, Unobserved, Write};
+use Step::{ImportFrom, MakeFolder, Read, Unobserved, Write};
 
 const SITE: Step = ImportFrom(".venv/site-packages");
 const NONE: [&str; 0] = [];
@@ -63,20 +65,22 @@ impl Machine {
         let inventory = Inventory::take(&self.path(""), &["job-*".into()]).unwrap();
         let run_folder = TempDir::new().unwrap();
         let file = run_folder.path().join("log");
-        let mut log = AccessLog::new(file.clone());
+        let mut reader = AccessLogReader::create(&file).unwrap();
+        let mut log = AccessLogWriter::new(file);
         for &step in steps {
             match step {
-                Read(name) => log.record(Access::Read, &self.path(name)),
-                ImportFrom(name) => log.record(Access::ImportFrom, &self.path(name)),
+                Read(name) => log.read(&self.path(name)),
+                ImportFrom(name) => log.import_folder(&self.path(name)),
+                MakeFolder(name) => log.touched(&self.path(name)),
                 Write(name, text) | Unobserved(name, text) => {
                     if matches!(step, Write(..)) {
-                        log.record(Access::Write, &self.path(name));
+                        log.wrote(&self.path(name));
                     }
                     self.write(name, text, SystemTime::now());
                 }
             }
         }
-        inventory.finish(&file, &[]).unwrap()
+        inventory.finish(&mut reader, &[self.path("venv")])
     }
 }
 
@@ -254,6 +258,29 @@ fn modules_that_tests_make_in_temporary_folders_do_not_count() {
         let steps =
             [Unobserved("../tmp/made.py", text), ImportFrom("../tmp"), Read("../tmp/made.py")];
         Machine::new(&[]).run(&steps)
+    };
+    assert_eq!(differences(&run("1"), &run("2")), NONE);
+}
+
+#[test]
+fn a_folder_that_another_shard_has_made_for_a_while_does_not_count() {
+    let maker = Machine::new(&[]).run(&[MakeFolder("scratch")]);
+    assert_eq!(differences(&maker, &Machine::new(&[("scratch/a.py", "")]).run(&[])), NONE);
+}
+
+#[test]
+fn a_tracked_file_counts_although_a_test_has_touched_it() {
+    let run = |text| Machine::new(&[("app.py", text)]).committed().run(&[Write("app.py", text)]);
+    assert_eq!(differences(&run("1"), &run("2")), ["app.py"]);
+}
+
+#[test]
+fn the_scripts_and_hooks_of_an_environment_do_not_count() {
+    let names = ["venv/bin/pytest", "venv/site-packages/__editable___app_finder.py"];
+    let run = |text| {
+        let machine = Machine::new(&names.map(|name| (name, text)));
+        let steps = [ImportFrom("venv/site-packages"), Read(names[0]), Read(names[1])];
+        machine.with(&[("venv/pyvenv.cfg", "")]).run(&steps)
     };
     assert_eq!(differences(&run("1"), &run("2")), NONE);
 }

@@ -24,4 +24,3 @@ mod watcher;
 
 pub use feed::Feed;
 pub use host::{Host, HostSettings};
-pub use watcher::AccessLogWriter;

@@ -50,7 +50,7 @@ pub struct ShardFiles {
     pub files: BTreeMap<String, FileState>,
     /// The files that the shard has read as they were at its start.
     pub read: BTreeSet<String>,
-    /// The files that the shard has made or changed.
+    /// The files that the shard has made or changed, and the folders that it has made.
     pub generated: BTreeSet<String>,
     /// The packages on the import path that the shard has used, or that are the project's own.
     pub packages: BTreeSet<String>,
@@ -115,7 +115,9 @@ impl<'a> FileUse<'a> {
 
     fn is_generated(&self, name: &str) -> bool {
         let base_name = name.rsplit('/').next().unwrap_or(name);
+        let mut folders = name.match_indices('/').map(|(end, _)| &name[..end]);
         self.generated.contains(name)
+            || folders.any(|folder| self.generated.contains(folder))
             || (!self.is_input(name) && self.merge_outputs.iter().any(|file| file == base_name))
     }
 

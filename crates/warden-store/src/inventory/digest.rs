@@ -1,37 +1,10 @@
-//! Identifies a file's contents, and notices changes to a file.
+//! Identifies a file's contents.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
-
-use serde::{Deserialize, Serialize};
 
 const BUFFER_BYTES: usize = 64 * 1024;
-
-/// A file's size and time of modification.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Stamp {
-    bytes: u64,
-    nanoseconds: u64,
-}
-
-impl Stamp {
-    /// Whether the file was modified between `start` and now. An archive can give a later time.
-    pub fn is_since(self, start: SystemTime) -> bool {
-        (nanoseconds(start)..=nanoseconds(SystemTime::now())).contains(&self.nanoseconds)
-    }
-}
-
-fn nanoseconds(time: SystemTime) -> u64 {
-    time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
-}
-
-/// `None` for anything but a regular file, since reading a pipe or a device may never end.
-pub fn stamp(path: &Path) -> Option<Stamp> {
-    let metadata = path.metadata().ok().filter(std::fs::Metadata::is_file)?;
-    Some(Stamp { bytes: metadata.len(), nanoseconds: metadata.modified().map_or(0, nanoseconds) })
-}
 
 /// A checksum of the contents. In a text file, CRLF counts as LF.
 pub fn digest(path: &Path) -> String {

@@ -61,7 +61,9 @@ impl<'a> ImportPath<'a> {
                     || path.join("__init__.py").exists()
                     // A folder beside the rootdir, such as one of temporary files, can be huge.
                     || (with_code.contains(path.as_path()) && !root.starts_with(&folder));
-                let is_excluded = RUNNER.contains(&&*name) || walk::is_machine_specific(&name);
+                let is_excluded = RUNNER.contains(&&*name)
+                    || is_start_up_hook(&name)
+                    || walk::is_machine_specific(&name);
                 if is_code && !is_excluded && path != root {
                     all.entries.entry(name).or_insert((path, installation));
                 }
@@ -143,6 +145,13 @@ impl<'a> ImportPath<'a> {
     pub fn own_packages(&self) -> impl Iterator<Item = String> {
         self.installations().filter(|(_, it)| it.is_own).map(|(name, _)| name.to_owned())
     }
+}
+
+/// Whether an installer or the system has put this module there, to be run at Python's start.
+/// An editable installation's hook contains the checkout's path.
+fn is_start_up_hook(name: &str) -> bool {
+    ["_distutils_hack", "_virtualenv.py", "sitecustomize.py", "usercustomize.py"].contains(&name)
+        || (name.starts_with('_') && name.contains("editable"))
 }
 
 fn has_extension(path: &Path, extension: &str) -> bool {

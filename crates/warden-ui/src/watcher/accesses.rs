@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::access_log::{Access, Moment};
 use super::outputs::{Cause, Delay};
-use super::stamp::{Stamp, now};
+use warden_store::access_log::{Access, Moment};
+use warden_store::stamp::{Stamp, now};
 
 /// The accesses of one run so far.
 #[derive(Default)]
@@ -45,6 +45,7 @@ impl Accesses {
             Access::Imported(name) => drop(self.imports.insert(name)),
             Access::Spawned { parent, at } => self.spawns.entry(parent).or_default().push(at),
             Access::ProjectFolder(folder) => self.project_folders.push(folder.into()),
+            Access::ImportFolder(_) => {}
         }
     }
 

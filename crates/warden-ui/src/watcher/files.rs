@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use super::accesses::Accesses;
 use super::listing::Listing;
-use super::names::{file_name, is_code, is_loaded_by_pytest};
-use super::stamp::Stamp;
 use super::tree::Tree;
+use warden_store::names::{file_name, is_code, is_loaded_by_pytest};
+use warden_store::stamp::Stamp;
 
 /// One watched file.
 #[derive(Default)]

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::names::{is_hidden, is_never_watched};
-use super::stamp::{Stamp, seconds};
+use warden_store::names::{is_hidden, is_never_watched};
+use warden_store::stamp::{Stamp, seconds};
 
 /// A folder's entries as they last were.
 pub struct Listing {

@@ -3,14 +3,11 @@
 //! A save is found by comparing stamps: those of the project's tree, and those of every file and
 //! folder that a run has read, wherever it lies.
 
-mod access_log;
 mod accesses;
 mod events;
 mod files;
 mod listing;
-mod names;
 mod outputs;
-mod stamp;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -18,8 +15,9 @@ mod tree;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use self::access_log::AccessLogReader;
-pub use self::access_log::AccessLogWriter;
+use warden_store::access_log::AccessLogReader;
+use warden_store::{names, stamp};
+
 use self::accesses::Accesses;
 use self::events::Events;
 use self::files::{Change, WatchedFiles};

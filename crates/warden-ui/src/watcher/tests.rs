@@ -3,6 +3,7 @@
 use std::fs;
 
 use tempfile::TempDir;
+use warden_store::access_log::AccessLogWriter;
 
 use super::*;
 

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use ignore::{DirEntry, WalkBuilder};
 use warden_cluster::is_environment;
 
-use super::names::{file_name, is_hidden, is_never_watched};
-use super::stamp::Stamp;
+use warden_store::names::{file_name, is_hidden, is_never_watched};
+use warden_store::stamp::Stamp;
 
 const DEPENDENCY_FOLDERS: [&str; 2] = ["node_modules", "site-packages"];
 

@@ -9,10 +9,10 @@ from pytest_warden.config.settings import Needs
 from pytest_warden.config.values import Sources
 from pytest_warden.controller.context import ControllerContext
 from pytest_warden.features.shards import placeholder, settings
-from pytest_warden.features.shards.access import AccessRecorder
 from pytest_warden.features.shards.properties import PropertySender
-from pytest_warden.features.shards.results import Results, Start
+from pytest_warden.features.shards.results import Results, Start, make_access_log
 from pytest_warden.features.shards.selection import Assignment, Selection
+from pytest_warden.runtime import accesses
 from pytest_warden.worker.context import WorkerContext
 
 _START = pytest.StashKey[Start]()
@@ -46,7 +46,7 @@ def pytest_warden_controller_start(controller: ControllerContext) -> None:
 
 def pytest_warden_worker_start(worker: WorkerContext) -> None:
     if settings.read(Sources(worker.config, worker.config.known_args_namespace)):
-        AccessRecorder(worker.run_folder).start()
+        accesses.log_to(str(make_access_log(worker.run_folder)))
 
 
 def pytest_warden_worker_ready(worker: WorkerContext) -> None:

@@ -14,16 +14,24 @@ import pytest
 
 from pytest_warden import _native
 from pytest_warden.controller.context import ControllerContext
-from pytest_warden.features.shards import access, file_format, timings
+from pytest_warden.features.shards import file_format, timings
 from pytest_warden.features.shards.file_format import Footer, Header
 from pytest_warden.features.shards.properties import SuiteProperty
 from pytest_warden.features.shards.selection import Assignment, WholeSuite
 from pytest_warden.features.shards.settings import Shard
 from pytest_warden.protocol.codec import Message
 from pytest_warden.pytest_api import session as session_api
-from pytest_warden.runtime import reports
+from pytest_warden.runtime import errors, reports
 
 _JUNIT_KEYS = ("suite_name", "logging", "log_passing_tests", "duration_report", "family")
+
+
+def make_access_log(run_folder: Path) -> Path:
+    """The controller or a worker may be the first to need the log."""
+    path = run_folder / "shard-accesses"
+    with errors.explained("make the shard's access log"):
+        path.touch()
+    return path
 
 
 class Start(NamedTuple):
@@ -39,7 +47,9 @@ class Results:
     def __init__(self, controller: ControllerContext, shard: Shard, start: Start) -> None:
         config = controller.config
         self._config, self._shard = config, shard
-        self._inventory, self._access_log = start.inventory, access.log_file(controller.run_folder)
+        self._inventory = start.inventory
+        # Opened now, because the run's folder is gone by the time the log is read.
+        self._access_log = _native.AccessLogReader(make_access_log(controller.run_folder))
         self._footer: Footer | None = None
         self._collected: int | None = None
         self._properties: list[tuple[str, str]] = []

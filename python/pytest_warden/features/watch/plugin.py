@@ -7,8 +7,9 @@ import os
 from pytest_warden.config.settings import Needs, Settings
 from pytest_warden.config.values import Sources
 from pytest_warden.controller.context import ControllerContext
-from pytest_warden.features.watch import accesses, request, selection
+from pytest_warden.features.watch import request, selection
 from pytest_warden.features.watch import settings as watch_settings
+from pytest_warden.runtime import accesses
 from pytest_warden.worker.context import WorkerContext
 
 

@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 from pytest_warden import _native
-from pytest_warden.features.watch import accesses, request
-from pytest_warden.runtime import hosted, terminal_sharing
+from pytest_warden.features.watch import request
+from pytest_warden.runtime import accesses, hosted, terminal_sharing
 
 
 def main() -> None:

@@ -26,6 +26,16 @@ impl Stamp {
     pub fn of_folder(path: &Path) -> Option<Self> {
         fs::metadata(path).ok().filter(Metadata::is_dir).as_ref().map(Self::from)
     }
+
+    /// Unlike `==`, this overlooks a new mode, owner or hard link.
+    pub fn has_same_size_and_time(self, other: Self) -> bool {
+        (self.size, self.modified) == (other.size, other.modified)
+    }
+
+    /// Whether the file was modified between `start` and now. An archive can give a later time.
+    pub fn is_modified_since(self, start: f64) -> bool {
+        (start..=now()).contains(&self.modified)
+    }
 }
 
 impl From<&Metadata> for Stamp {

@@ -1,4 +1,6 @@
-//! The file in which each process of a run tells the host what it is about to read or write.
+//! The file in which each process of a run says what it is about to read or write.
+//!
+//! A host follows the log to know what to watch. A shard reads it at the end, for its inventory.
 //!
 //! Python's audit events come before the access itself. So a write is in the log before the host
 //! can see its effect, and a read has the stamp of a version that is no newer than the one read.
@@ -11,8 +13,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::names::{is_code, is_never_watched, source_of_bytecode};
-use super::stamp::{Stamp, now};
+use crate::names::{is_code, is_never_watched, source_of_bytecode};
+use crate::stamp::{Stamp, now};
 
 /// When something happened in a run, and in which test.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -43,6 +45,8 @@ pub enum Access {
     Spawned { parent: u32, at: Moment },
     /// A folder that has some of the project's code.
     ProjectFolder(OsString),
+    /// A folder on `sys.path`, other than the standard library.
+    ImportFolder(OsString),
 }
 
 /// Appends one process's accesses to the log, leaving out repeats.
@@ -112,6 +116,12 @@ impl AccessLogWriter {
         self.append(&Access::ProjectFolder(folder.into()));
     }
 
+    pub fn import_folder(&self, folder: &Path) {
+        if let Ok(folder) = std::path::absolute(folder) {
+            self.append(&Access::ImportFolder(folder.into()));
+        }
+    }
+
     /// The absolute path, unless it is of no interest or this process has written it.
     fn watchable(&self, path: &Path) -> Option<PathBuf> {
         let path = without_parent_steps(std::path::absolute(path).ok()?);
@@ -155,6 +165,10 @@ impl AccessLogReader {
     /// Makes an empty log.
     pub fn create(path: &Path) -> io::Result<Self> {
         File::create(path)?;
+        Self::open(path)
+    }
+
+    pub fn open(path: &Path) -> io::Result<Self> {
         Ok(Self { log: File::open(path)?, unread: Vec::new() })
     }
 

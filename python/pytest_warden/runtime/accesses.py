@@ -1,6 +1,7 @@
-"""Telling the host which files this process reads and writes, from Python's audit events.
+"""Logging which files this process reads and writes, from Python's audit events.
 
-The host watches what was read, and does not take what was written for the user's save.
+A host watches what was read, and does not take what was written for the user's save. A merge
+compares what the shards have read, and excuses what they have written.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ import functools
 import os
 import sys
 from pathlib import Path, PurePath
+from types import CodeType
 from typing import Any
 
 import pytest
@@ -38,6 +40,7 @@ _SPAWNING = ("subprocess.Popen", "os.posix_spawn", "os.system")
 _WRITING = os.O_WRONLY | os.O_RDWR
 # pytest lists folders to find tests, and these packages to find modules and plugins.
 _FINDERS = (*RUNNER, "importlib", "_frozen_importlib_external", "importlib_metadata")
+_STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 # Taken now, because tests patch these functions.
 _getframe = sys._getframe
@@ -56,6 +59,7 @@ class Accesses:
 
     def __init__(self, log: str) -> None:
         self._log = _native.AccessLog(log)
+        self._import_path: list[str] = []
         # This lists folders, which must not count as the project's listings.
         self._log_earlier_reads()
         handlers: dict[audit.Handler, tuple[str, ...]] = {
@@ -66,10 +70,20 @@ class Accesses:
             self._on_native_open: ("ctypes.dlopen", "sqlite3.connect"),
             self._on_spawn: _SPAWNING,
         }
+        if sys.pycache_prefix:
+            handlers[self._on_exec] = ("exec",)
         for handler, events in handlers.items():
             audit.listen(events, handler)
 
+    def _log_import_path(self) -> None:
+        if sys.path != self._import_path:
+            self._import_path = list(sys.path)
+            for folder in map(_as_path, self._import_path):
+                if folder is not None and folder != _STANDARD_LIBRARY:
+                    self._log.import_folder(folder or ".")
+
     def _log_earlier_reads(self) -> None:
+        self._log_import_path()
         for module in list(sys.modules.values()):
             if path := _as_path(getattr(module, "__dict__", {}).get("__file__")):
                 self._log.read(path)
@@ -84,6 +98,13 @@ class Accesses:
                 self._log.read(path)
             if args[2] & _WRITING:
                 self._log.touched(path)
+            if path.endswith((".py", ".pyc")):
+                self._log_import_path()
+
+    def _on_exec(self, _event: str, args: tuple[Any, ...]) -> None:
+        """Bytecode outside ``__pycache__`` does not show by its path which source it is from."""
+        if type(args[0]) is CodeType and args[0].co_filename.endswith(".py"):
+            self._log.read(args[0].co_filename)
 
     def _on_change(self, event: str, args: tuple[Any, ...]) -> None:
         record = self._log.wrote if event in _REPLACING else self._log.touched
