@@ -101,7 +101,7 @@ class _Merger:
                 writer.add_global_property(name, value)
         problems = self.faults + [
             f"{shard_file.file} ended with exit code {shard_file.exit_code}. "
-            f"{shard_file.ending['reason']}"
+            + (shard_file.ending["reason"] or "The output of its job says why.")
             for shard_file in self._shard_files
             if shard_file.exit_code and not (shard_file.has_failures and shard_file.exit_code <= 2)
         ]

@@ -57,7 +57,7 @@ class Results:
         encoded = {test.encode("utf-8", "surrogatepass"): s for test, s in seconds.items()}
         controller.send_to_workers(Assignment(shard.number, shard.count, encoded))
         self._file = file_format.create(shard.results)
-        config.add_cleanup(self._finish)
+        config.add_cleanup(self._write_inventory)
         junit = _JUNIT_KEYS if config.pluginmanager.has_plugin("junitxml") else ()
         header: Header = {
             **file_format.header(shard),
@@ -73,14 +73,16 @@ class Results:
         self._file.write(json.dumps(header) + "\n")
         self._file.flush()
 
-    def _finish(self) -> None:
+    def _write_inventory(self) -> None:
         """Runs after the other plugins have written their reports, which are generated files."""
+        if self._footer:
+            python = [Path(sys.prefix), Path(sys.base_prefix)]
+            self._file.write(f'["files", {self._inventory.finish(self._access_log, python)}]\n')
+
+    def pytest_warden_exiting(self, exit_code: int) -> None:
         with self._file:
             if self._footer:
-                python = [Path(sys.prefix), Path(sys.base_prefix)]
-                files = self._inventory.finish(self._access_log, python)
-                self._file.write(f'["files", {files}]\n')
-                self._write("end", self._footer)
+                self._write("end", self._footer | {"exit_code": exit_code})
 
     def _write(self, kind: str, value: object) -> None:
         self._file.write(json.dumps([kind, value], default=repr, skipkeys=True) + "\n")
@@ -127,7 +129,6 @@ class Results:
         in_other_shards = (self._collected or 0) - session.testscollected
         junit = session_api.junit(self._config)
         self._footer = {
-            "exit_code": int(session.exitstatus),
             "reason": str(session.shouldfail or session.shouldstop or ""),
             "properties": junit.global_properties if junit else self._properties,
             "deselected": len(reporter.stats.get("deselected", ())) - in_other_shards
