@@ -37,3 +37,29 @@ def test_a_shard_that_its_controller_failed_is_not_green(project, hook):
     assert project.run("--warden-shard=1/2", "-n2", *LIMITS).code == 1
     merged = merge(project)
     assert (merged.counts, merged.code) == ("2 passed, 1 error", 1)
+
+
+def assert_one_clear_error(result, reason):
+    assert result.code == pytest.ExitCode.USAGE_ERROR
+    assert result.out.count("cannot write the shard's results") == 1
+    assert reason in result.out
+    assert "Traceback" not in result.out
+
+
+def test_a_disk_that_is_full_at_the_start_gives_one_error(project):
+    (project.path / FIRST).symlink_to("/dev/full")
+    assert_one_clear_error(project.run("--warden-shard=1/2"), "No space left")
+
+
+@pytest.mark.parametrize("hook", ["pytest_runtest_logreport", "pytest_unconfigure"])
+def test_a_disk_that_fills_up_later_gives_one_error_and_no_green_merge(project, hook):
+    project.tests("def test_a(): print('x' * 300_000)\ndef test_b(): pass").conftest(f"""
+        def {hook}():
+            for link in pathlib.Path("/proc/self/fd").iterdir():
+                if link.resolve().name == "{FIRST}":
+                    os.dup2(os.open("/dev/full", os.O_WRONLY), int(link.name))
+    """)
+    assert_one_clear_error(project.run("--warden-shard=1/2", "-n2"), "No space left")
+    project.run("--warden-shard=2/2")
+    merged = merge(project)
+    assert (merged.code, f"{FIRST} is cut short" in merged.out) == (1, True)

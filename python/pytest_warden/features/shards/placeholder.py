@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import json
 import os
 import shlex
 
@@ -20,8 +19,7 @@ _IS_WRITTEN = pytest.StashKey[bool]()
 def write(config: pytest.Config, shard: settings.Shard) -> None:
     """Writes a result file that says only that its shard has not started."""
     config.stash[_IS_WRITTEN] = True
-    with file_format.create(shard.results) as file:
-        file.write(json.dumps(file_format.header(shard)) + "\n")
+    file_format.Writer(shard.results, file_format.header(shard)).close()
 
 
 def write_after_failed_start(config: pytest.Config) -> None:

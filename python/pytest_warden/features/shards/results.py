@@ -56,8 +56,6 @@ class Results:
         seconds = timings.read(shard.timings) if shard.timings else {}
         encoded = {test.encode("utf-8", "surrogatepass"): s for test, s in seconds.items()}
         controller.send_to_workers(Assignment(shard.number, shard.count, encoded))
-        self._file = file_format.create(shard.results)
-        config.add_cleanup(self._write_inventory)
         junit = _JUNIT_KEYS if config.pluginmanager.has_plugin("junitxml") else ()
         header: Header = {
             **file_format.header(shard),
@@ -70,22 +68,25 @@ class Results:
             "path": str(shard.results.resolve()),
             "ignored": shard.ignored,
         }
-        self._file.write(json.dumps(header) + "\n")
-        self._file.flush()
+        self._file = file_format.Writer(shard.results, header)
+        config.add_cleanup(self._write_inventory)
 
     def _write_inventory(self) -> None:
         """Runs after the other plugins have written their reports, which are generated files."""
         if self._footer:
             python = [Path(sys.prefix), Path(sys.base_prefix)]
-            self._file.write(f'["files", {self._inventory.finish(self._access_log, python)}]\n')
+            self._file.write_line(f'["files", {self._inventory.finish(self._access_log, python)}]')
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_warden_exiting(self, exit_code: int) -> None:
-        with self._file:
-            if self._footer:
-                self._write("end", self._footer | {"exit_code": exit_code})
+        """Runs first, so that after an error no other plugin records ``exit_code`` as final."""
+        if self._footer:
+            self._write("end", self._footer | {"exit_code": exit_code})
+        self._file.close()
+        self._file.check()
 
     def _write(self, kind: str, value: object) -> None:
-        self._file.write(json.dumps([kind, value], default=repr, skipkeys=True) + "\n")
+        self._file.write_line(json.dumps([kind, value], default=repr, skipkeys=True))
 
     def _write_report(self, report: pytest.TestReport | pytest.CollectReport) -> None:
         node = vars(report).pop("node", None)
@@ -114,7 +115,7 @@ class Results:
         nodeid: str,
         location: tuple[str, int, str] | None,
     ) -> None:
-        if not (self._footer or self._file.closed):
+        if not self._footer:
             self._write(
                 "warning", reports.serialise_warning(warning_message, when, nodeid, location)
             )
@@ -139,6 +140,8 @@ class Results:
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         shard = self._shard
-        terminalreporter.write_line(
-            f"warden: shard {shard.number}/{shard.count} is in {shard.results}"
-        )
+        self._file.flush()
+        if not self._file.error:
+            terminalreporter.write_line(
+                f"warden: shard {shard.number}/{shard.count} is in {shard.results}"
+            )
