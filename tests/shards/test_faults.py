@@ -16,6 +16,11 @@ def merge(project):
     return project.python("-m", "pytest_warden", "merge", ".", junit)
 
 
+def assert_junit_counts_its_cases(result, count):
+    assert (int(result.junit.get("tests")), len(result.junit.findall("testcase"))) == (count, count)
+    assert int(result.junit.get("errors")) == len(result.junit.findall("testcase/error"))
+
+
 @pytest.mark.parametrize(
     "hook",
     [
@@ -37,6 +42,20 @@ def test_a_shard_that_its_controller_failed_is_not_green(project, hook):
     assert project.run("--warden-shard=1/2", "-n2", *LIMITS).code == 1
     merged = merge(project)
     assert (merged.counts, merged.code) == ("2 passed, 1 error", 1)
+    assert_junit_counts_its_cases(merged, 3)
+
+
+def test_junit_counts_a_shards_fault_and_the_merges(project):
+    project.conftest("def pytest_sessionstart(): worker() or sleeper()")
+    project.run("--warden-shard=1/2", "-n2", *LIMITS)
+    assert_junit_counts_its_cases(merge(project).expect("1 passed, 2 errors"), 3)
+
+
+def test_junit_has_no_case_for_a_test_that_was_cut_short(project):
+    project.run("--warden-shard=1/2")
+    whole = (project.path / FIRST).read_bytes()
+    (project.path / FIRST).write_bytes(whole[: whole.index(b'"when": "call"')])
+    assert_junit_counts_its_cases(merge(project).expect("1 error"), 1)
 
 
 def assert_one_clear_error(result, reason):

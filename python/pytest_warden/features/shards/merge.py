@@ -14,7 +14,7 @@ from pytest_warden import _native
 from pytest_warden.controller import faults
 from pytest_warden.controller.forwarding import ReportForwarder
 from pytest_warden.features.shards import timings
-from pytest_warden.features.shards.reading import ShardFile, is_result_file
+from pytest_warden.features.shards.reading import ShardFile, escape_surrogates, is_result_file
 from pytest_warden.protocol.messages import RecordedWarning, ReportData
 from pytest_warden.pytest_api import reports, terminal
 from pytest_warden.pytest_api import session as session_api
@@ -118,6 +118,7 @@ class _Merger:
 
     def _replay(self, config: pytest.Config, shard_file: ShardFile) -> None:
         forwarder, seen_in_earlier_shards = ReportForwarder(config), set(self._seen)
+        with_result = set(shard_file.ran)
         for kind, value in shard_file.entries():
             if kind not in ("warning", "report"):
                 continue
@@ -128,7 +129,7 @@ class _Merger:
                     continue
             if kind == "warning":
                 forwarder.warn(RecordedWarning(*_with_tuples(value)))
-            else:
+            elif not _is_setup_without_test(value, with_result):
                 self._report(config, shard_file, value)
 
     def _report(self, config: pytest.Config, shard_file: ShardFile, data: ReportData) -> None:
@@ -160,6 +161,16 @@ def _collection_key(kind: str, value: Any) -> str | None:
         warning = RecordedWarning(*value)
         return None if warning.when == "runtest" else str((warning.category, warning.text))
     return None if "start" in value else str((value["nodeid"], value["outcome"]))
+
+
+def _is_setup_without_test(report: ReportData, with_result: set[str]) -> bool:
+    """Whether this is the setup of a fault, or of a test whose result was cut off.
+
+    pytest's JUnit writer would leave either case out of its count of tests.
+    """
+    nodeid = escape_surrogates(report["nodeid"])
+    is_passed_setup = report.get("when") == "setup" and report["outcome"] == "passed"
+    return is_passed_setup and (nodeid == faults.NODEID or nodeid not in with_result)
 
 
 def _with_tuples(value: Any) -> Any:

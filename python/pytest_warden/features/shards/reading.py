@@ -13,7 +13,7 @@ from pytest_warden import _native
 from pytest_warden.features.shards.file_format import FORMAT, VERSION, Footer, Header
 
 
-def _escape_surrogates(text: str) -> str:
+def escape_surrogates(text: str) -> str:
     return text.encode("utf-8", "backslashreplace").decode()
 
 
@@ -28,7 +28,7 @@ class ShardFile:
     """One shard's result file. ``_native.shard_faults`` reads the public attributes."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self.file = path, _escape_surrogates(str(path))
+        self._path, self.file = path, escape_surrogates(str(path))
         self.collected: list[tuple[str, int]] = []
         self.ran: list[str] = []
         self.ending: Footer = {}
@@ -62,7 +62,7 @@ class ShardFile:
         outcomes: dict[object, str] = {}
         for kind, value in self.entries():
             if kind == "collected":
-                self.collected = [(_escape_surrogates(test), digest) for test, digest in value]
+                self.collected = [(escape_surrogates(test), digest) for test, digest in value]
             elif kind == "files":
                 self.files = json.dumps(value)
             elif kind == "end":
@@ -74,7 +74,7 @@ class ShardFile:
                 if value.get("$report_type") == "TestReport" and value["outcome"] != "rerun":
                     is_result = value["when"] == "call" or value["outcome"] != "passed"
                     if is_result:
-                        outcomes[value.get("item_index", value["nodeid"])] = _escape_surrogates(
+                        outcomes[value.get("item_index", value["nodeid"])] = escape_surrogates(
                             value["nodeid"]
                         )
         self.ran = list(outcomes.values())
