@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Records the files that the installed pytest-warden stores, from FOLDER/suite.py into FOLDER.
 # Usage: tests/stored/record.sh PYTHON FOLDER
+# PYTHON needs pytest-rerunfailures. Do not use an editable pytest-warden: a shard would list its files.
 set -eu
 python=$1 folder=$(realpath "$2")
 
@@ -24,6 +25,8 @@ failing pytest --warden -k "not hangs"
 cp .pytest_warden/history.sqlite3 "$folder"
 
 for number in 1 2; do
-    failing pytest --junitxml=junit.xml --warden-shard=$number/2 --warden-shard-results="$folder/shard-$number.jsonl"
+    failing pytest --junitxml=junit.xml --warden-shard=$number/2 --warden-shard-results=shard-$number.jsonl
 done
+# A result file holds its own path.
+cp shard-*.jsonl "$folder"
 failing pytest_warden merge "$folder"/shard-*.jsonl --timings="$folder/timings.json"
