@@ -13,7 +13,7 @@ use warden_core::shard::files::{FileKind, FileState, IMPORT_PATH};
 use super::walk;
 
 /// These run the tests, and shards of different versions of them can be merged.
-const RUNNER: [&str; 4] = ["pytest", "_pytest", "pluggy", "pytest_warden"];
+const RUNNER: [&str; 5] = ["pytest", "_pytest", "py.py", "pluggy", "pytest_warden"];
 
 /// What the installed distributions say about one top-level package or module.
 #[derive(Default)]
