@@ -20,10 +20,10 @@ use warden_protocol::loss::Leak;
 use warden_protocol::outcome::StopReason;
 use warden_protocol::{Payload, WorkerId};
 
-use crate::missing::Missing;
-use crate::project::Project;
+use crate::missing::faults::Missing;
 use crate::remote::{NodeState, NodeStatus, RemoteWorker};
-use crate::returns::Returns;
+use crate::returning::returns::Returns;
+use crate::sending::project::Project;
 use crate::wire::{Frame, HEARTBEAT, NodeUpdate, Outgoing, ToNode};
 
 /// How often busy nodes are asked to give tests back while others are idle.

@@ -5,30 +5,23 @@
 //! the frames between them.
 
 mod admission;
-mod copy;
-mod file_events;
 mod files;
 mod hub;
-mod lookups;
 mod missing;
-mod name;
 mod node;
-mod outputs;
-mod placeholders;
-mod project;
 mod relay;
 mod remote;
-mod returns;
-mod selection;
+mod returning;
+mod sending;
 mod wire;
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 
-pub use copy::ProjectCopy;
+pub use files::selection::{Selection, is_environment};
 pub use hub::{Transport, start_hub};
+pub use missing::placeholders::PLACEHOLDER_SECONDS;
 pub use node::serve_as_node;
-pub use placeholders::PLACEHOLDER_SECONDS;
-pub use project::{PackError, Project};
-pub use selection::{Selection, is_environment};
+pub use sending::copy::ProjectCopy;
+pub use sending::project::{PackError, Project};
 pub use wire::{NodeUpdate, Outgoing};

@@ -13,9 +13,9 @@ use warden_process::monotonic;
 use warden_protocol::Payload;
 use warden_protocol::event::{Event, WorkerInspected, WorkerLost};
 
-use crate::copy::ProjectCopy;
-use crate::lookups::Lookups;
-use crate::outputs::Outputs;
+use crate::missing::lookups::Lookups;
+use crate::returning::outputs::Outputs;
+use crate::sending::copy::ProjectCopy;
 use crate::wire::{Frame, HEARTBEAT, Output, ToHub, ToNode};
 
 /// Events gather for this long, because a frame costs the transport far more than an event does.

@@ -8,11 +8,11 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
-use crate::files::MAX_BYTES;
-use crate::missing::Missing;
-use crate::name::Name;
-use crate::outputs::Outputs;
-use crate::returns::{Outcome, Returns};
+use crate::files::disk::MAX_BYTES;
+use crate::files::name::Name;
+use crate::missing::faults::Missing;
+use crate::returning::outputs::Outputs;
+use crate::returning::returns::{Outcome, Returns};
 use crate::wire::{Lookup, Output};
 use crate::{PackError, Project, ProjectCopy, Selection};
 

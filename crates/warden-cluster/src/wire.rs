@@ -8,7 +8,7 @@ use warden_protocol::event::Event;
 use warden_protocol::outcome::PhaseReport;
 use warden_protocol::{Payload, WorkerId};
 
-use crate::name::Name;
+use crate::files::name::Name;
 
 /// Each side sends a frame at least this often, so that silence means a loss.
 pub(crate) const HEARTBEAT: Duration = Duration::from_millis(500);

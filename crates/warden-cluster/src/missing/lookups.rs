@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use crate::name::Name;
-use crate::placeholders::Placeholders;
+use crate::files::name::Name;
+use crate::missing::placeholders::Placeholders;
 use crate::wire::Lookup;
 
 const POLL: Duration = Duration::from_millis(10);

@@ -6,11 +6,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use crate::files::{Stamp, at, set_mode, symlink};
-use crate::name::path_from;
-use crate::placeholders::{self, Placeholders};
-use crate::project::{Archive, Content};
-use crate::selection::Patterns;
+use crate::files::disk::{Stamp, at, set_mode, symlink};
+use crate::files::name::path_from;
+use crate::files::selection::Patterns;
+use crate::missing::placeholders::{self, Placeholders};
+use crate::sending::project::{Archive, Content};
 
 /// The project as a node has unpacked it.
 pub struct ProjectCopy {

@@ -14,9 +14,9 @@ use ignore::{DirEntry, WalkBuilder};
 use serde::{Deserialize, Serialize};
 use warden_protocol::Payload;
 
-use crate::files::{MAX_BYTES, Stamp, at, mode_of};
-use crate::name::Name;
-use crate::selection::{Patterns, Selection, is_cache, is_environment, is_version_control};
+use crate::files::disk::{MAX_BYTES, Stamp, at, mode_of};
+use crate::files::name::Name;
+use crate::files::selection::{Patterns, Selection, is_cache, is_environment, is_version_control};
 
 /// The most paths that are listed without being sent. A node has to create each of them.
 const MAX_WITHHELD: usize = 200_000;

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use tempfile::{NamedTempFile, TempPath};
 use warden_core::cluster_schedule::Node;
 
-use crate::files::{Stamp, are_equal, at, set_mode};
-use crate::name::{Name, listed};
-use crate::project::Project;
+use crate::files::disk::{Stamp, are_equal, at, set_mode};
+use crate::files::name::{Name, listed};
+use crate::sending::project::Project;
 use crate::wire::Output;
 
 /// One node's version of a file.

@@ -10,11 +10,11 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use warden_protocol::Payload;
 
-use crate::copy::ProjectCopy;
-use crate::files::{MAX_BYTES, Stamp, mode_of};
-use crate::name::Name;
-use crate::placeholders::{self, Placeholders};
-use crate::selection::{Patterns, is_environment};
+use crate::files::disk::{MAX_BYTES, Stamp, mode_of};
+use crate::files::name::Name;
+use crate::files::selection::{Patterns, is_environment};
+use crate::missing::placeholders::{self, Placeholders};
+use crate::sending::copy::ProjectCopy;
 use crate::wire::Output;
 
 const CHUNK: u64 = 1 << 20;

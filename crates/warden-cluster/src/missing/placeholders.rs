@@ -8,8 +8,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::file_events::{FileEvent, FileEvents};
-use crate::name::Name;
+use crate::files::name::Name;
+use crate::missing::file_events::{FileEvent, FileEvents};
 use crate::wire::Lookup;
 
 /// A placeholder's time of modification, by which it is known wherever it is moved.

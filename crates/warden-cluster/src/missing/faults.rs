@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::env;
 use std::path::{Component, Path, PathBuf};
 
-use crate::name::{listed, path_from};
-use crate::project::Project;
-use crate::selection::is_cache;
+use crate::files::name::{listed, path_from};
+use crate::files::selection::is_cache;
+use crate::sending::project::Project;
 use crate::wire::Lookup;
 
 /// Gathers the lookups of all nodes.

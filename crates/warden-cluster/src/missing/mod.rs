@@ -1,0 +1,6 @@
+//! Noticing that the tests need something that a node lacks, and naming it.
+
+pub(crate) mod faults;
+mod file_events;
+pub(crate) mod lookups;
+pub(crate) mod placeholders;
