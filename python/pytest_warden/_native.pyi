@@ -587,14 +587,20 @@ def connect_to_host(address: str) -> None:
 def start_hub(
     launch: EngineLaunch, node_timeout: float, waker: int
 ) -> tuple[Engine, HubConnection]: ...
-def append_lookup(log: str, record: bytes) -> None: ...
+
+@final
+class LookupLog:
+    """Logs what a node's worker needs, if the node lacks it. No method raises an error."""
+
+    def __new__(cls, file: Path, mirror: Path, root: Path) -> LookupLog: ...
+    def need_contents(self, path: bytes) -> None: ...
+    def need_path(self, path: bytes) -> None: ...
+    def need_module(self, name: str) -> None: ...
 
 @final
 class ProjectCopy:
     """A node's copy of the project, with a placeholder for each file that git ignores."""
 
-    # A placeholder's time of modification.
-    PLACEHOLDER_SECONDS: Final[int]
     def __new__(cls, archive: bytes, root: Path) -> ProjectCopy: ...
     def serve_as_node(
         self,

@@ -50,27 +50,31 @@ def test_an_ignored_conftest_or_ini_file_that_stops_the_start_is_named(cluster):
 
 
 def test_what_only_this_machine_has_fails_the_run_by_name(cluster, tmp_path):
-    project = cluster.add("a").project
-    project.write("../shared/data.txt", "").write("../lib/extra.py", "").write("../bin/tool", "")
+    project = cluster.add("a").project.write("../shared/data.txt", "")
+    for name in ("extra", "optional", "whole"):
+        project.write(f"../lib/{name}.py", "")
     project.env["PYTHONPATH"] += f":{tmp_path}/lib"
-    project.env["PATH"] += f":{tmp_path}/bin"
+    project.write("test_whole.py", "import pytest; pytest.importorskip('whole')")
     project.tests("""
-        import shutil
+        import posix, shutil
         SHARED = pathlib.Path(__file__).parent.parent / "shared"
-        @pytest.mark.skipif(not (SHARED / "data.txt").exists(), reason="")
-        def test_file(): assert False
-        @pytest.mark.parametrize("path", list(SHARED.glob("*.txt")))
-        def test_folder(path): assert False
-        def test_module(): pytest.importorskip("extra"); assert False
-        @pytest.mark.skipif(not shutil.which("tool"), reason="")
-        def test_program(): assert False
+        def test_file():
+            with contextlib.suppress(OSError): (SHARED / "data.txt").read_text()
+        def test_folder(): assert not list(os.walk("../shared"))
+        def test_skip(): pytest.importorskip("extra", reason="no"); assert False
+        def test_import():
+            with contextlib.suppress(ImportError): import optional
         def test_absent_everywhere():
-            os.path.exists("../nowhere") or shutil.which("nowhere") or pytest.importorskip("nowhere")
+            with contextlib.suppress(OSError): open("../nowhere")
+            pytest.importorskip("nowhere")
+        def test_nothing_is_replaced():
+            assert (os.stat, os.lstat, os.access) == (posix.stat, posix.lstat, posix.access)
+            assert "warden" not in repr([shutil.which, *map(type, sys.meta_path)])
     """)
     files = {f"{tmp_path}/shared", f"{tmp_path}/shared/data.txt"}
-    result = cluster.run().expect("5 skipped, 1 error")
-    assert named(result) == {*files, "the module extra", "the program tool"}
-    cluster.run("--warden-cluster-exclude=shared extra tool").expect("5 skipped")
+    result = cluster.run().expect("4 passed, 3 skipped, 1 error")
+    assert named(result) == {*files, "the module extra", "the module optional", "the module whole"}
+    cluster.run("--warden-cluster-exclude=shared extra optional whole").expect("4 passed, 3 skipped")
 
 
 def test_written_files_come_back_and_private_folders_hold_them_meanwhile(cluster):

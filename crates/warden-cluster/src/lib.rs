@@ -20,7 +20,7 @@ mod tests;
 
 pub use files::selection::{Selection, is_environment};
 pub use hub::{Transport, start_hub};
-pub use missing::placeholders::PLACEHOLDER_SECONDS;
+pub use missing::lookup_log::LookupLog;
 pub use node::serve_as_node;
 pub use sending::copy::ProjectCopy;
 pub use sending::project::{PackError, Project};

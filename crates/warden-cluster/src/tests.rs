@@ -11,10 +11,11 @@ use tempfile::TempDir;
 use crate::files::disk::MAX_BYTES;
 use crate::files::name::Name;
 use crate::missing::faults::Missing;
+use crate::missing::lookups::Lookups;
 use crate::returning::outputs::Outputs;
 use crate::returning::returns::{Outcome, Returns};
 use crate::wire::{Lookup, Output};
-use crate::{PackError, Project, ProjectCopy, Selection};
+use crate::{LookupLog, PackError, Project, ProjectCopy, Selection};
 
 fn write(path: PathBuf, text: &str) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -144,6 +145,23 @@ fn a_read_of_a_placeholder_is_noticed_and_a_write_is_not() {
 }
 
 #[test]
+fn a_worker_logs_paths_as_the_controller_names_them() {
+    let run = Run::new("echo secret >.gitignore; echo x | tee secret >sent", &[], &[]);
+    let (mirror, file) = (run.temp.path().to_owned(), run.temp.path().join("log"));
+    File::create(&file).unwrap();
+    let mut lookups = Lookups::new(run.nodes[0].placeholders.clone(), &file).unwrap();
+    let mut log = LookupLog::new(file, mirror.clone(), mirror.join("0"));
+    for name in ["sent", "secret", "secret", ".", "..", "../data", "/proc/none", "/none", "a\0b"] {
+        let path = mirror.join("0").join(name).into_os_string().into_encoded_bytes();
+        log.need_contents(&path);
+        log.need_path(&path);
+    }
+    let path = |path: &str| Lookup::Path(path.into());
+    let secret = Lookup::Withheld(Name("secret".into()));
+    assert_eq!(lookups.take(), [secret, path("/"), path("/data"), path("/none")]);
+}
+
+#[test]
 fn only_what_a_local_run_would_have_found_is_missing() {
     let script = "mkdir env; touch sent left-out env/pyvenv.cfg ../data ../unwanted";
     let run = Run::new(script, &[], &["left-out", "unwanted", "ipdb"]);
@@ -155,11 +173,10 @@ fn only_what_a_local_run_would_have_found_is_missing() {
         missing.lookups.insert(Lookup::Path(path.into_os_string().into_encoded_bytes()));
     }
     missing.lookups.extend(["numpy", "ipdb", "winreg"].map(|name| Lookup::Module(name.into())));
-    missing.lookups.extend(["sh", "no-such-program"].map(|name| Lookup::Program(name.into())));
     let faults =
         missing.faults(&run.project).concat().replace(run.temp.path().to_str().unwrap(), "");
     let named: Vec<_> = faults.lines().filter_map(|line| line.strip_prefix("  ")).collect();
-    assert_eq!(named, ["/data", "/root/env/pyvenv.cfg", "the module numpy", "the program sh"]);
+    assert_eq!(named, ["/data", "/root/env/pyvenv.cfg", "the module numpy"]);
 }
 
 #[test]

@@ -65,7 +65,6 @@ pub(crate) enum Lookup {
     /// An absolute path, as the controller would name it.
     Path(Vec<u8>),
     Module(String),
-    Program(String),
     /// The node has lost track, so anything may be missing.
     Unknown,
 }

@@ -1,9 +1,8 @@
 //! A cluster's hub and nodes.
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -92,9 +91,34 @@ pub fn start_hub(
     Ok((Engine::wrap(hub, began), HubConnection(transport)))
 }
 
-#[pyfunction]
-pub fn append_lookup(log: PathBuf, record: &[u8]) -> PyResult<()> {
-    Ok(File::options().append(true).open(log)?.write_all(record)?)
+/// What a node's worker has looked for and not got.
+#[pyclass(frozen)]
+pub struct LookupLog(Mutex<warden_cluster::LookupLog>);
+
+impl LookupLog {
+    fn lock(&self) -> MutexGuard<'_, warden_cluster::LookupLog> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[pymethods]
+impl LookupLog {
+    #[new]
+    fn new(file: PathBuf, mirror: PathBuf, root: PathBuf) -> Self {
+        Self(Mutex::new(warden_cluster::LookupLog::new(file, mirror, root)))
+    }
+
+    fn need_contents(&self, path: &[u8]) {
+        self.lock().need_contents(path);
+    }
+
+    fn need_path(&self, path: &[u8]) {
+        self.lock().need_path(path);
+    }
+
+    fn need_module(&self, name: &str) {
+        self.lock().need_module(name);
+    }
 }
 
 /// A node's copy of the project.
@@ -103,9 +127,6 @@ pub struct ProjectCopy(Option<warden_cluster::ProjectCopy>);
 
 #[pymethods]
 impl ProjectCopy {
-    #[classattr]
-    const PLACEHOLDER_SECONDS: u64 = warden_cluster::PLACEHOLDER_SECONDS;
-
     #[new]
     fn new(archive: &[u8], root: PathBuf) -> PyResult<Self> {
         Ok(Self(Some(warden_cluster::ProjectCopy::unpack(archive, &root)?)))

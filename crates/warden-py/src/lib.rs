@@ -44,7 +44,7 @@ mod _native {
     #[pymodule_export]
     use super::audit::AuditHook;
     #[pymodule_export]
-    use super::cluster::{HubConnection, ProjectCopy, append_lookup, start_hub};
+    use super::cluster::{HubConnection, LookupLog, ProjectCopy, start_hub};
     #[pymodule_export]
     use super::debug::{Relay, serve_mcp};
     #[pymodule_export]

@@ -1,7 +1,6 @@
 //! In the hub: which of the nodes' failed lookups would have succeeded in a local run.
 
 use std::collections::{BTreeSet, HashSet};
-use std::env;
 use std::path::{Component, Path, PathBuf};
 
 use crate::files::name::{listed, path_from};
@@ -31,15 +30,12 @@ impl Missing {
                 Lookup::Module(name) if self.modules.contains(name) && is_needed(name) => {
                     absent.push(format!("the module {name}"));
                 }
-                Lookup::Program(name) if is_program(name) && is_needed(name) => {
-                    absent.push(format!("the program {name}"));
-                }
                 Lookup::Unknown => faults.push(
                     "a node could not follow which ignored files the tests read. List the folders \
                      with many ignored files in --warden-cluster-exclude"
                         .into(),
                 ),
-                Lookup::Path(_) | Lookup::Module(_) | Lookup::Program(_) => {}
+                Lookup::Path(_) | Lookup::Module(_) => {}
             }
         }
         if !withheld.is_empty() {
@@ -60,13 +56,6 @@ impl Missing {
         }
         faults
     }
-}
-
-fn is_program(name: &str) -> bool {
-    let folders = env::var_os("PATH").unwrap_or_default();
-    let files = [name.to_owned(), format!("{name}{}", env::consts::EXE_SUFFIX)];
-    Path::new(name).file_name().is_some_and(|last| last == name)
-        && env::split_paths(&folders).any(|folder| files.iter().any(|f| folder.join(f).is_file()))
 }
 
 /// Whether a local run would have found the path, which a node did not.

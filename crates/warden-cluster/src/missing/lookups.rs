@@ -8,6 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::files::name::Name;
+use crate::missing::lookup_log::{MODULE, PATH, WITHHELD};
 use crate::missing::placeholders::Placeholders;
 use crate::wire::Lookup;
 
@@ -16,7 +17,7 @@ const POLL: Duration = Duration::from_millis(10);
 /// Joins the system's reports with those that the workers append to a log.
 pub(crate) struct Lookups {
     placeholders: Arc<Mutex<Placeholders>>,
-    /// Each record is a letter for its kind, a name and a zero byte. `lookups.py` writes them.
+    /// The file of the workers' `LookupLog`.
     log: File,
     unparsed: Vec<u8>,
 }
@@ -42,12 +43,10 @@ impl Lookups {
         let whole = self.unparsed.iter().rposition(|&byte| byte == 0).map_or(0, |last| last + 1);
         for record in self.unparsed.drain(..whole).as_slice().split(|&byte| byte == 0) {
             let Some((kind, name)) = record.split_first() else { continue };
-            let text = || String::from_utf8_lossy(name).into_owned();
-            lookups.push(match kind {
-                b'w' => Lookup::Withheld(Name(name.into())),
-                b'p' => Lookup::Path(name.into()),
-                b'm' => Lookup::Module(text()),
-                b'x' => Lookup::Program(text()),
+            lookups.push(match *kind {
+                WITHHELD => Lookup::Withheld(Name(name.into())),
+                PATH => Lookup::Path(name.into()),
+                MODULE => Lookup::Module(String::from_utf8_lossy(name).into_owned()),
                 _ => Lookup::Unknown,
             });
         }

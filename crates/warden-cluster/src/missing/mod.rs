@@ -2,5 +2,6 @@
 
 pub(crate) mod faults;
 mod file_events;
+pub(crate) mod lookup_log;
 pub(crate) mod lookups;
 pub(crate) mod placeholders;

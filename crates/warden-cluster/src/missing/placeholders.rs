@@ -13,7 +13,7 @@ use crate::missing::file_events::{FileEvent, FileEvents};
 use crate::wire::Lookup;
 
 /// A placeholder's time of modification, by which it is known wherever it is moved.
-pub const PLACEHOLDER_SECONDS: u64 = 315_705_602;
+const PLACEHOLDER_SECONDS: u64 = 315_705_602;
 
 pub(crate) fn modified() -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(PLACEHOLDER_SECONDS)

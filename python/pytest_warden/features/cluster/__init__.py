@@ -23,7 +23,7 @@ FEATURE = Feature(
         Option(
             "warden-cluster-exclude",
             "PATTERNS",
-            "Files, modules and programs that nodes neither get, nor miss, nor send back.",
+            "Files and modules that nodes neither get, nor miss, nor send back.",
         ),
         Option(
             "warden-cluster-timeout",

@@ -30,7 +30,9 @@ def pytest_warden_start_engine(
 
 def pytest_warden_worker_start(worker: WorkerContext) -> None:
     if worker.is_on_cluster:
-        lookups.LookupLog(worker.run_folder, worker.config.rootpath).install()
+        recorder = lookups.LookupRecorder(worker.run_folder, worker.config.rootpath)
+        worker.config.pluginmanager.register(recorder)
+        recorder.start()
 
 
 class _Connection:
