@@ -15,7 +15,7 @@ use warden_engine::{
     Settings, Status, next_inputs, session_timeout_text,
 };
 use warden_process::{Spawner, Waker, monotonic};
-use warden_protocol::event::{Collected, EngineWarning, Estimate};
+use warden_protocol::event::{Collected, EngineWarning, Estimate, NodeChanged};
 use warden_protocol::loss::Leak;
 use warden_protocol::outcome::StopReason;
 use warden_protocol::{Payload, WorkerId};
@@ -213,7 +213,10 @@ impl Hub {
     fn finish_files(&mut self) -> Result<(), Error> {
         let Some(project) = self.project.take() else { return Ok(()) };
         let mut faults = self.missing.faults(&project);
-        let outcome = self.returns.finish(&project);
+        let outcome = self.returns.finish(&project, self.missing.were_placeholders_read());
+        if let Some(text) = outcome.notice {
+            self.control.publish(NodeChanged { text, is_warning: false });
+        }
         faults.extend(outcome.fault);
         let unfinished = self.nodes.iter().enumerate().filter_map(|(number, node)| {
             (node.workers > 0 && !self.returns.is_complete(number)).then(|| {

@@ -85,7 +85,7 @@ impl Run {
         for &node in nodes {
             self.nodes[node].send_rest(&mut |output| self.returns.receive(node, output));
         }
-        self.returns.finish(&self.project)
+        self.returns.finish(&self.project, false)
     }
 
     fn set_aside(&self, path: &str) -> String {
@@ -188,6 +188,7 @@ fn written_files_come_back_and_temporary_ones_do_not() {
     run.on_node(1, "touch changed empty; chmod 700 empty; mkdir .git; echo >.git/config");
     let outcome = run.finish(&[0, 1]);
     assert_eq!((outcome.warning, outcome.fault), (None, None));
+    assert_eq!(outcome.notice.unwrap(), "tests on nodes have overwritten changed");
     shell(
         &run.project.root,
         "grep new changed; grep old removed; grep old restored; test -x empty",
@@ -210,6 +211,17 @@ fn no_version_of_a_file_is_lost() {
     assert_eq!(aside.map(|path| run.set_aside(path)), ["one\n", "zero\n", "zero\n", "zero\n"]);
     assert!(aside.iter().all(|path| warning.contains(path)) && !warning.contains("same"));
     assert!(!run.local("out/file").exists());
+}
+
+#[test]
+fn nothing_that_was_made_from_a_placeholder_enters_the_project() {
+    let mut run = Run::new("echo data >.gitignore; echo precious >data", &[], &[]);
+    run.on_node(0, "cat data >cache; tr '\\0' x <cache >data");
+    run.nodes[0].send_rest(&mut |output| run.returns.receive(0, output));
+    run.returns.finish(&run.project, true);
+    assert_eq!(read(run.local("data")), "precious\n");
+    assert_eq!(run.set_aside("node-0/data"), "xxxxxxxxx");
+    assert!(!run.local("cache").exists());
 }
 
 #[test]

@@ -45,3 +45,13 @@ pub(crate) fn listed(items: impl IntoIterator<Item = impl fmt::Display>) -> Stri
     }
     lines.concat()
 }
+
+/// As [`listed`], for a warning or a notice, which has only one line.
+pub(crate) fn listed_inline(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
+    let mut items = items.into_iter();
+    let mut texts: Vec<_> = items.by_ref().take(5).map(|item| item.to_string()).collect();
+    if let more @ 1.. = items.count() {
+        texts.push(format!("and {more} more"));
+    }
+    texts.join(", ")
+}

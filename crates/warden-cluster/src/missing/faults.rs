@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Component, Path, PathBuf};
 
-use crate::files::name::{listed, path_from};
-use crate::files::selection::is_cache;
+use crate::files::name::{Name, listed, path_from};
+use crate::files::selection::{is_cache, is_version_control};
 use crate::sending::project::Project;
 use crate::wire::Lookup;
 
@@ -17,13 +17,17 @@ pub(crate) struct Missing {
 }
 
 impl Missing {
+    pub fn were_placeholders_read(&self) -> bool {
+        self.lookups.iter().any(|lookup| matches!(lookup, Lookup::Withheld(_) | Lookup::Unknown))
+    }
+
     /// The errors that fail the run.
     pub fn faults(&self, project: &Project) -> Vec<String> {
-        let (mut withheld, mut absent, mut faults) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut withheld, mut absent, mut faults) = (BTreeSet::new(), Vec::new(), Vec::new());
         let is_needed = |name: &str| !project.patterns.excludes(Path::new(name), false);
         for lookup in &self.lookups {
             match lookup {
-                Lookup::Withheld(name) => withheld.push(name),
+                Lookup::Withheld(name) => drop(withheld.insert(to_include(name))),
                 Lookup::Path(path) if is_only_here(&path_from(path), project) => {
                     absent.push(String::from_utf8_lossy(path).into_owned());
                 }
@@ -56,6 +60,13 @@ impl Missing {
         }
         faults
     }
+}
+
+/// The path that the user has to include. One file of a repository is of no use without the rest.
+fn to_include(name: &Name) -> Name {
+    let path = path_from(&name.0);
+    let repository = path.ancestors().find(|path| path.file_name().is_some_and(is_version_control));
+    Name::of(repository.unwrap_or(&path))
 }
 
 /// Whether a local run would have found the path, which a node did not.

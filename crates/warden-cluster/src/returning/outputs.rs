@@ -97,6 +97,8 @@ impl Outputs {
     fn written_files(&self) -> HashMap<PathBuf, Metadata> {
         let (mut written, mut folders) = (HashMap::new(), vec![PathBuf::new()]);
         while let Some(folder) = folders.pop() {
+            // Listing a watched folder causes events, and a large tree would overflow their queue.
+            self.placeholders().poll();
             for entry in fs::read_dir(self.root.join(&folder)).into_iter().flatten().flatten() {
                 let path = folder.join(entry.file_name());
                 let Ok(file) = entry.metadata() else { continue };

@@ -10,9 +10,10 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
 use warden_core::cluster_schedule::Node;
+use warden_process::private;
 
 use crate::files::disk::{Stamp, are_equal, at, set_mode};
-use crate::files::name::{Name, listed};
+use crate::files::name::{Name, listed, listed_inline};
 use crate::sending::project::Project;
 use crate::wire::Output;
 
@@ -26,6 +27,8 @@ struct Version {
 /// What the user has to know about the files.
 #[derive(Debug, Default)]
 pub(crate) struct Outcome {
+    /// Names the user's files that were replaced.
+    pub notice: Option<String>,
     pub warning: Option<String>,
     pub fault: Option<String>,
 }
@@ -37,6 +40,7 @@ pub(crate) struct Returns {
     arrived: BTreeMap<Name, BTreeMap<Node, Version>>,
     /// The nodes that have sent all their files.
     complete: HashSet<Node>,
+    replaced: Vec<Name>,
     failures: Vec<String>,
 }
 
@@ -48,6 +52,7 @@ impl Returns {
             arriving: BTreeMap::new(),
             arrived: BTreeMap::new(),
             complete: HashSet::new(),
+            replaced: Vec::new(),
             failures: Vec::new(),
         }
     }
@@ -86,12 +91,15 @@ impl Returns {
         }
     }
 
-    /// Writes the files into the project.
-    pub fn finish(&mut self, project: &Project) -> Outcome {
+    /// Writes the files into the project. With `were_placeholders_read`, any of them may have been
+    /// made from a placeholder's zeros, so all are set aside.
+    pub fn finish(&mut self, project: &Project, were_placeholders_read: bool) -> Outcome {
         let mut aside = SetAside { root: &project.root, folder: None, notes: Vec::new() };
         for (name, versions) in std::mem::take(&mut self.arrived) {
             let result = match name.to_path().filter(|path| project.patterns.returns(path, false)) {
-                Some(path) => self.place(project, &path, versions, &mut aside),
+                Some(path) => {
+                    self.place(project, &path, versions, were_placeholders_read, &mut aside)
+                }
                 None => Err(io::Error::other("no file may come back to that path")),
             };
             if let Err(error) = result {
@@ -99,8 +107,8 @@ impl Returns {
             }
         }
         let warning = aside.folder.map(|folder| {
-            let (folder, notes) = (folder.display(), listed(aside.notes));
-            format!("files that tests wrote on nodes are set aside in {folder}:{notes}")
+            let (folder, notes) = (folder.display(), listed_inline(aside.notes));
+            format!("files that tests wrote on nodes are set aside in {folder}: {notes}")
         });
         let fault = (!self.failures.is_empty()).then(|| {
             format!(
@@ -109,14 +117,17 @@ impl Returns {
                 listed(&self.failures)
             )
         });
-        Outcome { warning, fault }
+        let notice = (!self.replaced.is_empty())
+            .then(|| format!("tests on nodes have overwritten {}", listed_inline(&self.replaced)));
+        Outcome { notice, warning, fault }
     }
 
     fn place(
-        &self,
+        &mut self,
         project: &Project,
         path: &Path,
         versions: BTreeMap<Node, Version>,
+        were_placeholders_read: bool,
         aside: &mut SetAside,
     ) -> io::Result<()> {
         let local = project.root.join(path);
@@ -131,6 +142,8 @@ impl Returns {
             let now = local.symlink_metadata().ok().map(|file| Stamp::of(&file));
             let obstacle = if !stays_inside(project, &local) {
                 Some("a link leads out of the rootdir")
+            } else if were_placeholders_read {
+                Some("the run lacked ignored files")
             } else if version.is_appended || now.is_none() {
                 None
             } else if is_taken {
@@ -143,7 +156,12 @@ impl Returns {
             };
             match obstacle.map_or_else(|| write(&version, &local), |why| Err(io::Error::other(why)))
             {
-                Ok(()) => is_taken = true,
+                Ok(()) => {
+                    is_taken = true;
+                    if now.is_some() && !version.is_appended {
+                        self.replaced.push(Name::of(path));
+                    }
+                }
                 Err(reason) => aside.add(node, path, &version, &reason)?,
             }
         }
@@ -203,10 +221,10 @@ impl SetAside<'_> {
     fn create(&self) -> io::Result<PathBuf> {
         let parent = self.root.join(".pytest_warden");
         fs::create_dir_all(&parent).map_err(at(&parent))?;
+        let create = |path: &Path| private::create_folder(path);
         let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let folder = builder.prefix("returned-").tempdir_in(parent)?.keep();
+        let made = builder.prefix("returned-").disable_cleanup(true).make_in(parent, create)?;
+        let folder = made.path().to_owned();
         fs::write(folder.join(".gitignore"), "*\n")?;
         Ok(folder)
     }

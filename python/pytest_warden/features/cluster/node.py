@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 import zlib
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from pytest_warden.features.cluster.bundle import Bundle
 from pytest_warden.protocol import codec
 from pytest_warden.protocol.engine import EngineLaunch
 from pytest_warden.protocol.inputs import Invocation
-from pytest_warden.runtime import hosted, log
+from pytest_warden.runtime import hosted, log, private
 from pytest_warden.runtime.programs import worker_command
 
 
@@ -94,7 +93,7 @@ def _serve(home: Path, threads: int, timeout: float) -> None:
 
 
 if __name__ == "__main__":
-    node_home = Path(tempfile.mkdtemp(prefix="pytest-warden-", dir=sys.argv[1])).resolve()
+    node_home = private.new_temp_folder(sys.argv[1]).resolve()
     try:
         _serve(node_home, int(sys.argv[2]), float(sys.argv[3]))
     finally:
