@@ -69,7 +69,7 @@ def pytest_warden_on_cluster() -> str | None:
     """Before any worker starts, if the workers' files will not be on this machine.
 
     A plugin that carries a file's data by itself returns that file's path. Neither that file nor
-    those that add a suffix to its name then come back from the nodes.
+    those that add a suffix to its name then go to the nodes or come back.
     """
 
 

@@ -1,6 +1,7 @@
 """What nodes get and lack, and what comes back. The rules' own tests are in warden-cluster."""
 
 import re
+import subprocess
 
 import pytest
 
@@ -87,18 +88,48 @@ def test_written_files_come_back_and_private_folders_hold_them_meanwhile(cluster
             for path in ("both", "edited", tmp_path / "kept"): pathlib.Path(path).write_text(node)
             with open("run.log", "a") as log: log.write("new\\n")
             note("written"); wait_for("saved")
+        @pytest.mark.timeout(0.5)
+        def test_hangs(): pathlib.Path("last.png").write_text("shot"); time.sleep(60)
     """)
     run = cluster.start("--basetemp=temp")
     project.wait_for("written", 2)
     folders = [*project.path.parent.glob("[ab]/*/*/pytest-warden-*")]
     assert [folder.stat().st_mode & 0o777 for folder in folders] == [0o700] * 2
     project.write("edited", "mine").note("saved")
-    cluster.finish(run).expect("2 passed", "another node wrote it too", "changed here during")
+    cluster.finish(run).expect("1 failed, 2 passed", "wrote it too", "changed here during")
 
     def texts(pattern):
         return sorted(path.read_text() for path in project.path.glob(pattern))
 
+    assert texts("last.png") == ["shot"]
     assert texts("shots/*") == ["a" * 3_000_000, "b" * 3_000_000]
     assert sorted(texts("both") + texts(".pytest_warden/*/*/both")) == ["a", "b"]
     assert (texts("edited"), texts(".pytest_warden/*/*/edited")) == (["mine"], ["a", "b"])
     assert (texts("run.log"), texts("temp/*/*/kept")) == (["old\nnew\nnew\n"], ["a", "b"])
+
+
+def test_an_ordinary_projects_leftovers_do_not_fail_the_run(cluster):
+    project = cluster.add("a", "b").project
+    unread = [".env", ".coverage", "old.log", ".venv/pyvenv.cfg", ".mypy_cache/.gitignore"]
+    unread += ["build/lib/app/__init__.py", "node_modules/a/index.js", "__pycache__/a.pyc"]
+    for name in unread:
+        project.write(name, "*")
+    project.write("app.egg-info/PKG-INFO", "Metadata-Version: 2.1\nName: app\nVersion: 1")
+    project.write("app/__init__.py", "").write("app/_version.py", "version = '1'")
+    ignored = ".env .coverage *.log .venv build node_modules __pycache__ *.egg-info _version.py"
+    project.write(".gitignore", ignored.replace(" ", "\n")).tests("""
+        import importlib.metadata
+        from app._version import version
+        from hypothesis import given, settings, strategies
+        def test_version(): assert importlib.metadata.version("app") == version
+        @pytest.mark.parametrize("n", range(2))
+        @settings(deadline=None, max_examples=3)
+        @given(strategies.integers())
+        def test_property(n, number): pass
+        def test_git(): subprocess.run(["git", "status"], check=True)
+    """)
+    subprocess.run(["git", "init", "-q"], cwd=project.path, check=True)
+    plugins = ["-ppytest_cov.plugin", "--cov=.", "-p_hypothesis_pytestplugin"]
+    result = cluster.run(*plugins, "--warden-cluster-include=.git").expect("4 passed")
+    assert "warning" not in result.out
+    assert named(cluster.run("-kgit")) == {".git"}

@@ -34,7 +34,7 @@ pub enum PackError {
     )]
     TooLarge(PathBuf),
     #[error(
-        "it lists up to {MAX_WITHHELD} ignored paths, and the project passes that at {}. List \
+        "it lists up to {MAX_WITHHELD} ignored paths, and the project passes that in {}. List \
          what the tests do not need in --warden-cluster-exclude",
         .0.display()
     )]
@@ -142,7 +142,7 @@ impl Packer {
         let is_sent = is_listed || self.project.patterns.includes(relative, file.is_dir());
         self.withheld += usize::from(!is_sent);
         if self.withheld > MAX_WITHHELD {
-            return Err(PackError::TooMany(path));
+            return Err(PackError::TooMany(relative.iter().take(1).collect()));
         }
         let link = if own.is_symlink() { self.link_target(&path, open_folders)? } else { None };
         let content = match link {

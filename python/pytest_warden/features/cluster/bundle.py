@@ -20,6 +20,10 @@ from pytest_warden.features.cluster.settings import Cluster
 from pytest_warden.protocol import codec
 from pytest_warden.protocol.codec import message
 
+# Tools make these, git usually ignores them, and an ordinary run reads them. They hold no secrets.
+_INCLUDED = ("*.egg-info/", "*.dist-info/", "_version.py", ".hypothesis/", ".gitignore")
+# Each node fills Hypothesis's caches in its own way. Its examples do come back.
+_UNRETURNED = tuple(f"**/.hypothesis/{name}/" for name in ("constants", "unicode_data", "tmp"))
 # The rest of the environment is the node's own, so that no secret is sent by accident.
 _VARIABLES = (
     "PYTEST_",
@@ -86,9 +90,11 @@ def _archive(
 ) -> bytes:
     config = controller.config
     root = config.rootpath
-    # Hypothesis replays its saved failures, and pytest's cache serves --lf and --ff.
-    include, also_sent = [".hypothesis/", *cluster.include], _tracked_but_ignored(root)
-    unreturned = [pattern + end for pattern in _patterns(root, own) for end in ("", ".*")]
+    include, also_sent = [*_INCLUDED, *cluster.include], _tracked_but_ignored(root)
+    unreturned = [*_UNRETURNED]
+    exclude = [pattern + end for pattern in _patterns(root, own) for end in ("", ".*")]
+    exclude += cluster.exclude
+    # pytest's cache serves --lf and --ff.
     if config.pluginmanager.has_plugin("cacheprovider"):
         cache = Path(os.path.normpath(root / config.getini("cache_dir")))
         if cache.is_relative_to(root):
@@ -97,7 +103,7 @@ def _archive(
     modules = {module.name for module in pkgutil.iter_modules(controller.invocation.path)}
     modules.update(importlib.metadata.packages_distributions())
     try:
-        archive = hub.pack(root, include, cluster.exclude, unreturned, also_sent, modules)
+        archive = hub.pack(root, include, exclude, unreturned, also_sent, modules)
     except ValueError as error:
         raise pytest.UsageError(f"--warden-cluster: {error}") from None
     return zlib.compress(archive, 1)
