@@ -75,7 +75,9 @@ def test_what_only_this_machine_has_fails_the_run_by_name(cluster, tmp_path):
     files = {f"{tmp_path}/shared", f"{tmp_path}/shared/data.txt"}
     result = cluster.run().expect("4 passed, 3 skipped, 1 error")
     assert named(result) == {*files, "the module extra", "the module optional", "the module whole"}
-    cluster.run("--warden-cluster-exclude=shared extra optional whole").expect("4 passed, 3 skipped")
+    cluster.run("--warden-cluster-exclude=shared extra optional whole").expect(
+        "4 passed, 3 skipped"
+    )
 
 
 def test_written_files_come_back_and_private_folders_hold_them_meanwhile(cluster):
