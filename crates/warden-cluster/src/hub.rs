@@ -218,14 +218,15 @@ impl Hub {
             self.control.publish(NodeChanged { text, is_warning: false });
         }
         faults.extend(outcome.fault);
-        let unfinished = self.nodes.iter().enumerate().filter_map(|(number, node)| {
-            (node.workers > 0 && !self.returns.is_complete(number)).then(|| {
+        let nodes = self.nodes.iter().enumerate();
+        let unfinished = nodes
+            .filter(|(number, node)| node.workers > 0 && !self.returns.is_complete(*number))
+            .map(|(_, node)| {
+                let name = &node.name;
                 format!(
-                    "node {} did not finish, so the last files that its tests wrote are lost",
-                    node.name
+                    "node {name} did not finish, so the last files that its tests wrote are lost"
                 )
-            })
-        });
+            });
         for text in unfinished.chain(outcome.warning) {
             self.control.publish(EngineWarning { text });
         }

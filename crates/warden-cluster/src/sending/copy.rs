@@ -67,10 +67,10 @@ fn create(
     path: &Path,
     mode: u32,
     modified: SystemTime,
-    fill: impl FnOnce(&mut File) -> io::Result<()>,
+    write_contents: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> io::Result<Stamp> {
     let mut file = File::create_new(path)?;
-    fill(&mut file)?;
+    write_contents(&mut file)?;
     file.set_modified(modified)?;
     // The file may be readable in the project only because of its group.
     set_mode(&file, mode | 0o400)?;
