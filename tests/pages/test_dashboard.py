@@ -171,7 +171,7 @@ def test_the_tree_is_searched_filtered_and_walked_by_keyboard_and_names_stay_tex
 
 def test_a_lost_connection_is_mended_and_a_syntax_error_is_shown(project, page, dashboard):
     project.tests("def test_a(): pass")
-    dashboard("--warden-watch")
+    dashboard("--warden-watch", "-n2")
     expect(page.get_by_role("status")).to_have_text("Passed")
     page.route("**/api/**", lambda route: route.abort())
     project.tests("def test_a(: pass")

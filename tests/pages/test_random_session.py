@@ -153,7 +153,7 @@ class Session:
 @pytest.mark.parametrize("seed", range(SESSIONS))
 def test_the_page_and_the_exit_code_agree_with_a_new_pytest(project, page, dashboard, seed):
     session = Session(project, page, seed)
-    session.host = dashboard("--warden-watch")
+    session.host = dashboard("--warden-watch", *(["-n2"] if seed % 2 else []))
     for _ in range(ROUNDS):
         for _ in range(STEPS):
             session.step()

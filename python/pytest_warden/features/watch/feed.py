@@ -66,16 +66,11 @@ class Feed:
             )
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_collection(self) -> Generator[None, object, object]:
-        try:
-            result = yield
-        except BaseException:
-            # What an unfinished collection has not reported may still be broken.
-            if self._collectors:
-                self.send("collected", self._collectors)
-            raise
+    def pytest_runtestloop(self) -> Generator[None, object, object]:
+        # With several workers the feed is registered too late to wrap pytest_collection.
         self.send("collected", self._collectors)
-        return result
+        self._collectors = []
+        return (yield)
 
     @pytest.hookimpl(trylast=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -101,6 +96,9 @@ class Feed:
 
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:
+        # An empty list is not sent: what an unfinished collection has left out may still be broken.
+        if self._collectors:
+            self.send("collected", self._collectors)
         # A test that was stopped in its teardown has no result, unless it had failed by then.
         for test in set().union(*self._unsent.values()):
             if {"failed", "error"}.intersection(self._categories[test]):
