@@ -65,6 +65,37 @@ def test_failures_and_saved_files_come_first(project):
     watching.quit(code=1)
 
 
+def test_a_pass_in_another_order_is_checked_in_pytests_order(project):
+    project.tests("""
+        def test_a(): os.environ["LEFT"] = "1"
+        def test_b(): assert "LEFT" not in os.environ
+    """)
+    watching = Watching(project)
+    assert "1 failed, 1 passed" in watching.next_run()
+    first, second = watching.save("other.py", "").split("runs again in pytest's order")
+    assert ("2 passed" in first, "1 failed, 1 passed" in second) == (True, True)
+    watching.quit(code=1)
+
+
+@pytest.mark.parametrize(
+    ("flag", "second_file", "code"),
+    [("--lf", "test_a.py", 1), ("--lf", "test_b.py", 1), ("--sw", "test_b.py", 2)],
+)
+def test_a_pass_of_a_narrowed_run_is_checked_with_every_test(project, flag, second_file, code):
+    files = {
+        "test_a.py": "import app\ndef test_a(): assert app.VALUE == 1\n",
+        "test_b.py": "import app\n",
+    }
+    files[second_file] += "def test_b(): assert app.VALUE == 2"
+    for name, text in files.items():
+        project.write(name, text)
+    watching = Watching(project.write("app.py", "VALUE = 1"), flag)
+    assert "1 failed, 1 passed" in watching.next_run()
+    first, second = watching.save("app.py", "VALUE = 2").split("left tests out")
+    assert ("1 passed" in first, "1 failed" in second) == (True, True)
+    watching.quit(code)
+
+
 @pytest.mark.start_methods("fork", "spawn")
 def test_every_kind_of_edit_takes_effect(project):
     project.write("app.py", "VALUE = 1").tests("import app\ndef test_a(): assert app.VALUE == 1")

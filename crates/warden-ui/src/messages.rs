@@ -31,6 +31,8 @@ pub enum ToHost {
     History(PathBuf),
     /// The collection has ended, and these collectors have failed or were skipped.
     Collected(Vec<CollectorResult>),
+    /// The run is not what a new pytest would run. This may come before or after the plan.
+    Deviation(Deviation),
     /// The category under which pytest counts each report of a test, such as `passed` or `error`.
     Result {
         test: TestIndex,
@@ -51,6 +53,15 @@ pub enum ToHost {
     Fault(String),
     /// A line for the dashboard's banner, or `None` to remove the banner.
     Notice(Option<String>),
+}
+
+/// How a run differs from the whole suite in pytest's own order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deviation {
+    /// Putting failures and saved files first has changed the order.
+    pub is_reordered: bool,
+    /// `--lf` or `--sw` has left tests out.
+    pub is_narrowed: bool,
 }
 
 /// A file, class or folder that could not be collected, or that was skipped as a whole.

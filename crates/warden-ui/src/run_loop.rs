@@ -22,7 +22,7 @@ use crate::host::SharedState;
 use crate::messages::ToController;
 use crate::model::verdict::{FAILED, INTERNAL_ERROR, INTERRUPTED, NO_TESTS, PASSED, State};
 use crate::model::{Model, Stage};
-use crate::selection::Selection;
+use crate::selection::{Reason, Selection};
 use crate::watcher::{Findings, Watcher};
 
 /// How long a cancelled run has to write its reports, on top of the grace period.
@@ -262,7 +262,7 @@ impl RunLoop {
             if self.run.as_ref().is_none_or(|run| run.feed.is_none()) && self.queue.is_empty() {
                 print(&reason);
             }
-            self.queue = VecDeque::from([Selection::default()]);
+            self.queue = VecDeque::from([Selection::whole_suite(Reason::Save)]);
             self.cancel_run(&reason);
         } else if was_known && self.run.is_none() {
             print(&format!("{names} changed, so the results are out of date"));
@@ -353,8 +353,12 @@ impl RunLoop {
 
         let verdict = self.shared.model().verdict();
         let is_partial = !run.is_whole_suite;
-        if self.settings.watch && is_partial && !was_stopped && verdict.out_of_date > 0 {
-            self.queue = VecDeque::from([Selection::default()]);
+        let is_out_of_date = verdict.out_of_date > 0 || verdict.state == State::OutOfDate;
+        if self.settings.watch && is_partial && !was_stopped && is_out_of_date {
+            self.queue = VecDeque::from([Selection::whole_suite(Reason::Save)]);
+        }
+        if !was_stopped && !self.should_exit {
+            self.queue_confirmation();
         }
         if !self.should_exit && self.queue.is_empty() {
             if is_partial || was_stopped || verdict.exit_code != exit_code {
@@ -362,6 +366,20 @@ impl RunLoop {
             }
             self.print_idle_line();
         }
+    }
+
+    /// After a run that was not what a new pytest would run, runs the suite as that would.
+    fn queue_confirmation(&mut self) {
+        let Some(deviation) = self.shared.model().unconfirmed_deviation() else { return };
+        if self.queue.iter().any(Selection::is_whole_suite) {
+            return;
+        }
+        print(if deviation.is_narrowed {
+            "--lf or --sw left tests out, so the suite runs again"
+        } else {
+            "failures and saved files ran first, so the suite runs again in pytest's order"
+        });
+        self.queue.push_front(Selection::whole_suite(Reason::Confirmation));
     }
 
     fn print_idle_line(&self) {

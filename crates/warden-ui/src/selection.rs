@@ -4,6 +4,19 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+/// Why a run starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// The user has asked for it.
+    #[default]
+    Request,
+    /// A file was saved. Only such a run starts with earlier failures and saved files.
+    Save,
+    /// The run before it was reordered or narrowed, and so gave no verdict.
+    Confirmation,
+}
+
 /// The tests of one run. Without `nodes`, the whole suite.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Selection {
@@ -11,14 +24,19 @@ pub struct Selection {
     pub nodes: BTreeSet<String>,
     /// Whether the run waits for a debugger.
     pub debug: bool,
+    pub reason: Reason,
 }
 
 impl Selection {
+    pub fn whole_suite(reason: Reason) -> Self {
+        Self { reason, ..Self::default() }
+    }
+
     pub fn of(nodes: impl IntoIterator<Item = String>) -> Self {
         let nodes: BTreeSet<_> = nodes.into_iter().collect();
         // pytest gives the session the id "", and the rootdir the id ".".
         let has_root = nodes.contains("") || nodes.contains(".");
-        Self { nodes: if has_root { BTreeSet::new() } else { nodes }, debug: false }
+        Self { nodes: if has_root { BTreeSet::new() } else { nodes }, ..Self::default() }
     }
 
     pub fn is_whole_suite(&self) -> bool {
@@ -35,7 +53,7 @@ impl Selection {
             return (*self != other).then_some(other);
         }
         if other.is_whole_suite() {
-            self.nodes.clear();
+            *self = other;
         } else if !self.is_whole_suite() {
             self.nodes.extend(other.nodes);
         }
@@ -77,5 +95,12 @@ mod tests {
         waiting.absorb(of(&[]));
         waiting.absorb(of(&["c"]));
         assert!(waiting.is_whole_suite());
+    }
+
+    #[test]
+    fn rerun_all_keeps_pytests_order_even_if_a_save_waits() {
+        let mut waiting = Selection::whole_suite(Reason::Save);
+        waiting.absorb(Selection::default());
+        assert_eq!(waiting.reason, Reason::Request);
     }
 }

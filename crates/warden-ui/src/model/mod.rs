@@ -22,8 +22,8 @@ use warden_report::attempt_row;
 use self::entry::{Details, Entry, is_failure};
 use self::suite::Suite;
 use self::verdict::{FAILED, INTERRUPTED, NO_TESTS, PASSED, Verdict, WholeRun};
-use crate::messages::ToHost;
-use crate::selection::Selection;
+use crate::messages::{Deviation, ToHost};
+use crate::selection::{Reason, Selection};
 
 /// The memory for tracebacks and output. Details of passed tests are kept only while a quarter of
 /// it or less is in use, which leaves room for failures.
@@ -86,6 +86,9 @@ pub struct Model {
     /// The number of the current run, and its tests.
     run: u64,
     selection: Selection,
+    deviation: Option<Deviation>,
+    /// Whether a test has failed in the current run whose result before that was a failure too.
+    has_repeated_failure: bool,
     /// The results of earlier runs are from files that have changed since.
     first_valid_run: u64,
     whole_run: Option<WholeRun>,
@@ -102,15 +105,18 @@ impl Model {
     pub fn start_run(&mut self, selection: Selection) -> u64 {
         self.run += 1;
         self.selection = selection;
+        (self.deviation, self.has_repeated_failure) = (None, false);
         self.suite.positions.clear();
+        self.suite.missing.clear();
         self.summary.stage = Stage::Collecting;
         (self.summary.planned, self.summary.done) = (0, 0);
         self.run
     }
 
-    /// Whether the current run, which has ended with `exit_code`, gave every test a result.
+    /// Whether the current run, which has ended with `exit_code`, ran all that a new pytest would.
     pub fn has_run_every_test(&self, exit_code: Option<i32>) -> bool {
         self.selection.is_whole_suite()
+            && self.deviation.is_none()
             && matches!(exit_code, Some(PASSED | FAILED))
             && self.tests().all(|test| test.run == self.run)
     }
@@ -123,12 +129,19 @@ impl Model {
         }
         if let Some(exit_code) = exit_code.filter(|_| is_whole) {
             self.summary.problems.retain(|problem| problem.run == run);
-            // A run that ends early may have found nothing of what earlier runs could.
-            if self.suite.positions.is_empty() {
+            let has_no_plan = self.suite.positions.is_empty();
+            // An error before the first test depends on no order.
+            if has_no_plan && !matches!(exit_code, PASSED | NO_TESTS) {
+                self.deviation = None;
+            }
+            // A run that ends early or deviates may have found nothing of what earlier runs could.
+            if has_no_plan || self.deviation.is_some() {
                 self.outdate_earlier_runs();
             }
-            let has_failed_tests = self.tests().any(|test| test.run == run && test.has_failed());
-            self.whole_run = Some(WholeRun { number: run, exit_code, has_failed_tests });
+            if self.deviation.is_none() {
+                let has_failed_tests = self.has_failed_tests();
+                self.whole_run = Some(WholeRun { number: run, exit_code, has_failed_tests });
+            }
         }
         self.suite.entries.iter_mut().for_each(|entry| entry.incoming = None);
         self.summary.stage = Stage::Finished;
@@ -136,6 +149,21 @@ impl Model {
         self.summary.status.running.clear();
         self.summary.details_version += 1;
         self.inspections.clear();
+    }
+
+    fn has_failed_tests(&self) -> bool {
+        self.tests().any(|test| test.run == self.run && test.has_failed())
+    }
+
+    /// How the run that has just finished deviated, if another run must confirm its result.
+    pub fn unconfirmed_deviation(&self) -> Option<Deviation> {
+        let deviation = self.deviation.filter(|_| self.selection.is_whole_suite())?;
+        // Only a new order can explain a new failure. After any failure, `--lf` and `--sw` would
+        // leave tests out again.
+        let is_surely_red =
+            self.has_repeated_failure || (self.has_failed_tests() && !deviation.is_reordered);
+        // A confirmation is never confirmed, so that the runs cannot loop.
+        (!is_surely_red && self.selection.reason != Reason::Confirmation).then_some(deviation)
     }
 
     /// A file has been saved, so no result holds, not even one that the current run still gives.
@@ -173,7 +201,12 @@ impl Model {
             ToHost::Collected(collectors) => {
                 let before = self.suite.entries.len();
                 self.suite.merge_collectors(collectors, &self.selection, run);
-                self.shift_positions(before);
+                let after = self.suite.entries.len();
+                self.move_positions(|position| position + after - before);
+            }
+            ToHost::Deviation(deviation) => {
+                self.deviation = Some(deviation);
+                self.keep_tests_left_out();
             }
             ToHost::Slots(slots) => self.summary.slots = slots,
             ToHost::Attempt(attempt) => self.add_attempt(*attempt),
@@ -218,14 +251,26 @@ impl Model {
         if self.summary.stage == Stage::Collecting {
             self.summary.stage = Stage::Running;
         }
+        self.keep_tests_left_out();
     }
 
-    /// Follows the tests, after collectors have come or gone in a list that had `before` entries.
-    fn shift_positions(&mut self, before: usize) {
+    /// A test that a narrowed run lacks is not known to be gone.
+    fn keep_tests_left_out(&mut self) {
+        if self.deviation.is_some_and(|it| it.is_narrowed) && !self.suite.missing.is_empty() {
+            let restored = self.suite.missing.iter().map(|(_, test)| test.details.bytes);
+            self.detail_bytes += restored.sum::<usize>();
+            let moved = self.suite.restore_missing();
+            self.move_positions(|position| moved[position]);
+            self.inspections.clear();
+        }
+    }
+
+    /// Follows the tests, after other entries have come or gone.
+    fn move_positions(&mut self, new_position: impl Fn(usize) -> usize) {
         let attempts = self.timeline.iter_mut().map(|attempt| &mut attempt.test);
         let running = self.summary.status.running.iter_mut().map(|running| &mut running.test);
         for position in attempts.chain(running) {
-            *position = *position + self.suite.entries.len() - before;
+            *position = new_position(*position);
         }
     }
 
@@ -253,6 +298,7 @@ impl Model {
             return;
         }
         if test.run != self.run {
+            self.has_repeated_failure |= has_failure && test.has_failed();
             self.detail_bytes -= test.details.bytes;
             test.details = *test.incoming.take().unwrap_or_default();
             test.run = self.run;

@@ -17,6 +17,8 @@ pub struct Suite {
     pub positions: Vec<usize>,
     /// Incremented whenever the positions change.
     pub epoch: u64,
+    /// The selected tests that the current run lacks, each with the number of tests before it.
+    pub missing: Vec<(usize, Entry)>,
 }
 
 impl Suite {
@@ -46,17 +48,39 @@ impl Suite {
             ranked.push((rank, Some(index), test));
         }
         self.positions = vec![0; ranked.len()];
-        let others =
-            known.into_values().flatten().filter(|(_, test)| !selection.contains(&test.id));
-        ranked.extend(others.map(|(rank, test)| (rank, None, test)));
+        ranked.extend(known.into_values().flatten().map(|(rank, test)| (rank, None, test)));
         ranked.sort_by_key(|(rank, ..)| *rank);
+        let collectors = self.entries.len();
         for (_, index, test) in ranked {
             if let Some(index) = index {
                 self.positions[index] = self.entries.len();
+            } else if selection.contains(&test.id) {
+                self.missing.push((self.entries.len() - collectors, test));
+                continue;
             }
             self.entries.push(test);
         }
         self.epoch += 1;
+    }
+
+    /// Puts the missing tests back in their places. Returns the new position for each old one.
+    pub fn restore_missing(&mut self) -> Vec<usize> {
+        let collectors = self.collector_count();
+        let mut missing = std::mem::take(&mut self.missing).into_iter().peekable();
+        let mut moved = Vec::new();
+        for (old, entry) in std::mem::take(&mut self.entries).into_iter().enumerate() {
+            while let Some((_, test)) = missing.next_if(|(before, _)| collectors + before == old) {
+                self.entries.push(test);
+            }
+            moved.push(self.entries.len());
+            self.entries.push(entry);
+        }
+        self.entries.extend(missing.map(|(_, test)| test));
+        for position in &mut self.positions {
+            *position = moved[*position];
+        }
+        self.epoch += 1;
+        moved
     }
 
     /// Replaces the results of the collectors that `run` has visited.

@@ -147,6 +147,51 @@ fn a_failure_that_no_test_explains_outlasts_a_partial_run() {
     assert_eq!(model.says(), ("1 passed".into(), State::Failed, FAILED));
 }
 
+const REORDERED: Deviation = Deviation { is_reordered: true, is_narrowed: false };
+const NARROWED: Deviation = Deviation { is_reordered: false, is_narrowed: true };
+
+/// After a save, and a run that has only the second of three tests, which had the result `before`.
+fn after_deviating(before: &str, now: &str, deviation: Deviation, reason: Reason) -> Model {
+    let mut model = after(&["passed", before, "passed"], FAILED);
+    model.outdate_everything();
+    model.start_run(Selection::whole_suite(reason));
+    model.receive(ToHost::Planned { ids: vec!["a.py::1".into()], slots: 1 });
+    model.receive(ToHost::Attempt(Box::default()));
+    model.receive(ToHost::Deviation(deviation));
+    model.report(0, now);
+    model.finish_run(Some(if now == "passed" { PASSED } else { FAILED }));
+    model
+}
+
+#[test]
+fn a_run_that_deviates_is_confirmed_once_unless_it_is_surely_red() {
+    for (before, now, deviation, reason, is_confirmed) in [
+        ("failed", "passed", REORDERED, Reason::Save, true),
+        ("passed", "failed", REORDERED, Reason::Save, true),
+        ("failed", "failed", REORDERED, Reason::Save, false),
+        ("failed", "passed", NARROWED, Reason::Request, true),
+        ("passed", "failed", NARROWED, Reason::Save, false),
+        ("failed", "passed", NARROWED, Reason::Confirmation, false),
+    ] {
+        let model = after_deviating(before, now, deviation, reason);
+        assert_ne!(model.verdict().exit_code, PASSED);
+        let case = format!("{before} {now} {deviation:?} {reason:?}");
+        assert_eq!(model.unconfirmed_deviation().is_some(), is_confirmed, "{case}");
+    }
+}
+
+#[test]
+fn tests_that_a_narrowed_run_leaves_out_stay_as_out_of_date() {
+    let mut model = after_deviating("failed", "passed", NARROWED, Reason::Save);
+    assert_eq!((model.states(), model.timeline[0].test), ("PpP".into(), 1));
+    model.start_run(Selection::default());
+    model.receive(ToHost::Deviation(NARROWED));
+    model.receive(ToHost::Planned { ids: vec!["a.py::2".into()], slots: 1 });
+    model.report(0, "failed");
+    model.finish_run(Some(FAILED));
+    assert_eq!(model.states(), "PPf");
+}
+
 #[test]
 fn a_whole_run_keeps_the_order_adds_new_tests_and_drops_removed_ones() {
     let mut model = Model::default();

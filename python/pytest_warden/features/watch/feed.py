@@ -13,8 +13,10 @@ from pytest_warden.controller.context import ControllerContext
 from pytest_warden.controller.losses import captured_output
 from pytest_warden.controller.nodes import Node
 from pytest_warden.controller.stacks import Stacks
+from pytest_warden.features.watch.deviation import Deviation
 from pytest_warden.features.watch.request import Run
 from pytest_warden.protocol import wire
+from pytest_warden.protocol.codec import Message
 from pytest_warden.runtime.code_origin import is_runner_file
 from pytest_warden.runtime.files import as_text
 
@@ -85,6 +87,10 @@ class Feed:
     def pytest_runtest_logfinish(self, nodeid: str) -> None:
         for test in self._unsent.pop(nodeid, ()):
             self.send("result", {"test": test, "categories": self._categories[test]})
+
+    def pytest_warden_message(self, message: Message) -> None:
+        if isinstance(message, Deviation):
+            self.send("deviation", message._asdict())
 
     def pytest_warden_held(self, text: str | None) -> None:
         selection = self._run["selection"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 from pathlib import Path
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 VARIABLE = "PYTEST_WARDEN_REQUEST"
 
@@ -17,6 +17,8 @@ class SelectedTests(TypedDict):
     nodes: list[str]
     # Whether the run waits for a debugger.
     debug: bool
+    # Why the run starts. See ``warden_ui::selection::Reason``.
+    reason: Literal["request", "save", "confirmation"]
 
 
 class Run(TypedDict):

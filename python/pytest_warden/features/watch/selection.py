@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from pytest_warden.features.watch.deviation import Deviation, NarrowingDetector
 from pytest_warden.features.watch.request import Run
 from pytest_warden.worker.context import WorkerContext
 
@@ -21,6 +22,10 @@ class Selection:
         # An id does not give the path of a test outside the rootdir.
         self._files = paths if all(map(Path.is_file, paths)) else set()
         self._failed, self._saved = set(run["failed"]), set(map(Path, run["saved"]))
+        self._may_reorder = run["selection"]["reason"] == "save"
+        self._is_reordered = False
+        self._narrowing = NarrowingDetector(worker.config)
+        worker.config.pluginmanager.register(self._narrowing)
 
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         """Skips other files, so that rerunning one test does not import every module."""
@@ -39,9 +44,16 @@ class Selection:
         if self._nodes:
             config.hook.pytest_deselected(items=[i for i in items if not self._is_wanted(i.nodeid)])
             items[:] = [item for item in items if self._is_wanted(item.nodeid)]
-        if self._failed or self._saved:
+        if self._may_reorder:
+            own_order = list(items)
             items.sort(key=lambda i: (i.nodeid not in self._failed, i.path not in self._saved))
+            self._is_reordered = items != own_order
             first = {i.nodeid for i in items if i.nodeid in self._failed or i.path in self._saved}
             if first:
                 self._worker.put_first(first.__contains__)
         return result
+
+    def pytest_collection_finish(self) -> None:
+        deviation = Deviation(self._is_reordered, self._narrowing.is_narrowed())
+        if any(deviation):
+            self._worker.send(deviation)
