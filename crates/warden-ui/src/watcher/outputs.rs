@@ -32,9 +32,10 @@ impl Delay {
             && (self.seconds - other.seconds).abs() <= tolerance
     }
 
-    /// In how many runs in a row the delay must be seen. Few programs write from native code.
+    /// In how many runs in a row the delay must be seen. A person can save at the same point of
+    /// two or three runs by chance, and few programs write from native code.
     fn runs_needed(&self) -> usize {
-        if self.cause == Cause::Spawn { 2 } else { 5 }
+        if self.cause == Cause::Spawn { 4 } else { 6 }
     }
 }
 
@@ -97,29 +98,29 @@ mod tests {
 
     #[test]
     fn a_change_at_the_same_point_of_each_run_is_an_output() {
-        assert!(!is_output(Cause::Spawn, &[("t", 0.1)]));
-        assert!(is_output(Cause::Spawn, &[("t", 0.1), ("t", 0.2)]));
-        assert!(!is_output(Cause::Other, &[("t", 1.0); 4]));
-        assert!(is_output(Cause::Other, &[("t", 1.0); 5]));
+        assert!(!is_output(Cause::Spawn, &[("t", 0.1); 3]));
+        assert!(is_output(Cause::Spawn, &[("t", 0.1), ("t", 0.2), ("t", 0.1), ("t", 0.2)]));
+        assert!(!is_output(Cause::Other, &[("t", 1.0); 5]));
+        assert!(is_output(Cause::Other, &[("t", 1.0); 6]));
     }
 
     #[test]
     fn saves_at_other_points_never_are() {
-        assert!(!is_output(Cause::Spawn, &[("a", 0.1), ("b", 0.1), ("a", 0.1)]));
+        assert!(!is_output(Cause::Spawn, &[("a", 0.1), ("b", 0.1), ("a", 0.1), ("a", 0.1)]));
         assert!(!is_output(Cause::Spawn, &[("t", 3.0), ("t", 7.0), ("t", 3.0), ("t", 1.0)]));
     }
 
     #[test]
     fn an_output_is_forgotten_when_a_whole_run_leaves_it_alone() {
         let mut outputs = Outputs::default();
-        for run in [1, 1, 2] {
+        for run in [1, 1, 2, 3, 4] {
             assert!(!outputs.contains("a".as_ref()));
             let delay = Delay { cause: Cause::Spawn, test: String::new(), seconds: 0.0 };
             outputs.record_change("a".as_ref(), run, vec![delay]);
         }
-        outputs.keep_only_changed_in(2);
+        outputs.keep_only_changed_in(4);
         assert!(outputs.contains("a".as_ref()));
-        outputs.keep_only_changed_in(3);
+        outputs.keep_only_changed_in(5);
         assert!(!outputs.contains("a".as_ref()));
     }
 }

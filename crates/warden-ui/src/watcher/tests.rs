@@ -194,16 +194,16 @@ fn an_unread_file_counts_during_a_run_once_a_whole_run_has_left_it_alone() {
 }
 
 #[test]
-fn code_that_a_subprocess_rewrites_restarts_one_run() {
+fn code_that_a_subprocess_rewrites_restarts_three_runs() {
     let mut project = Project::new();
     let mut restarts = Vec::new();
-    for _ in 0..3 {
+    for _ in 0..5 {
         project.start_run();
         project.run.spawned(&[]);
         project.write("app.py");
         restarts.push(project.finish_run().len());
     }
-    assert_eq!(restarts, [1, 0, 0]);
+    assert_eq!(restarts, [1, 1, 1, 0, 0]);
 }
 
 #[test]
