@@ -7,6 +7,9 @@ use super::outputs::{Cause, Delay};
 use warden_store::access_log::{Access, Moment};
 use warden_store::stamp::{Stamp, now};
 
+/// A file's time comes from a clock that lags by up to one tick of the kernel, in seconds.
+const FILE_CLOCK_LAG: f64 = 0.01;
+
 /// The accesses of one run so far.
 #[derive(Default)]
 pub struct Accesses {
@@ -63,10 +66,14 @@ impl Accesses {
         self.reads.get(path).is_some_and(|reads| reads.iter().any(|(seen, _)| *seen != current))
     }
 
+    /// Whether the run had started a program when a file changed at `time`.
+    pub fn has_spawned_by(&self, time: f64) -> bool {
+        self.spawns.values().flatten().any(|moment| moment.time <= time + FILE_CLOCK_LAG)
+    }
+
     /// How long after each step that may have caused it the file changed, which it did at `time`.
     pub fn delays(&self, path: &Path, time: f64) -> Vec<Delay> {
-        // A file's time comes from a clock that lags by up to one tick of the kernel.
-        let is_earlier = |moment: &&Moment| moment.time <= time + 0.01;
+        let is_earlier = |moment: &&Moment| moment.time <= time + FILE_CLOCK_LAG;
         let start = Moment { time: self.started, test: String::new() };
         let reads = self.reads.get(path).into_iter().flatten().map(|(_, moment)| moment);
         let spawns = self.spawns.values().filter_map(|moments| moments.iter().rfind(is_earlier));

@@ -10,6 +10,17 @@ use super::tree::Tree;
 use warden_store::names::{file_name, is_code, is_loaded_by_pytest};
 use warden_store::stamp::Stamp;
 
+/// What a file's past says about who changes it.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Past {
+    /// The file is as it was when watching began, but no run of every test has ended yet.
+    Original,
+    /// A run of every test has left the file alone, which shows that it is no output.
+    Stable,
+    #[default]
+    Unknown,
+}
+
 /// One watched file.
 #[derive(Default)]
 struct File {
@@ -20,9 +31,20 @@ struct File {
     is_in_tree: bool,
     /// Whether a run has read the file. Such a file is watched wherever it lies.
     is_input: bool,
-    /// Whether a run of every test has left the file alone, which shows that it is no output.
-    is_stable: bool,
+    past: Past,
     has_changed_in_run: bool,
+}
+
+/// How a path has changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ChangeKind {
+    New,
+    /// The content is known to be as before.
+    SameContent,
+    /// The first change to a file that nothing yet shows to be an input or an output.
+    First,
+    #[default]
+    Other,
 }
 
 /// A file or folder that has appeared, changed or gone.
@@ -30,9 +52,7 @@ struct File {
 pub struct Change {
     /// `None` if the path is not a file now.
     pub stamp: Option<Stamp>,
-    pub is_new: bool,
-    /// Whether the content is known to be as before.
-    pub has_same_content: bool,
+    pub kind: ChangeKind,
     pub is_input: bool,
     /// Whether the path is of a kind that the tests use, even if no run was seen to read it.
     pub is_likely_input: bool,
@@ -56,7 +76,8 @@ impl WatchedFiles {
         self.roots.push(root.to_owned());
         for (path, stamp) in Tree::scan(&[root.to_owned()]).files {
             let (stamp, checksum) = (Some(stamp), checksum(&path));
-            self.files.entry(path).or_insert(File { stamp, checksum, ..File::default() });
+            let file = File { stamp, checksum, past: Past::Original, ..File::default() };
+            self.files.entry(path).or_insert(file);
         }
     }
 
@@ -94,7 +115,7 @@ impl WatchedFiles {
     pub fn keep_only_inputs_of(&mut self, run: &Accesses) {
         self.files.retain(|path, file| {
             file.is_input = run.reads.contains_key(path);
-            file.is_stable = !file.has_changed_in_run;
+            file.past = if file.has_changed_in_run { Past::Unknown } else { Past::Stable };
             file.is_input || file.is_in_tree
         });
         self.listings.retain(|folder, _| run.listings.contains_key(folder));
@@ -157,8 +178,8 @@ impl WatchedFiles {
                 || is_loaded_by_pytest(&path)
                 || self.imports.contains(module)
             {
-                let (stamp, is_new) = (Stamp::of_file(&path), path.exists());
-                let change = Change { stamp, is_new, ..Change::default() };
+                let kind = if path.exists() { ChangeKind::New } else { ChangeKind::Other };
+                let change = Change { stamp: Stamp::of_file(&path), kind, ..Change::default() };
                 to.entry(path).or_insert(change).is_likely_input = true;
             }
         }
@@ -170,12 +191,21 @@ impl File {
         let is_new = std::mem::replace(&mut self.stamp, stamp).is_none();
         let before = std::mem::replace(&mut self.checksum, checksum(path));
         self.has_changed_in_run = true;
+        let kind = if is_new {
+            ChangeKind::New
+        } else if before.is_some() && before == self.checksum {
+            ChangeKind::SameContent
+        } else if self.past == Past::Original {
+            self.past = Past::Unknown;
+            ChangeKind::First
+        } else {
+            ChangeKind::Other
+        };
         Change {
             stamp,
-            is_new,
-            has_same_content: before.is_some() && before == self.checksum,
+            kind,
             is_input: self.is_input,
-            is_likely_input: is_code(path) || self.is_stable,
+            is_likely_input: is_code(path) || self.past == Past::Stable,
         }
     }
 }

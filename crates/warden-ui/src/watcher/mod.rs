@@ -20,7 +20,7 @@ use warden_store::{names, stamp};
 
 use self::accesses::Accesses;
 use self::events::Events;
-use self::files::{Change, WatchedFiles};
+use self::files::{Change, ChangeKind, WatchedFiles};
 use self::outputs::Outputs;
 
 /// A file to which the terminal's output is piped can still grow this many seconds after a run.
@@ -121,13 +121,13 @@ impl Watcher {
 
     fn is_late_output(&self, change: &Change) -> bool {
         let latest = self.last_run_ended + LATE_OUTPUT_SECONDS;
-        !(change.is_input || change.is_likely_input || change.is_new)
+        !(change.is_input || change.is_likely_input || change.kind == ChangeKind::New)
             && change.stamp.is_some_and(|stamp| stamp.changed < latest)
     }
 
     fn judge_during_run(&mut self, path: PathBuf, change: &Change, findings: &mut Findings) {
         let Some(Run { number, accesses, .. }) = &self.run else { return };
-        if change.has_same_content || accesses.has_written_target(&path) {
+        if change.kind == ChangeKind::SameContent || accesses.has_written_target(&path) {
             return;
         }
         // If the run has only read the new version, its results hold, whoever made the change. A
@@ -137,14 +137,17 @@ impl Watcher {
         } else {
             change.is_likely_input
         };
-        if !may_be_affected {
+        // A subprocess may have read the file unobserved. If it wrote the file, that costs one run.
+        let time = change.stamp.map_or_else(stamp::now, |stamp| stamp.changed);
+        let may_be_subprocess_input =
+            change.kind == ChangeKind::First && accesses.has_spawned_by(time);
+        if !may_be_affected && !may_be_subprocess_input {
             findings.outdates_earlier_runs |= change.is_input;
             return;
         }
         // An output can have another name in each run, so a new file is known by its folder.
-        let key = path.parent().filter(|_| change.is_new).unwrap_or(&path);
+        let key = path.parent().filter(|_| change.kind == ChangeKind::New).unwrap_or(&path);
         let was_output = self.outputs.contains(key);
-        let time = change.stamp.map_or_else(stamp::now, |stamp| stamp.changed);
         self.outputs.record_change(key, *number, accesses.delays(&path, time));
         if !self.outputs.contains(key) {
             findings.saved.push(path);

@@ -194,6 +194,22 @@ fn an_unread_file_counts_during_a_run_once_a_whole_run_has_left_it_alone() {
 }
 
 #[test]
+fn an_unread_file_counts_once_in_a_first_run_that_has_started_a_subprocess() {
+    for (changes_before_the_spawn, expected) in [(false, &["data.txt"][..]), (true, &[])] {
+        let mut project = Project::running();
+        if changes_before_the_spawn {
+            project.write("data.txt");
+            assert_eq!(project.saved(), NOTHING);
+        }
+        project.run.spawned(&[]);
+        project.write("data.txt");
+        assert_eq!(project.saved(), expected);
+        project.write("data.txt");
+        assert_eq!(project.saved(), NOTHING);
+    }
+}
+
+#[test]
 fn code_that_a_subprocess_rewrites_restarts_three_runs() {
     let mut project = Project::new();
     let mut restarts = Vec::new();
