@@ -361,7 +361,8 @@ impl RunLoop {
             self.queue_confirmation();
         }
         if !self.should_exit && self.queue.is_empty() {
-            if is_partial || was_stopped || verdict.exit_code != exit_code {
+            let is_surprising = verdict.exit_code != exit_code || verdict.is_failed_by_plugin();
+            if is_partial || was_stopped || is_surprising {
                 print(&format!("the whole suite: {verdict}"));
             }
             self.print_idle_line();

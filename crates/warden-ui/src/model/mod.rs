@@ -141,6 +141,10 @@ impl Model {
             if self.deviation.is_none() {
                 let has_failed_tests = self.has_failed_tests();
                 self.whole_run = Some(WholeRun { number: run, exit_code, has_failed_tests });
+                if self.verdict().is_failed_by_plugin() {
+                    let text = "No test has failed. The terminal has the message.";
+                    self.add_problem("A plugin or hook failed the run".into(), text.into());
+                }
             }
         }
         self.suite.entries.iter_mut().for_each(|entry| entry.incoming = None);

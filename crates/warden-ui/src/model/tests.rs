@@ -124,7 +124,8 @@ fn results_are_out_of_date_after_a_save_until_the_whole_suite_has_run() {
     (0..2).for_each(|test| model.report(test, "passed"));
     model.finish_run(Some(PASSED));
     // The save may have added a test to another file.
-    assert_eq!(model.says(), ("2 passed".into(), State::OutOfDate, INTERRUPTED));
+    let line = "2 passed, but no run of the whole suite has confirmed that";
+    assert_eq!(model.says(), (line.into(), State::OutOfDate, INTERRUPTED));
 }
 
 #[test]
@@ -144,7 +145,10 @@ fn a_failure_that_no_test_explains_outlasts_a_partial_run() {
     model.begin(&["a.py"], &["a.py::0"]);
     model.report(0, "passed");
     model.finish_run(Some(PASSED));
-    assert_eq!(model.says(), ("1 passed".into(), State::Failed, FAILED));
+    let line = "1 passed, but a plugin or hook failed the run";
+    assert_eq!(model.says(), (line.into(), State::Failed, FAILED));
+    assert_eq!(model.summary.problems[0].title, "A plugin or hook failed the run");
+    assert!(after(&["failed"], FAILED).summary.problems.is_empty());
 }
 
 const REORDERED: Deviation = Deviation { is_reordered: true, is_narrowed: false };

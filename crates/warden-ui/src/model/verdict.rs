@@ -95,6 +95,23 @@ impl Verdict {
         counts.sort_by_key(|(name, _)| rank(name).unwrap_or(CATEGORIES.len()));
         Self { state, exit_code, counts, out_of_date, not_run }
     }
+
+    /// Whether the run has failed though no test has, as for too little coverage.
+    pub fn is_failed_by_plugin(&self) -> bool {
+        self.state == State::Failed && !self.counts.iter().any(|(name, _)| is_failure(name))
+    }
+
+    /// Why the suite has not passed, if the counts alone would suggest that it has.
+    fn caveat(&self) -> Option<&'static str> {
+        let is_unknown = matches!(self.state, State::OutOfDate | State::Incomplete);
+        if self.is_failed_by_plugin() {
+            Some("a plugin or hook failed the run")
+        } else if is_unknown && self.out_of_date + self.not_run == 0 && !self.counts.is_empty() {
+            Some("no run of the whole suite has confirmed that")
+        } else {
+            None
+        }
+    }
 }
 
 /// Such as `1 failed, 2 passed, 3 out of date`.
@@ -109,6 +126,11 @@ impl fmt::Display for Verdict {
         .filter(|(_, count)| *count > 0)
         .map(|(name, count)| format!("{count} {name}"))
         .collect();
-        formatter.write_str(&if parts.is_empty() { "no results".into() } else { parts.join(", ") })
+        formatter.write_str(&if parts.is_empty() {
+            "no results".into()
+        } else {
+            parts.join(", ")
+        })?;
+        self.caveat().map_or(Ok(()), |caveat| write!(formatter, ", but {caveat}"))
     }
 }
