@@ -153,6 +153,14 @@ def test_what_tests_and_editors_write_starts_no_run(project):
     watching.quit(code=0)
 
 
+@pytest.mark.needs("plugins")
+def test_folders_that_warden_and_coverage_list_are_not_the_projects_inputs(project):
+    project.tests("def test_a(): pass\ndef test_b(): pass")
+    watching = Watching(project, "-n2", "--poolwatch-html=r.html", "-ppytest_cov", "--cov=.")
+    assert " changed" not in watching.next_run()
+    watching.quit(code=0)
+
+
 def test_installing_upgrading_and_mending_a_package_each_start_a_run(project, installed):
     project.write("../library/late/__init__.py", "VALUE = = 1")
     watching = Watching(project.tests("def test_a(): import late; assert late.VALUE == 1"))

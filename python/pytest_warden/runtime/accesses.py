@@ -38,8 +38,8 @@ _TOUCHING = {
 }
 _SPAWNING = ("subprocess.Popen", "os.posix_spawn", "os.system")
 _WRITING = os.O_WRONLY | os.O_RDWR
-# pytest lists folders to find tests, and these packages to find modules and plugins.
-_FINDERS = (*RUNNER, "importlib", "_frozen_importlib_external", "importlib_metadata")
+# These packages list folders to find tests, modules, plugins or their own data files.
+_FINDERS = (*RUNNER, "importlib", "_frozen_importlib_external", "importlib_metadata", "coverage")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
 # Taken now, because tests patch these functions.
@@ -115,7 +115,10 @@ class Accesses:
 
     def _on_list(self, _event: str, args: tuple[Any, ...]) -> None:
         caller = _getframe(1)
-        while caller.f_back and package(caller) in ("pytest_warden", "pathlib", "glob", "os"):
+        # Of warden's frames, only the audit hook's are skipped: warden lists folders too.
+        while caller.f_back and (
+            caller.f_globals is vars(audit) or package(caller) in ("pathlib", "glob", "os")
+        ):
             caller = caller.f_back
         if folder := _as_path("." if args[0] is None else args[0]):
             self._log.listed(folder, package(caller) not in _FINDERS)
