@@ -26,6 +26,8 @@ def test_a_live_run_with_a_failure_and_a_hang_that_is_inspected_and_killed(
     expect(page.get_by_role("status")).to_have_text("Running")
     expect(panel(page, "Running now")).to_contain_text(re.compile(r"test_hangs.*4 min \d+ s left"))
     expect(page.locator(".legend")).to_contain_text("running")
+    expect(panel(page, "Failures")).to_contain_text("assert 41 == 42")
+    expect(row(page, "test_it.py")).to_contain_text("1 failed")
     button(page, "test_it.py::test_fails").click()
     expect(page.locator(".here")).to_contain_text("assert answer == 42")
     expect(page.locator("dl")).to_have_text("answer41")
@@ -76,6 +78,7 @@ def test_partial_queued_and_stopped_runs_never_erase_a_failure(project, page, da
     row(page, "TestGroup").click()
     page.keyboard.press("r")
     assert tests_run() == ("bc", True)
+    expect(page.locator(".facts")).to_contain_text("the last run took")
     button(page, "Rerun file").click()
     assert tests_run() == ("abc", True)
 
@@ -193,6 +196,7 @@ def test_one_test_is_debugged(project, page, dashboard):
     row(page, "test_b").click()
     button(page, "Debug").click()
     expect(page.get_by_role("alert")).to_contain_text(re.compile("test_b: .* for a debugger at"))
+    expect(page.get_by_role("status")).to_have_text("Debugging")
     port = re.search(ADDRESS, page.get_by_role("alert").inner_text() + " ")[1]
     editor = Editor.attach(int(port), [(project.path / "test_it.py", 6)])
     assert (editor.next_stop()["reason"], editor.evaluate("value")) == ("breakpoint", "7")

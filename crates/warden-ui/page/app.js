@@ -18,8 +18,8 @@ const LARGE_SUITE = 2000;
 const model = new Model();
 const header = new Header(model);
 const tree = new Tree(model, select);
-const overview = new Overview(model, select);
 const details = new DetailsCache(model);
+const overview = new Overview(model, details, select);
 const pane = new TestPane(model, details, () => select(""));
 const main = h("main");
 

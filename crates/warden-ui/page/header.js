@@ -55,15 +55,19 @@ export class Header {
     this.#banner.textContent = message ?? "";
     if (!summary || !verdict) return;
     const { stage, planned, done, status } = summary;
-    const [label, colour] = stage === "finished" ? STATE_LABELS[verdict.state] : [STAGE_LABELS[stage], "running"];
+    // A worker that waits for a debugger from its start has not begun to collect.
+    const isHeld = stage === "collecting" && !!summary.notice;
+    const [label, colour] = stage === "finished" ? STATE_LABELS[verdict.state] : [isHeld ? "Debugging" : STAGE_LABELS[stage], "running"];
     this.#stage.textContent = label;
     this.#stage.className = `badge ${colour}`;
     this.#project.textContent = summary.project;
     const failures = verdict.counts.filter(([category]) => category === "failed" || category === "error");
     document.title = `${failures.map(describeCount).join(", ") || label} · ${summary.project}`;
     const left = Math.max(1, Math.round(status.seconds_left));
+    // Beside the whole suite's state, the count of a partial run would read as the suite's.
+    const progress = stage === "finished" ? "the last run took" : `${count(done)} of ${count(planned)} in`;
     const facts = [
-      planned > 0 && `${count(done)} of ${count(planned)} in ${duration(status.now)}`,
+      planned > 0 && `${progress} ${duration(status.now)}`,
       stage === "running" && done > 0 && `about ${left < 60 ? `${left} s` : duration(left)} left`,
       summary.has_queued_run && "a rerun is queued",
       summary.is_watching && canRerun && "watching files",

@@ -10,6 +10,7 @@ const MAX_FAILURES = 12;
 /** The main view while no test is selected. */
 export class Overview {
   #model;
+  #details;
   #onSelect;
   #timeline;
   #problems = h("div", { className: "vertical" });
@@ -25,9 +26,11 @@ export class Overview {
 
   /**
    * @param {import("./model.js").Model} model
+   * @param {import("./details-cache.js").DetailsCache} details
    * @param {(key: string) => void} onSelect
    */
-  constructor(model, onSelect) {
+  constructor(model, details, onSelect) {
+    this.#details = details;
     this.#model = model;
     this.#onSelect = onSelect;
     this.#timeline = new Timeline((test) => onSelect(model.ids[test]));
@@ -48,7 +51,7 @@ export class Overview {
     this.#drawWorkers(summary);
     const failed = this.#model.failures(MAX_FAILURES + 1);
     this.#failuresPanel.hidden = !failed.length;
-    const failures = `${epoch} ${failed.map((test) => `${test} ${kinds[test]} ${this.#model.kindOf(test)}`)}`;
+    const failures = `${epoch} ${failed.map((test) => `${test} ${kinds[test]} ${this.#model.kindOf(test)} ${this.#model.seconds[test]}`)}`;
     if (failures !== this.#drawn.failures) this.#drawFailures(failed);
     this.#drawn = { problems, failures };
   }
@@ -79,7 +82,11 @@ export class Overview {
     const model = this.#model;
     const rows = failed.slice(0, MAX_FAILURES).map((test) => {
       const id = model.ids[test];
-      return h("div", {}, model.iconOf(test), h("button", { className: "link", onclick: () => this.#onSelect(id) }, id.slice(0, 300)));
+      const headline = h("span", { className: "muted" });
+      this.#details.fetch(test).then((found) => {
+        headline.textContent = withoutEscapeCodes(found?.details.find(({ outcome }) => outcome === "failed")?.headline ?? "");
+      });
+      return h("div", {}, model.iconOf(test), h("button", { className: "link", onclick: () => this.#onSelect(id) }, id.slice(0, 300)), headline);
     });
     fill(this.#failures, rows, failed.length > rows.length && h("p", { className: "muted" }, "and more, in the tree"));
   }

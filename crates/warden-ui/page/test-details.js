@@ -13,7 +13,7 @@ import { withoutEscapeCodes } from "./text.js";
  * @typedef {{file: string, line: number, function: string, locals: Record<string, string> | null,
  *   source: {first_line: number, lines: string[]}}} Frame
  * @typedef {{type: string, message: string, relation: string | null, frames?: Frame[]}} RaisedException
- * @typedef {{phase: string, outcome: string, text: string, sections: [string, string][],
+ * @typedef {{phase: string, outcome: string, headline: string, text: string, sections: [string, string][],
  *   snapshot: {frames: Frame[], exceptions: RaisedException[]} | null}} Detail
  * @typedef {{start: number, end: number, worker: string, phases: ({seconds: number} | null)[],
  *   usage: {cpu_seconds: number, peak_bytes: number} | null}} Attempt

@@ -178,7 +178,7 @@ export class Tree {
     const seconds = isTest ? model.seconds[item] : NaN;
     const total = isTest ? 0 : Object.values(item.counts).reduce((sum, each) => sum + each);
     const failed = isTest ? 0 : item.counts.failed + item.counts.error;
-    const aside = isTest ? seconds >= 0 && duration(seconds) : failed ? `${count(failed)} of ${count(total)}` : count(total);
+    const aside = isTest ? seconds >= 0 && duration(seconds) : failed ? `${count(failed)} failed` : count(total);
     const name = (isTest ? key.slice(nameStart(key)) : item.name).slice(0, 300);
     const row = h(
       "div",

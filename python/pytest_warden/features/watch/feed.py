@@ -21,10 +21,20 @@ from pytest_warden.runtime.code_origin import is_runner_file
 from pytest_warden.runtime.files import as_text
 
 _LONGEST_TEXT = 64 << 10
+_LONGEST_HEADLINE = 300
 
 
 def _truncate(text: str) -> str:
     return str(wire.plain(text, _LONGEST_TEXT))
+
+
+def _headline(report: pytest.TestReport | pytest.CollectReport, text: str) -> str:
+    """The first line of a failure's message. Not every report has one apart from its ``text``."""
+    message = getattr(getattr(report.longrepr, "reprcrash", None), "message", None)
+    if message is None:
+        marked = [line[1:] for line in text.splitlines() if line.startswith("E ")]
+        message = marked[-1] if marked else text
+    return str(wire.plain(message.strip().partition("\n")[0], _LONGEST_HEADLINE))
 
 
 def _detail(report: pytest.TestReport | pytest.CollectReport) -> dict[str, object]:
@@ -34,10 +44,12 @@ def _detail(report: pytest.TestReport | pytest.CollectReport) -> dict[str, objec
     reason = skip if expected is None else f"Expected to fail. {expected}"
     phase = str(report.when)
     sections = (each for each in report.sections if phase == "collect" or each[0].endswith(phase))
+    text = reason or report.longreprtext
     return {
         "phase": phase,
         "outcome": report.outcome,
-        "text": _truncate(reason or report.longreprtext),
+        "headline": _headline(report, text),
+        "text": _truncate(text),
         "snapshot": None,
         "sections": [(name, _truncate(text)) for name, text in sections],
     }
