@@ -67,6 +67,30 @@ fn a_group_and_a_lock_of_the_same_length_are_both_named() {
 }
 
 #[test]
+fn a_lock_that_a_group_hides_is_named_with_the_group() {
+    let both = Test { locks: vec![0], ..grouped(0) };
+    let text = "6 tests of a.py::t run as one group for 3.0 s, and 6 tests of a.py::t hold one \
+                lock for 3.0 s: without groups or locks,";
+    check(&Run::new(3).cases("a.py::t", 6, &both, 0, 0.0..3.0), text, 1.0 + 3.0 / 3.0);
+}
+
+#[test]
+fn a_serial_mark_that_a_group_spreads_is_explained() {
+    let marked = Test { serial: true, ..grouped(0) };
+    let run = Run::new(2).cases("b.py::t", 5, &grouped(1), 0, 0.0..5.0);
+    let run = run.cases("a.py::s", 2, &marked, 0, 5.0..7.0).cases(
+        "a.py::t",
+        3,
+        &grouped(0),
+        0,
+        7.0..10.0,
+    );
+    let text = "5 tests of a.py run alone for 5.0 s, because loadfile, loadscope or a group \
+                spreads the serial mark of 2 to the rest: without serial marks,";
+    check(&run, text, 1.0 + 5.0);
+}
+
+#[test]
 fn more_workers_are_advised_for_tests_that_wait_and_not_for_those_that_compute() {
     let mut run =
         (0..2).fold(Run::new(2), |run, slot| run.cases("a.py::t", 16, &free(), slot, 0.0..16.0));

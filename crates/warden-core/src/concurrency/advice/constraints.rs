@@ -2,6 +2,7 @@
 
 use super::{Advice, Adviser, MIN_SAVING_SECONDS};
 use crate::concurrency::bound::{Bound, Chain};
+use crate::concurrency::forecast::CostModel;
 use crate::concurrency::text::{estimate, plural, shortened};
 use warden_protocol::collection::Test;
 use warden_protocol::timeline::IdleCause;
@@ -17,7 +18,21 @@ enum Constraint {
     Serial,
 }
 
+fn remove(kinds: &[Constraint], model: &mut CostModel) {
+    for test in &mut model.suite.tests {
+        for kind in kinds {
+            kind.remove_from(test);
+        }
+    }
+}
+
 impl Constraint {
+    const ALL: [Self; 3] = [Self::Group, Self::Lock, Self::Serial];
+
+    fn others(self, among: &[Self]) -> Vec<Self> {
+        among.iter().copied().filter(|&other| other != self).collect()
+    }
+
     fn remove_from(self, test: &mut Test) {
         match self {
             Self::Group => test.group = None,
@@ -26,11 +41,12 @@ impl Constraint {
         }
     }
 
-    fn longest_chain(self, bound: &Bound) -> &Chain {
+    fn longest_chain(self, model: &CostModel) -> Chain {
+        let bound = Bound::new(model);
         match self {
-            Self::Group => &bound.longest_group,
-            Self::Lock => &bound.longest_lock,
-            Self::Serial => &bound.serial,
+            Self::Group => bound.longest_group,
+            Self::Lock => bound.longest_lock,
+            Self::Serial => bound.serial,
         }
     }
 
@@ -50,13 +66,12 @@ impl Adviser<'_> {
         if blocked < MIN_SAVING_SECONDS {
             return None;
         }
-        let bound = Bound::new(self.model);
-        let mut named = vec![Constraint::Group, Constraint::Lock, Constraint::Serial];
-        named.retain(|kind| !kind.longest_chain(&bound).tests.is_empty());
+        let mut named = Constraint::ALL.to_vec();
+        named.retain(|&kind| !self.chain(kind).tests.is_empty());
         let mut wall = self.wall_without(&named);
         let tolerated = wall + (self.baseline() - wall) * MIN_SHARE_OF_SAVING;
         for kind in named.clone() {
-            let others: Vec<_> = named.iter().copied().filter(|&other| other != kind).collect();
+            let others = kind.others(&named);
             if others.is_empty() {
                 break;
             }
@@ -65,29 +80,42 @@ impl Adviser<'_> {
                 (named, wall) = (others, wall_without_others);
             }
         }
-        let findings: Vec<_> = named.iter().map(|&kind| self.describe(kind, &bound)).collect();
+        let findings: Vec<_> = named.iter().map(|&kind| self.describe(kind)).collect();
         let kinds: Vec<_> = named.iter().map(|kind| kind.words()).collect();
         let change = format!("without {}", kinds.join(" or "));
         Some(self.advice("constraints", &findings.join(", and "), &change, wall))
     }
 
     fn wall_without(&self, kinds: &[Constraint]) -> f64 {
-        self.wall_with(|model| {
-            for test in &mut model.suite.tests {
-                kinds.iter().for_each(|kind| kind.remove_from(test));
-            }
-        })
+        self.wall_with(|model| remove(kinds, model))
     }
 
-    fn describe(&self, kind: Constraint, bound: &Bound) -> String {
-        let chain = kind.longest_chain(bound);
-        let (tests, seconds) = (self.name(chain), estimate(chain.seconds));
+    /// The longest case of a kind, even if another kind hides it, as a group hides its tests' lock.
+    fn chain(&self, kind: Constraint) -> Chain {
+        let chain = kind.longest_chain(self.model);
+        if !chain.tests.is_empty() {
+            return chain;
+        }
+        let mut model = self.model.clone();
+        remove(&kind.others(&Constraint::ALL), &mut model);
+        kind.longest_chain(&model)
+    }
+
+    fn describe(&self, kind: Constraint) -> String {
+        let chain = self.chain(kind);
+        let (tests, seconds) = (self.name(&chain), estimate(chain.seconds));
+        let marked =
+            chain.tests.iter().filter(|&&test| self.model.suite.tests[test].serial).count();
         match kind {
             Constraint::Group => format!("{tests} run as one group for {seconds}"),
             Constraint::Lock => format!("{tests} hold one lock for {seconds}"),
             Constraint::Serial if chain.tests.len() == 1 => {
                 format!("{tests} runs alone for {seconds}")
             }
+            Constraint::Serial if marked < chain.tests.len() => format!(
+                "{tests} run alone for {seconds}, because loadfile, loadscope or a group spreads \
+                 the serial mark of {marked} to the rest"
+            ),
             Constraint::Serial => format!("{tests} run alone for {seconds}"),
         }
     }
