@@ -108,7 +108,11 @@ impl Findings {
         };
         self.predictions = counts.into_iter().map(predict).collect();
         // No advice for a run that stopped early: what helps a part may not help the whole suite.
-        if model.tests.len() == recording.plan.suite.tests.len() && !recording.was_interrupted() {
+        let is_complete =
+            model.tests.len() == recording.plan.suite.tests.len() && !recording.was_interrupted();
+        // None after a hold either, because the time in a debugger would count as a test's own.
+        let was_held = recording.marks.iter().any(|mark| mark.cause == IdleCause::DebuggerHold);
+        if is_complete && !was_held {
             let adviser =
                 Adviser { recording, model: &model, findings: self, predictor: &predictor };
             self.advice = adviser.advise();

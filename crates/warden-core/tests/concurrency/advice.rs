@@ -2,7 +2,7 @@
 
 use warden_protocol::collection::{Fixture, Test};
 use warden_protocol::loss::LossKind;
-use warden_protocol::timeline::{SetUp, Usage};
+use warden_protocol::timeline::{IdleCause, SetUp, Usage};
 
 use crate::harness::{
     Run, free, grouped, locked, serial_tests_last, twelve_beside_free_tests, two_files,
@@ -169,4 +169,9 @@ fn a_run_that_was_cut_short_gets_no_advice() {
     let mut run = one_long_test("a");
     run.0.attempts[0].loss = Some(LossKind::SessionTimeout);
     assert_eq!(texts(&run), [""; 0]);
+}
+
+#[test]
+fn a_run_that_a_debugger_held_gets_no_advice() {
+    assert_eq!(texts(&one_long_test("a").mark(0, 0.01, IdleCause::DebuggerHold)), [""; 0]);
 }
