@@ -10,6 +10,7 @@ use crate::{Slot, TestIndex};
 
 /// One addition to a run's timeline.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(clippy::large_enum_variant, reason = "most events are attempts, which a box would slow")]
 pub enum TimelineEvent {
     Planned(Box<Planned>),
     /// A node has joined. These are the run's new totals.

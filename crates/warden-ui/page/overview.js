@@ -84,7 +84,7 @@ export class Overview {
       const id = model.ids[test];
       const headline = h("span", { className: "muted" });
       this.#details.fetch(test).then((found) => {
-        headline.textContent = withoutEscapeCodes(found?.details.find(({ outcome }) => outcome === "failed")?.headline ?? "");
+        headline.textContent = withoutEscapeCodes(found?.reports.find(({ outcome }) => outcome === "failed")?.headline ?? "");
       });
       return h("div", {}, model.iconOf(test), h("button", { className: "link", onclick: () => this.#onSelect(id) }, id.slice(0, 300)), headline);
     });

@@ -17,7 +17,7 @@ import { withoutEscapeCodes } from "./text.js";
  *   snapshot: {frames: Frame[], exceptions: RaisedException[]} | null}} Detail
  * @typedef {{start: number, end: number, worker: string, phases: ({seconds: number} | null)[],
  *   usage: {cpu_seconds: number, peak_bytes: number} | null}} Attempt
- * @typedef {{attempts: Attempt[], details: Detail[], leaks: [number, string][],
+ * @typedef {{attempts: Attempt[], reports: Detail[], leaks: [number, string][],
  *   history: [outcome: string, seconds: number][], inspection: import("./inspector.js").Inspection | null}} TestDetails
  */
 
@@ -84,10 +84,10 @@ function historyView(history) {
 }
 
 /** @param {TestDetails} page */
-function pageView({ attempts, details, leaks, history }) {
-  const sections = details.flatMap((detail) => detail.sections);
+function pageView({ attempts, reports, leaks, history }) {
+  const sections = reports.flatMap((detail) => detail.sections);
   return [
-    ...details.filter((detail) => detail.outcome !== "passed").map(resultView),
+    ...reports.filter((detail) => detail.outcome !== "passed").map(resultView),
     ...sections.map(([name, text]) => panel(name, h("pre", { className: "output" }, withoutEscapeCodes(text)))),
     leaks.length > 0 && panel("Leaked processes", table(["Command", "Process"], leaks.map(([pid, command]) => [h("code", {}, command), pid]))),
     attemptsView(attempts),

@@ -150,7 +150,7 @@ impl RunLoop {
             if self.run.is_none()
                 && let Some(selection) = self.queue.pop_front()
             {
-                self.start_run(selection)?;
+                self.start_run(&selection)?;
             }
             if let Ok(input) = inputs.recv_timeout(self.time_to_next_deadline()) {
                 self.handle_input(input);
@@ -280,7 +280,7 @@ impl RunLoop {
         self.shared.update_model(|model| model.summary.stage = Stage::Stopping);
     }
 
-    fn start_run(&mut self, selection: Selection) -> io::Result<()> {
+    fn start_run(&mut self, selection: &Selection) -> io::Result<()> {
         let number = self.shared.update_model(|model| model.start_run(selection.clone()));
         let access_log = self.folder.path().join(ACCESS_LOG_FILE);
         if let Some(scans) = &mut self.scans {

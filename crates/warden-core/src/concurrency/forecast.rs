@@ -210,10 +210,10 @@ impl CostModel {
             self.outside_tests() + ending + self.simulate(schedule, slowdown, per_fork, per_fork)
         } else {
             // Each worker collects for itself, and they share the cores for that.
-            let slower = self.oversubscription(started) / self.oversubscription(self.slots);
-            let stagger = stagger * slower * self.slots as f64 / started as f64;
+            let crowding = self.oversubscription(started) / self.oversubscription(self.slots);
+            let stagger = stagger * crowding * self.slots as f64 / started as f64;
             let tests = self.simulate(schedule, slowdown, stagger, self.load_seconds);
-            self.outside_tests() + self.load_seconds * (slower - 1.0) + tests
+            self.outside_tests() + self.load_seconds * (crowding - 1.0) + tests
         }
     }
 

@@ -25,7 +25,8 @@ pub fn is_failure(category: &str) -> bool {
 #[derive(Default, Serialize)]
 pub struct Details {
     pub attempts: Vec<Attempt>,
-    pub details: Vec<Value>,
+    /// The text and the output of each phase's report.
+    pub reports: Vec<Value>,
     /// The pid and the command of each process that the test left running.
     pub leaks: Vec<(u32, String)>,
     #[serde(skip)]

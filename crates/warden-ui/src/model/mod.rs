@@ -318,7 +318,7 @@ impl Model {
         if self.detail_bytes + bytes <= limit {
             self.detail_bytes += bytes;
             let details = self.details_of(index);
-            details.details.push(detail);
+            details.reports.push(detail);
             details.bytes += bytes;
         }
     }

@@ -98,7 +98,7 @@ impl Suite {
             is_collector: true,
             categories: vec![category],
             run,
-            details: Details { details: vec![detail], ..Details::default() },
+            details: Details { reports: vec![detail], ..Details::default() },
             incoming: None,
         }));
         for position in &mut self.positions {

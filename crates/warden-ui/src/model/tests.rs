@@ -83,7 +83,7 @@ fn a_stopped_run_and_an_attempt_that_is_repeated_erase_nothing() {
     model.report(0, "rerun");
     model.finish_run(None);
     assert_eq!(model.says(), ("1 failed".into(), State::Failed, FAILED));
-    assert_eq!(model.details(0).unwrap()["details"], json!(["first"]));
+    assert_eq!(model.details(0).unwrap()["reports"], json!(["first"]));
 }
 
 #[test]
@@ -234,7 +234,7 @@ fn details_of_passed_tests_leave_room_for_failures() {
     model.receive(ToHost::Detail { test: 0, failed: false, detail: json!("output") });
     model.receive(ToHost::Detail { test: 0, failed: true, detail: json!("traceback") });
     model.report(0, "failed");
-    assert_eq!(model.details(0).unwrap()["details"], json!(["traceback"]));
+    assert_eq!(model.details(0).unwrap()["reports"], json!(["traceback"]));
 }
 
 #[test]

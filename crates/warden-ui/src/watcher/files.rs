@@ -88,15 +88,13 @@ impl WatchedFiles {
     /// Watches what a run has read, from the versions that the run saw.
     pub fn add_inputs(&mut self, run: &Accesses) {
         for (path, reads) in &run.reads {
-            match self.files.get_mut(path) {
-                Some(file) => file.is_input = true,
-                None => {
-                    let stamp = reads[0].0;
-                    let has_changed_in_run = stamp.is_some_and(|it| it.changed >= run.started);
-                    let file =
-                        File { stamp, is_input: true, has_changed_in_run, ..File::default() };
-                    self.files.insert(path.clone(), file);
-                }
+            if let Some(file) = self.files.get_mut(path) {
+                file.is_input = true;
+            } else {
+                let stamp = reads[0].0;
+                let has_changed_in_run = stamp.is_some_and(|it| it.changed >= run.started);
+                let file = File { stamp, is_input: true, has_changed_in_run, ..File::default() };
+                self.files.insert(path.clone(), file);
             }
         }
         for (folder, &(stamp, by_project)) in &run.listings {
