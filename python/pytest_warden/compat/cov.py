@@ -38,7 +38,7 @@ class Controller:
             from pytest_warden.compat.cov_nodes import Receiver
 
             self._is_on_cluster = True
-            data_file = cov_controller.combining_cov.config.data_file
+            data_file: str = cov_controller.combining_cov.config.data_file
             self._config.pluginmanager.register(Receiver(data_file))
             return os.path.abspath(str(data_file))
         return None
