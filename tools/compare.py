@@ -5,13 +5,12 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from corpus import catalog, environments, modes
+from corpus import catalog, environments, modes, network
 from corpus.catalog import Suite
 
 NOT_RUN = "**not run**"
@@ -24,14 +23,14 @@ def run_suite(suite: Suite, wheel: Path, chosen: list[str], reuse_plain: bool) -
     try:
         environment.install(wheel)
         if "xdist" in chosen:
-            environment.install_xdist()
+            environment.install_tools("xdist")
     except subprocess.CalledProcessError as error:
         print(f"{suite.name} could not be installed: {error}", file=sys.stderr)
         return {}
     with tempfile.TemporaryDirectory() as temporary:
         verdicts = Path(temporary) / "verdicts.json"
         command = [
-            *("unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])),
+            *network.UNSHARE,
             *(environment.python, environments.ROOT / "tools" / "corpus_suite.py"),
             *(["--reuse-plain"] if reuse_plain else []),
             *(suite.name, verdicts, *(mode for mode in chosen if mode not in skipped)),

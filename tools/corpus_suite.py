@@ -6,18 +6,15 @@
 from __future__ import annotations
 
 import argparse
-import fcntl
 import json
 import os
 import shutil
-import socket
-import struct
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from corpus import catalog, modes
+from corpus import catalog, modes, network
 from corpus.environments import Environment
 from pytest_warden.features.check import listing, record, runs
 from pytest_warden.features.check.comparison import compare
@@ -29,12 +26,6 @@ SEED = 1
 HANG_LIMIT = 120
 SHARDS = 3
 LISTED = 10
-
-
-def bring_up_loopback() -> None:
-    set_flags, up = 0x8914, 0x1
-    with socket.socket() as control:
-        fcntl.ioctl(control, set_flags, struct.pack("16sH22x", b"lo", up))
 
 
 class SuiteRuns:
@@ -82,7 +73,7 @@ class SuiteRuns:
         return result
 
     def _xdist(self) -> Record:
-        os.environ["PYTHONPATH"] = str(self._environment.xdist)
+        os.environ["PYTHONPATH"] = str(self._environment.tool("xdist"))
         try:
             return self._run("xdist", Request(supervised=False, seed=SEED, workers=2))
         finally:
@@ -132,7 +123,7 @@ def main() -> int:
     parser.add_argument("modes", nargs="*")
     parser.add_argument("--reuse-plain", action="store_true")
     options = parser.parse_args()
-    bring_up_loopback()
+    network.bring_up_loopback()
     suite = catalog.load()[options.suite]
     suite_runs = SuiteRuns(Environment(suite))
 

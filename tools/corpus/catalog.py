@@ -25,6 +25,7 @@ class Suite:
     deselect: dict[str, str] = dataclasses.field(default_factory=dict)
     serial: str | None = None
     ci: bool = False
+    profiled: bool = False
 
     @property
     def pin(self) -> str:

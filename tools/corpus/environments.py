@@ -17,8 +17,15 @@ from corpus.catalog import Suite
 ROOT = Path(__file__).resolve().parents[2]
 WORK = Path(os.environ.get("WARDEN_WORK") or ROOT / ".work").resolve() / "corpus"
 
-_TOOLS = ["uv==0.14.0", "pip==26.2.1"]
-_XDIST = ["pytest-xdist==3.9.0", "execnet==2.1.2"]
+# What some runs need besides a suite's own packages. The first of each is the tool itself.
+TOOLS = {
+    "xdist": ["pytest-xdist==3.9.0", "execnet==2.1.2"],
+    "rstest": ["rstest==0.9.0", "msgpack==1.2.4"],
+    "timeout": ["pytest-timeout==2.4.0"],
+    "cov": ["pytest-cov==7.1.0", "coverage==7.18.1"],
+}
+
+_INSTALLERS = ["uv==0.14.0", "pip==26.2.1"]
 _OLDEST_PYTHON = "3.11"
 _SETTINGS_FILES = ("pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 _PYTEST_SECTION = re.compile(r"^\[(tool[.:])?pytest\b", re.MULTILINE)
@@ -28,7 +35,7 @@ def _tool(name: str, *args: str | Path, stdin: str | None = None) -> str:
     programs = WORK / "tools" / "bin"
     if not (programs / "uv").exists():
         subprocess.run([sys.executable, "-m", "venv", "--clear", programs.parent], check=True)
-        subprocess.run([programs / "python", "-m", "pip", "install", "-q", *_TOOLS], check=True)
+        subprocess.run([programs / "python", "-m", "pip", "install", "-q", *_INSTALLERS], check=True)
     command = [programs / name, "-q", *args]
     return subprocess.run(
         command, input=stdin, stdout=subprocess.PIPE, text=True, check=True
@@ -61,7 +68,6 @@ class Environment:
         self.python = self.folder / "venv" / "bin" / "python"
         self.project = self.folder / "project"
         self.runs = self.folder / "runs"
-        self.xdist = self.folder / "xdist"
 
     @property
     def digest(self) -> str:
@@ -83,10 +89,18 @@ class Environment:
             stamp.write_text(self.digest)
         self._pip("--reinstall", wheel)
 
-    def install_xdist(self) -> None:
-        """Outside the environment, so that the other runs see only the suite's own plugins."""
-        if not self.xdist.exists():
-            self._pip("--target", self.xdist, *_XDIST)
+    def tool(self, name: str) -> Path:
+        """A folder for ``PYTHONPATH``, so that other runs see only the suite's own plugins."""
+        return self.folder / "tools" / name
+
+    def install_tools(self, *names: str) -> None:
+        for name in names:
+            own = self.has(TOOLS[name][0].partition("==")[0].replace("-", "_"))
+            if not (own or self.tool(name).exists()):
+                self._pip("--target", self.tool(name), *TOOLS[name])
+
+    def has(self, distribution: str) -> bool:
+        return any(self._site_packages().glob(f"{distribution}-*.dist-info"))
 
     def variables(self) -> dict[str, str]:
         """Those of a developer who has activated the environment, with Python's defaults."""
@@ -98,7 +112,7 @@ class Environment:
         return kept | own | {"PYTHONTZPATH": ""} | self.suite.env
 
     def _pip(self, *args: str | Path) -> None:
-        _tool("uv", "pip", "install", "--no-deps", "--python", self.python, *args)
+        _tool("uv", "pip", "install", "--no-deps", "--compile-bytecode", "--python", self.python, *args)
 
     def _site_packages(self) -> Path:
         return next(self.folder.glob("venv/lib/*/site-packages"))
