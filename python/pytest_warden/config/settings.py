@@ -87,6 +87,7 @@ class Settings:
     # Whether a conftest may yet change the number of workers.
     is_automatic: bool
     output: str
+    has_fast_path: bool
     start: str
     dist: str
     work_stealing: bool
@@ -123,7 +124,6 @@ class Settings:
             max_failures=self.max_failures,
             max_crashes=self.max_crashes,
             grace=self.grace,
-            timeout=self.deadlines.timeout,
             collect_timeout=self.deadlines.collect_timeout,
             session_timeout=self.deadlines.session_timeout,
             slow_after=SLOW_AFTER,
@@ -182,6 +182,7 @@ def read(given: Sources) -> Settings:
         is_parallel=workers > 1 or (is_automatic and most > 1) or needs.parallel or bool(disabled),
         is_automatic=is_automatic,
         output=first(one_of("lines", "dots"), *given.own("output")) or "lines",
+        has_fast_path=has_fast_path(given),
         start="spawn" if needs.spawn else start,
         dist=dist or "test",
         work_stealing=first(SWITCH, *given.own("work-stealing")) or xdist == "worksteal",
@@ -199,6 +200,10 @@ def read(given: Sources) -> Settings:
         disabled_plugins=disabled,
         needs=needs,
     )
+
+
+def has_fast_path(given: Sources) -> bool:
+    return first(one_of("on", "off"), *given.own("fast-path")) != "off"
 
 
 def _gather_needs(given: Sources) -> Needs:
