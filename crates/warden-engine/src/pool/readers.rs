@@ -22,9 +22,10 @@ const LONGEST_LINE: usize = 1 << 20;
 /// An unfinished line that gets no more bytes for this long may be a prompt, and is passed on.
 const PROMPT_TIME: Duration = Duration::from_millis(20);
 
-/// A worker with this many tests leased will not need a reply soon, so its messages can wait.
-const DEEP_LEASE: usize = 100;
-/// How long such messages wait, to be read together. Waking three threads for each message would
+/// Less than any test takes. A worker needs no reply until its lease is used up, so its messages
+/// can wait this long for each leased test.
+const SHORTEST_TEST: Duration = Duration::from_micros(50);
+/// The longest that messages wait, to be read together. Waking three threads for each message would
 /// cost more than an empty test does.
 const GATHER: Duration = Duration::from_millis(20);
 /// A worker that has not printed for this long counts as quiet.
@@ -55,10 +56,11 @@ impl Readers {
 
     /// Pauses so that messages accumulate, unless the worker has printed lately. Its output would
     /// otherwise be shown ahead of the tests that it belongs to.
-    fn gather(&self) {
+    fn gather(&self, leased: usize) {
+        let pause = GATHER.min(SHORTEST_TEST * leased as u32);
         let (printed, wake) = &*self.printed;
         let quiet = |at: &mut Option<Instant>| at.is_none_or(|at| at.elapsed() > QUIET);
-        drop(wake.wait_timeout_while(printed.lock().expect("no holder panics"), GATHER, quiet));
+        drop(wake.wait_timeout_while(printed.lock().expect("no holder panics"), pause, quiet));
     }
 
     /// Records that the worker has printed. If it was quiet, its gathered messages get to go first.
@@ -116,8 +118,8 @@ impl Readers {
                 if damaged {
                     return WorkerUpdate::ChannelClosed { damaged };
                 }
-                if gather && shared.leased() >= DEEP_LEASE {
-                    this.gather();
+                if gather {
+                    this.gather(shared.leased());
                 }
             }
             WorkerUpdate::ChannelClosed { damaged: false }
