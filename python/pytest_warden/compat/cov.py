@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import os
 import socket
 from collections.abc import Callable
@@ -111,11 +112,21 @@ class _Flusher:
 
     def __init__(self, config: pytest.Config, follow: Callable[[Any], None]) -> None:
         self._config, self._follow = config, follow
+        # By context and file: the lines or arcs that are on disk.
+        self._written: dict[tuple[str | None, str], set[object]] = collections.defaultdict(set)
 
     def pytest_warden_between_tests(self) -> None:
         cov = _cov_controller(self._config).cov
         # One worker's share of the tests may well reach none of the measured code.
         cov._warn_no_data = cov._warn_unimported_source = False
         self._follow(cov._data)
-        # save() takes a hundred times as long: it searches for files that were never imported.
-        cov._collector.flush_data()
+        # Most of what a test has run was run before, and writing it again would change nothing.
+        context = cov._data._current_context
+        measured = [(file, lines) for file, lines in cov._collector.data.copy().items() if lines]
+        for file, lines in measured:
+            written = self._written[context, file]
+            lines -= lines & written  # noqa: PLW2901
+            written |= lines
+        if any(lines for _, lines in measured):
+            # save() takes a hundred times as long: it searches for files that were never imported.
+            cov._collector.flush_data()
