@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import shutil
 import socket
@@ -15,13 +16,13 @@ import pytest
 from pytest_warden import _native
 from pytest_warden.config.settings import Settings
 from pytest_warden.config.values import Sources
-from pytest_warden.controller import discovery, early_fork, program
+from pytest_warden.controller import early_fork, program
 from pytest_warden.controller.single import SingleController, await_configuration
 from pytest_warden.controller.supervision import Supervision
 from pytest_warden.protocol.engine import EngineLaunch
 from pytest_warden.protocol.inputs import Invocation
 from pytest_warden.protocol.messages import StartFailed
-from pytest_warden.runtime import errors, hosted, log, private, programs, single
+from pytest_warden.runtime import discovery, errors, hosted, log, private, programs, single
 
 _DESCRIPTORS = 10_000
 
@@ -129,6 +130,8 @@ class Launch:
 
     def follow_single_worker(self, args: list[str]) -> None:
         """Waits until the only worker is configured, and takes its configuration over."""
+        # pytest imports this as it configures, when the worker would have to wait for it.
+        importlib.import_module("pdb")
         message, self.early_events = await_configuration(self.engine, self.wakeups)
         if isinstance(message, StartFailed):
             # Loading the conftests here shows the error as pytest does.

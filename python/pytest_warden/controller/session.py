@@ -11,7 +11,7 @@ import pytest
 
 from pytest_warden.config.settings import Settings, read_deadlines
 from pytest_warden.config.values import Sources
-from pytest_warden.controller import precompile, program
+from pytest_warden.controller import program
 from pytest_warden.controller.context import ControllerContext
 from pytest_warden.controller.faults import Faults
 from pytest_warden.controller.launch import Launch
@@ -20,6 +20,7 @@ from pytest_warden.controller.run import Run
 from pytest_warden.controller.signals import Signals
 from pytest_warden.protocol import codec
 from pytest_warden.runtime import log
+from pytest_warden.runtime.precompile import Precompiler
 
 # pytest keeps every report, so a garbage collector that runs often walks them all in vain.
 _GC_THRESHOLD = 200_000
@@ -44,7 +45,8 @@ class Controller:
             run.follow(until=lambda: single.header is not None or run.events.collection.has_arrived)
 
     def pytest_collection(self, session: pytest.Session) -> bool:
-        self.begin(session).collect(precompile.steps(self._config))
+        run = self.begin(session)
+        run.collect(Precompiler(self._config, self._launch.folder).steps)
         return True
 
     @pytest.hookimpl(tryfirst=True)

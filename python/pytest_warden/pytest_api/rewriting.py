@@ -17,17 +17,19 @@ def is_in_use(config: pytest.Config) -> bool:
     return state is not None and state.hook is not None
 
 
+def cache_file(source: Path) -> Path:
+    return rewrite.get_cache_dir(source) / (source.stem + rewrite.PYC_TAIL)
+
+
 def cache(config: pytest.Config, source: Path) -> bool:
-    """Compiles a module without importing it. Returns False if it was in the cache already."""
-    folder = rewrite.get_cache_dir(source)
-    pyc = folder / (source.stem + rewrite.PYC_TAIL)
-    if rewrite._read_pyc(source, pyc) is not None:
+    """Compiles a module without importing it. False if it is in the cache, or cannot be put there."""
+    pyc = cache_file(source)
+    if rewrite._read_pyc(source, pyc) is not None or not rewrite.try_makedirs(pyc.parent):
         return False
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always")
         stamp, code = rewrite._rewrite_test(source, config)
     # Only compiling raises the warning. The module stays out of the cache, so that the worker
     # compiles it and reports the warning.
-    if not raised and rewrite.try_makedirs(folder):
-        rewrite._write_pyc(config.stash[rewrite.assertstate_key], code, stamp, pyc)
-    return True
+    state = config.stash[rewrite.assertstate_key]
+    return bool(raised) or rewrite._write_pyc(state, code, stamp, pyc)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 import contextlib
 import dataclasses
+import importlib
 from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING
 
 import pytest
 
@@ -15,9 +17,11 @@ from pytest_warden.config import debuggers, marks, settings
 from pytest_warden.config.values import Sources
 from pytest_warden.controller.early_fork import ForkedWorker
 from pytest_warden.controller.launch import Launch
-from pytest_warden.controller.session import Controller
 from pytest_warden.pytest_api import cache, hooks, terminal
 from pytest_warden.runtime import errors
+
+if TYPE_CHECKING:
+    from pytest_warden.controller.session import Controller
 
 # With one of these options, pytest runs no test.
 _WITHOUT_TESTS = (
@@ -54,6 +58,8 @@ class ModeChoice:
 
     @contextlib.contextmanager
     def loading_conftests(self, args: list[str]) -> Iterator[None]:
+        # Imported only now, while the first workers are already loading.
+        importlib.import_module("pytest_warden.controller.session")
         if self._launch.is_single:
             self._launch.follow_single_worker(args)
         compat.prepare_controller(self._config, self._launch.is_started)
@@ -91,6 +97,8 @@ class ModeChoice:
         return settings.read(given)
 
     def _supervise(self, chosen: settings.Settings) -> Controller:
+        from pytest_warden.controller.session import Controller
+
         config, launch = self._config, self._launch
         chosen = dataclasses.replace(chosen, workers=1 if launch.single else max(chosen.workers, 1))
         if not launch.is_started:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 
 import pytest
@@ -13,6 +14,7 @@ from pytest_warden.protocol.engine import CollectedSuite
 from pytest_warden.protocol.messages import CollectionSummary, Importing, Location, ReportData
 from pytest_warden.pytest_api import cache, parser, terminal
 from pytest_warden.runtime import reports
+from pytest_warden.runtime.precompile import Precompiler
 from pytest_warden.worker import order, suite
 from pytest_warden.worker.state import WorkerState
 
@@ -43,6 +45,12 @@ class Collection:
         self._worker.collecting = collector.nodeid
         if isinstance(collector, pytest.File):
             self._worker.send(Importing(collector.nodeid))
+        if isinstance(collector, pytest.Module) and collector.path.suffix == ".py":
+            self._precompiler.before_import(collector.path)
+
+    @functools.cached_property
+    def _precompiler(self) -> Precompiler:
+        return Precompiler(self._config, self._worker.link.folder)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if self._worker.is_single and (reporter := terminal.reporter(self._config)):
