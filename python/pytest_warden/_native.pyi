@@ -550,6 +550,29 @@ def worker_signals() -> tuple[int, int]:
 def move_to_high_fd(fd: int) -> int: ...
 
 @final
+class HookCalls:
+    """A hook caller's ``_hookexec``. ``untraced`` is pluggy's own, which foreign plugins get."""
+
+    def __new__(
+        cls, manager: object, untraced: object, is_own: Callable[..., bool]
+    ) -> HookCalls: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+@final
+class Shortcut:
+    """Calls ``stock``, with no frame in between, if ``attempt`` returns ``NotImplemented``."""
+
+    def __new__(cls, attempt: Callable[..., Any], stock: Callable[..., Any]) -> Shortcut: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+@final
+class Wrapper:
+    """A hook wrapper. ``enter`` returns the part after the ``yield``, or ``None`` for ``stock``."""
+
+    def __new__(cls, enter: Callable[..., Any], stock: Callable[..., Any]) -> Wrapper: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+@final
 class AuditHook:
     """For ``sys.addaudithook``. It runs no Python for an event that has no handler."""
 

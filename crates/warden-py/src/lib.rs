@@ -10,6 +10,7 @@ mod engine;
 mod errors;
 mod event_log;
 mod heap;
+mod hook_calls;
 mod host;
 mod interpreter;
 mod link;
@@ -55,6 +56,8 @@ mod _native {
     use super::event_log::{EventLogReader, EventLogWriter};
     #[pymodule_export]
     use super::heap::HeapWalk;
+    #[pymodule_export]
+    use super::hook_calls::{HookCalls, Shortcut, Wrapper};
     #[pymodule_export]
     use super::host::{connect_to_host, run_hosted};
     #[pymodule_export]
