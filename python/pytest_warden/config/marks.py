@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import Any
 
 import pytest
 
@@ -50,6 +51,27 @@ def read(item: pytest.Item, inherited: dict[object, list[pytest.Mark]] | None = 
         serial=any(mark.name == "warden_serial" for mark in found),
         ignored=any(mark.name == "poolwatch_ignore" for mark in found),
     )
+
+
+def may_have(item: pytest.Item, names: tuple[str, ...]) -> bool:
+    """``False`` if ``iter_markers`` would give no mark of these names. It is several times quicker."""
+    kind = type(item)
+    if kind is not pytest.Function and (
+        kind.iter_markers is not pytest.Item.iter_markers
+        or kind.iter_markers_with_node is not pytest.Item.iter_markers_with_node
+    ):
+        return True
+    node: Any = item
+    while node is not None:
+        for mark in node.own_markers:
+            if getattr(mark, "name", None) in names:
+                return True
+        node = node.parent
+    return False
+
+
+def timeout_marker(item: pytest.Item) -> pytest.Mark | None:
+    return item.get_closest_marker("timeout") if may_have(item, ("timeout",)) else None
 
 
 def _names(mark: pytest.Mark, default: tuple[str, ...] = ()) -> list[str]:

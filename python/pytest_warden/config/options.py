@@ -22,6 +22,7 @@ OWN = (
         "test|loadfile|loadscope|loadgroup",
         "What stays on one worker. Default: test.",
     ),
+    Option("warden-fast-path", "on|off", "Whether pytest's own work is sped up. Default: on."),
     Option("warden-work-stealing", None, "Hand out chunks from one shared queue, with no plan."),
     Option(
         "warden-output",

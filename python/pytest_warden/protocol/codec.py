@@ -34,6 +34,10 @@ def message(name: str) -> Callable[[type[M]], type[M]]:
     return register
 
 
+def name_of(kind: type[Message]) -> str:
+    return _names[kind]
+
+
 def encode(value: Message) -> bytes:
     """Values of other types become their ``repr``, and very long texts are cut."""
     return wire.pack_any((_names[type(value)], value))

@@ -92,6 +92,11 @@ def is_foreign(plugin: object) -> bool:
     return plugin is not None and package_of(plugin) not in ("_pytest", "pytest_warden")
 
 
+def is_traced(config: pytest.Config) -> bool:
+    """Whether something watches every hook call, as ``--debug`` does."""
+    return config.pluginmanager._inner_hookexec.__name__ != "_multicall"
+
+
 def is_conftest(plugin: object) -> bool:
     return os.path.basename(str(getattr(plugin, "__file__", ""))) == "conftest.py"
 

@@ -163,11 +163,6 @@ def report_keepers(session: pytest.Session) -> list[object]:
     return [session, own_junit(session.config)]
 
 
-def replace_hook_proxy_lookup(session: pytest.Session, lookup: Callable[[Path], object]) -> None:
-    """Replaces ``session.gethookproxy``, which pytest calls for each use of ``item.ihook``."""
-    vars(session)["gethookproxy"] = lookup
-
-
 def pytest_timeout_default(config: pytest.Config) -> float | None:
     """The default timeout in the private attribute where pytest-timeout keeps it."""
     return getattr(config, "_env_timeout", None)

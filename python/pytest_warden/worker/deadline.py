@@ -48,9 +48,11 @@ class Deadline:
         return _native.monotonic() - self._worker.clock.held_seconds
 
     def limit_of(self, item: pytest.Item) -> float | None:
+        return self._limit(item, marks.timeout_marker(item))
+
+    def _limit(self, item: pytest.Item, marker: pytest.Mark | None) -> float | None:
         # With pytest-timeout installed, code also sets the timeout where that plugin keeps it.
         default = self._default or session_api.pytest_timeout_default(self._config)
-        marker = item.get_closest_marker("timeout")
         marked = marker and marks.timeout_seconds(item, marker)
         return max((default if marked is None else marked) or 0, 0) or None
 
@@ -64,14 +66,14 @@ class Deadline:
         return None if self._func_only else self._set_timer()
 
     def _read_marker(self) -> None:
-        self._marker = marker = self._item.get_closest_marker("timeout")
-        self.limit = self.limit_of(self._item)
+        self._marker = marker = marks.timeout_marker(self._item)
+        self.limit = self._limit(self._item, marker)
         func_only = marker and marker.kwargs.get("func_only")
         self._func_only = self._default_func_only if func_only is None else bool(func_only)
 
     def follow_marker(self) -> None:
         """Updates the limit if the test's ``timeout`` marker has changed."""
-        if self._item.get_closest_marker("timeout") is not self._marker:
+        if marks.timeout_marker(self._item) is not self._marker:
             self.end()
             self._read_marker()
             self._update(None if self._func_only else self._set_timer())

@@ -9,13 +9,13 @@ import pytest
 
 from pytest_warden import _native
 from pytest_warden._native import Assignment, Phase, PhaseReport, ReportOutcome
+from pytest_warden.fastpath.patcher import Patcher
 from pytest_warden.protocol import codec
 from pytest_warden.protocol.messages import NotCollected, StartedTest, StopHalt
 from pytest_warden.pytest_api import hooks
 from pytest_warden.pytest_api import session as session_api
 from pytest_warden.worker.deadline import Deadline
 from pytest_warden.worker.evidence import Output
-from pytest_warden.worker.fastpath import hook_proxies
 from pytest_warden.worker.reports import Reports
 from pytest_warden.worker.state import WorkerState
 from pytest_warden.worker.teardown import Teardown
@@ -44,7 +44,6 @@ class Loop:
         self._output = output
         self.reports = Reports(worker)
         self._config.pluginmanager.register(self.reports, "warden-reports")
-        self._clear_hook_proxies = hook_proxies.install(session)
         self._pytest_teardown = session_api.swap_teardown(session, self._tear_down)
         self._teardown = Teardown(session, self._pytest_teardown)
         self.deadline = Deadline(worker)
@@ -67,7 +66,7 @@ class Loop:
             self._config.hook.pytest_warden_hung(item=self._item, frame=frame)
             self._config.hook.pytest_warden_terminating(item=self._item)
 
-    def run(self) -> None:
+    def run(self, patcher: Patcher) -> None:
         session, link = self._session, self._link
         between = bool(hooks.implementations(self._config, "pytest_warden_between_tests"))
         link.enter(Phase.BETWEEN_TESTS)
@@ -78,6 +77,7 @@ class Loop:
             self._config.hook.pytest_warden_between_tests()
             while isinstance(assignment := self._claim("now"), Assignment):
                 self._claimed = "later"
+                patcher.check()
                 # A terminating worker leaves before the checks below, so its state cannot stop the
                 # run.
                 if not self._run_test(assignment) or link.is_terminating():
@@ -179,7 +179,6 @@ class Loop:
         self._link.enter(phase)
 
     def pytest_plugin_registered(self) -> None:
-        self._clear_hook_proxies()
         self._is_next_visible = None
 
     @pytest.hookimpl(tryfirst=True)

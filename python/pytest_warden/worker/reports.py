@@ -18,6 +18,7 @@ from pytest_warden.worker.state import WorkerState
 
 # pytest's category, letter and word for a report.
 _Status = tuple[object, ...]
+_QUIET = codec.name_of(QuietReport)
 _PASSED = {"setup": ("", "", ""), "call": ("passed", ".", "PASSED"), "teardown": ("", "", "")}
 
 
@@ -106,9 +107,10 @@ class Reports:
         if report.keywords != self._keywords:
             self._keywords, keywords = report.keywords, report.keywords
         when, seconds = report.when, float(report.duration)
-        message = QuietReport(when, seconds, float(report.start), float(report.stop), keywords)  # type: ignore[arg-type]
+        # The fields of a QuietReport, which is not worth building for this.
+        fields = (when, seconds, float(report.start), float(report.stop), keywords)
         passed = PhaseReport(PHASES.get(when), ReportOutcome.PASSED, False, seconds)
-        self._link.report(passed, codec.encode_whole(message))
+        self._link.report(passed, wire.pack_texts((_QUIET, fields)))
         if self._counter and not is_counted and (when == "call" or self.counts_all):
             self._counter.count(report, is_plain_pass=when == "call")
 

@@ -11,8 +11,9 @@ from typing import NoReturn
 
 import pytest
 
-from pytest_warden import _native
+from pytest_warden import _native, fastpath
 from pytest_warden._native import Phase
+from pytest_warden.fastpath.patcher import Patcher
 from pytest_warden.protocol import codec, messages, wire
 from pytest_warden.pytest_api import cache, capture, hooks, terminal
 from pytest_warden.pytest_api import session as session_api
@@ -45,6 +46,7 @@ class Worker:
         self._state = WorkerState(config, started)
         self.context = WorkerContext(self._state, lambda: self._loop)
         self._collection = Collection(self._state)
+        self._patcher: Patcher | None = None
         self._has_begun = self._has_finished = False
         # The user's values of the options in _WHILE_CONFIGURING.
         self._parsed_options: dict[str, object] = {}
@@ -193,9 +195,15 @@ class Worker:
     # Collecting and running.
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection(self) -> Generator[None, object, object]:
+    def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
         self._state.stdout.show()
+        self._patcher = Patcher(session)
+        self._patcher.install(fastpath.COLLECTING)
         return (yield)
+
+    def pytest_collectstart(self) -> None:
+        if self._patcher:
+            self._patcher.check()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
@@ -254,7 +262,11 @@ class Worker:
             else:
                 # The controller runs these hooks too, and what they print should appear once.
                 stdout.around_report_hooks(self._config, state.stdout.hidden)
-            loop.run()
+            if self._patcher:
+                self._patcher.uninstall()
+            patcher = Patcher(session)
+            patcher.install(fastpath.RUNNING)
+            loop.run(patcher)
         except BaseException:
             if not state.is_being_replaced:
                 state.link.stop_run()
