@@ -82,11 +82,8 @@ class ReportForwarder:
         attempt = node.attempt
         assert attempt
         if message.keywords is not None:
-            attempt.common = reports.Quiet.common_fields(
-                attempt.nodeid, attempt.location, node=node, **_origin(node, attempt)
-            )
-            attempt.common["keywords"] = message.keywords
-        attempt.quiet = reports.Quiet.build(attempt.common, message[:4])
+            attempt.common = quiet_fields(node, attempt, message.keywords)
+        attempt.quiet = reports.Quiet.build(attempt.common, message)
         return attempt.quiet
 
     def log_unrun(self, node: Node, longrepr: object) -> None:
@@ -120,6 +117,14 @@ class ReportForwarder:
         self._hook.pytest_warning_recorded.call_historic(
             kwargs={"warning_message": record, **place}
         )
+
+
+def quiet_fields(node: Node, attempt: Attempt, keywords: dict[str, int]) -> dict[str, Any]:
+    """The attributes that an attempt's quiet reports share."""
+    fields = reports.Quiet.common_fields(attempt.nodeid, attempt.location, keywords)
+    fields["node"] = node
+    fields.update(_origin(node, attempt))
+    return fields
 
 
 def _origin(node: Node, attempt: Attempt) -> dict[str, object]:

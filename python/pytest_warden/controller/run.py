@@ -14,6 +14,7 @@ from pytest_warden.config.settings import Settings
 from pytest_warden.controller import footer
 from pytest_warden.controller.events import EventHandler
 from pytest_warden.controller.faults import Faults
+from pytest_warden.controller.passed_tests import PassedTests
 from pytest_warden.controller.source import EventSource
 from pytest_warden.protocol import messages
 from pytest_warden.pytest_api import session as session_api
@@ -33,6 +34,7 @@ class Run:
         self._session, self._settings, self._source = session, settings, source
         self.events = EventHandler(session, settings, source, faults)
         self._pending: collections.deque[_native.Event] = collections.deque()
+        self._passed_tests: PassedTests | None = None
         self._is_cut_short = False
         self._estimated_at = 0.0
         # Steps that the controller takes instead of sleeping.
@@ -58,6 +60,7 @@ class Run:
             quarantined = dict(plan.quarantined)
             session.config.hook.pytest_warden_planned(session=session, quarantined=quarantined)
             events.display.begin(len(events.collection.ids), plan.workers, events.running)
+            self._passed_tests = PassedTests(session, events)
             scheduling = "work-stealing" if self._settings.work_stealing else "LPT"
             workers = f"{plan.workers} worker(s)"
             events.display.say(f"warden: starting run with {workers} ({scheduling} scheduling)")
@@ -101,9 +104,11 @@ class Run:
                 if not pending:
                     self._wait()
                     continue
-                # The event stays in the queue, so that _abort sees it if a hook raises.
-                events.handle(pending[0])
-                pending.popleft()
+                is_start = type(pending[0]) is _native.TestStarted
+                if not (is_start and self._passed_tests and self._passed_tests.take(pending)):
+                    # The event stays in the queue, so that _abort sees it if a hook raises.
+                    events.handle(pending[0])
+                    pending.popleft()
                 if (session.shouldstop or session.shouldfail) and not has_asked_to_stop:
                     has_asked_to_stop = True
                     self._source.stop()

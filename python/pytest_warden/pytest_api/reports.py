@@ -104,15 +104,16 @@ class Quiet:
 
     @staticmethod
     def common_fields(
-        nodeid: str, location: tuple[str, int | None, str], **extra: object
+        nodeid: str, location: tuple[str, int | None, str], keywords: dict[str, int]
     ) -> dict[str, Any]:
         """The attributes that all quiet reports of one test share."""
-        return vars(pytest.TestReport(nodeid, location, {}, "passed", None, "call", **extra))  # type: ignore[arg-type]
+        return vars(pytest.TestReport(nodeid, location, keywords, "passed", None, "call"))  # type: ignore[arg-type]
 
     @staticmethod
-    def build(common: dict[str, Any], timing: tuple[str, float, float, float]) -> pytest.TestReport:
+    def build(common: dict[str, Any], message: tuple[Any, ...]) -> pytest.TestReport:
+        """``message`` has the fields of a ``QuietReport``."""
         report = object.__new__(pytest.TestReport)
         report.__dict__ = fields = common.copy()
-        fields["when"], fields["duration"], fields["start"], fields["stop"] = timing
+        fields["when"], fields["duration"], fields["start"], fields["stop"], _ = message
         fields["sections"], fields["user_properties"] = [], []
         return report
