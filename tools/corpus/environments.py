@@ -35,7 +35,9 @@ def _tool(name: str, *args: str | Path, stdin: str | None = None) -> str:
     programs = WORK / "tools" / "bin"
     if not (programs / "uv").exists():
         subprocess.run([sys.executable, "-m", "venv", "--clear", programs.parent], check=True)
-        subprocess.run([programs / "python", "-m", "pip", "install", "-q", *_INSTALLERS], check=True)
+        subprocess.run(
+            [programs / "python", "-m", "pip", "install", "-q", *_INSTALLERS], check=True
+        )
     command = [programs / name, "-q", *args]
     return subprocess.run(
         command, input=stdin, stdout=subprocess.PIPE, text=True, check=True
@@ -112,7 +114,16 @@ class Environment:
         return kept | own | {"PYTHONTZPATH": ""} | self.suite.env
 
     def _pip(self, *args: str | Path) -> None:
-        _tool("uv", "pip", "install", "--no-deps", "--compile-bytecode", "--python", self.python, *args)
+        _tool(
+            "uv",
+            "pip",
+            "install",
+            "--no-deps",
+            "--compile-bytecode",
+            "--python",
+            self.python,
+            *args,
+        )
 
     def _site_packages(self) -> Path:
         return next(self.folder.glob("venv/lib/*/site-packages"))
