@@ -39,6 +39,16 @@ def plugins(config: pytest.Config) -> list[object]:
     return list(filter(None, _cache_plugins(config)))
 
 
+def has_skipped_files(config: pytest.Config) -> bool:
+    """Whether ``--lf`` has left out files in which no test had failed."""
+    return bool(getattr(_cache_plugins(config)[0], "_skipped_files", 0))
+
+
+def drops_passed_tests(config: pytest.Config) -> bool:
+    """``--lf`` drops tests from a file's report only once it has found a failure."""
+    return config.pluginmanager.has_plugin("lfplugin-collskip")
+
+
 def _key(nodeid: str) -> object:
     """The key under which the cache plugins store a test."""
     if not hasattr(pytest.Item, "id"):

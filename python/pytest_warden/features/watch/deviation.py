@@ -55,8 +55,5 @@ class NarrowingDetector:
             self._has_deselected = True
 
     def is_narrowed(self) -> bool:
-        plugins = cache.plugins(self._config)
-        has_skipped_files = any(getattr(plugin, "_skipped_files", 0) for plugin in plugins)
-        # --lf drops tests only once it has found a failure, which is when it adds this plugin.
-        is_dropping = self._config.pluginmanager.has_plugin("lfplugin-collskip")
-        return self._has_deselected or has_skipped_files or (is_dropping and bool(self._dropped))
+        has_dropped = bool(self._dropped) and cache.drops_passed_tests(self._config)
+        return self._has_deselected or has_dropped or cache.has_skipped_files(self._config)
