@@ -20,7 +20,7 @@ from pytest_warden.fastpath import known_code
 from pytest_warden.fastpath.digests import DIGESTS
 
 FILE = Path(__file__).resolve().parents[1] / "python/pytest_warden/fastpath/digests.py"
-HEAD = '''"""Each known digest of a definition, and a release that has it. tools/known_code.py writes this."""
+HEAD = '''"""The known digests of each definition, and their releases. From tools/known_code.py."""
 
 DIGESTS: dict[str, dict[str, str]] = {
 '''

@@ -125,7 +125,7 @@ class _Flusher:
         measured = [(file, lines) for file, lines in cov._collector.data.copy().items() if lines]
         for file, lines in measured:
             written = self._written[context, file]
-            lines -= lines & written  # noqa: PLW2901
+            lines -= lines & written
             written |= lines
         if any(lines for _, lines in measured):
             # save() takes a hundred times as long: it searches for files that were never imported.

@@ -54,7 +54,7 @@ def read(item: pytest.Item, inherited: dict[object, list[pytest.Mark]] | None = 
 
 
 def may_have(item: pytest.Item, names: tuple[str, ...]) -> bool:
-    """``False`` if ``iter_markers`` would give no mark of these names. It is several times quicker."""
+    """``False`` if ``iter_markers`` would give no mark of these names. It is much quicker."""
     kind = type(item)
     if kind is not pytest.Function and (
         kind.iter_markers is not pytest.Item.iter_markers

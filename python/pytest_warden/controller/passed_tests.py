@@ -1,7 +1,7 @@
 """A short cut for the events of a test that has passed and printed nothing, as most tests do.
 
-It applies while no foreign plugin implements a report hook. Each listener then gets what it would get
-from ``EventHandler``, but without pluggy.
+It applies while no foreign plugin implements a report hook. Each listener then gets what
+``EventHandler`` would give it, but without pluggy.
 """
 
 from __future__ import annotations
@@ -55,15 +55,15 @@ class PassedTests:
         start, report, finish = (
             hooks.caller_for(config, name, lambda plugin: plugin not in replaced) for name in _HOOKS
         )
-        self._on_start = start if start.get_hookimpls() else self._ignore  # type: ignore[assignment]
-        self._on_finish = finish if finish.get_hookimpls() else self._ignore  # type: ignore[assignment]
+        self._on_start = start if start.get_hookimpls() else self._ignore
+        self._on_finish = finish if finish.get_hookimpls() else self._ignore
         listeners = report.get_hookimpls()[::-1]
         self._on_report = [hook.function for hook in listeners]
         is_simple = all(h.argnames == ("report",) and not h.wrapper for h in listeners)
         self._is_usable = bool(self._passes) and is_simple and not is_watched
 
     def take(self, pending: collections.deque[_native.Event]) -> bool:
-        """Handles the first test in ``pending``, if all its events are there and it is of the kind."""
+        """Handles the first test in ``pending``, if it is of that kind and has all its events."""
         if self._is_stale:
             self._find_listeners()
         if not self._is_usable or len(pending) < _EVENTS_PER_TEST:
@@ -88,7 +88,7 @@ class PassedTests:
             return False
         for _ in range(_EVENTS_PER_TEST):
             pending.popleft()
-        self._log(started, *fields, phases)
+        self._log(started, fields[0], fields[1], phases)
         return True
 
     def _log(

@@ -1,4 +1,4 @@
-"""Reads a plain function's arguments from its code, where pytest builds an ``inspect.Signature``."""
+"""Reads a plain function's arguments from its code, where pytest builds a ``Signature``."""
 
 from __future__ import annotations
 

@@ -38,7 +38,8 @@ def install(patcher: Patcher) -> None:
     if not (both and type(both.out) is type(both.err) is capture.FDCapture):
         return
     out, err, dup2 = both.out, both.err, os.dup2
-    sys_out, sys_err = out.syscapture, err.syscapture
+    sys_out: Any = out.syscapture
+    sys_err: Any = err.syscapture
 
     def are_all(state: str) -> bool:
         is_same = out._state == err._state == sys_out._state == sys_err._state == state

@@ -1,4 +1,4 @@
-"""Each known digest of a definition, and a release that has it. tools/known_code.py writes this."""
+"""The known digests of each definition, and their releases. From tools/known_code.py."""
 
 DIGESTS: dict[str, dict[str, str]] = {
     "_pytest._code.code:Code.firstlineno": {"3433aadc": "9.2.0"},

@@ -1,7 +1,7 @@
 """Tells pytest's own plugins of a test whose three phases passed, without calling a hook.
 
-Of those plugins, the session and the logging plugin do nothing with such a test, ``--lf`` forgets it,
-and the JUnit writer adds an empty ``testcase``. The controller uses this; it patches nothing.
+Of those plugins, the session and the logging plugin do nothing with such a test, ``--lf`` forgets
+it, and the JUnit writer adds an empty ``testcase``. The controller uses this; it patches nothing.
 """
 
 from __future__ import annotations
@@ -51,7 +51,8 @@ class Passes:
         junit = session_api.own_junit(patcher.config)
         is_stock = type(junit) is junitxml.LogXML and not patcher.has_own_methods(junit)
         is_silent = is_stock and (junit.logging == "no" or not junit.log_passing_tests)
-        self._junit = junit if is_silent and junit.report_duration in ("total", "call") else None
+        is_timed = is_silent and junit.report_duration in ("total", "call")
+        self._junit: Any = junit if is_timed else None
         self._class_names: dict[tuple[str, ...], str] = {}
         self.plugins = list(filter(None, [patcher.session, self._last_failed, logs, self._junit]))
 

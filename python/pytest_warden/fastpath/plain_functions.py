@@ -1,7 +1,7 @@
 """Collects a test function that nothing can parametrize, without asking for its parameters.
 
-pytest builds a second node and a ``Metafunc`` for each function, and calls a hook with them. If only
-pytest implements that hook, then only a mark or a fixture with parameters gives it anything to do.
+pytest builds a second node and a ``Metafunc`` for each function, and calls a hook with them. If
+only pytest implements that hook, it acts only on a mark or on a fixture with parameters.
 """
 
 from __future__ import annotations

@@ -35,8 +35,8 @@ def _run_phase(item: pytest.Item, when: Any, name: str, arguments: dict[str, obj
         result = hook._hookexec(name, hook._hookimpls.copy(), arguments, False)
     except BaseException as error:
         # pytest would show this frame, which it does not know as one of its own.
-        assert error.__traceback__
-        error.__traceback__ = error.__traceback__.tb_next or error.__traceback__
+        if error.__traceback__ and error.__traceback__.tb_next:
+            error.__traceback__ = error.__traceback__.tb_next
         excinfo = pytest.ExceptionInfo.from_exception(error)
         if isinstance(error, runner.get_reraise_exceptions(item.config)):
             raise
@@ -63,7 +63,7 @@ def _run_test(item: Any, nextitem: pytest.Item | None) -> Any:
             _run_phase(item, "call", "pytest_runtest_call", {"item": item})
         if session.shouldfail or session.shouldstop:
             nextitem = None
-        arguments = {"item": item, "nextitem": nextitem}
+        arguments: dict[str, object] = {"item": item, "nextitem": nextitem}
         _run_phase(item, "teardown", "pytest_runtest_teardown", arguments)
     finally:
         vars(item).update(_request=False, funcargs=None)

@@ -1,6 +1,6 @@
 """Reuses the list of warning filters from one test to the next.
 
-pytest parses and inserts every configured filter again for each test. The resulting list is the same
+pytest parses and inserts every configured filter again for each test. The result is the same
 for as long as the filters before the test and the configuration are.
 """
 

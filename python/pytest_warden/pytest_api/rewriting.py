@@ -22,7 +22,7 @@ def cache_file(source: Path) -> Path:
 
 
 def cache(config: pytest.Config, source: Path) -> bool:
-    """Compiles a module without importing it. False if it is in the cache, or cannot be put there."""
+    """Compiles a module without importing it. False if it is cached, or cannot be."""
     pyc = cache_file(source)
     if rewrite._read_pyc(source, pyc) is not None or not rewrite.try_makedirs(pyc.parent):
         return False

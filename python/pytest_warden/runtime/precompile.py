@@ -1,7 +1,7 @@
 """Sharing out the rewriting of test modules, in a run that has no bytecode yet.
 
-Every worker imports every module, in the same order. A process claims a module before it compiles it.
-The controller, and a worker whose next module another has claimed, compile modules from the end.
+Every worker imports every module, in the same order. A process claims a module before it compiles
+it. The controller, and a worker whose next module another has claimed, compile from the end.
 """
 
 from __future__ import annotations
