@@ -10,6 +10,18 @@ pub fn physical_cpus() -> usize {
     allowed_cores().unwrap_or_else(num_cpus::get_physical).clamp(1, logical_cpus())
 }
 
+/// Whether more threads want to run at this moment than there are CPUs. Only Linux tells.
+pub fn is_overloaded() -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        use procfs::{Current, LoadAverage};
+        // The thread that asks is one of them.
+        LoadAverage::current().is_ok_and(|load| load.cur as usize > logical_cpus() + 1)
+    }
+    #[cfg(not(target_os = "linux"))]
+    false
+}
+
 #[cfg(target_os = "linux")]
 fn allowed_cores() -> Option<usize> {
     use nix::sched::{CpuSet, sched_getaffinity};

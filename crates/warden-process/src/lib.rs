@@ -18,7 +18,7 @@ mod watchdog;
 #[cfg(windows)]
 mod windows;
 
-pub use cpus::{logical_cpus, physical_cpus};
+pub use cpus::{is_overloaded, logical_cpus, physical_cpus};
 pub use shared_memory::SharedWords;
 pub use types::{
     Exit, KeeperCommand, KeeperEvent, Process, ProcessFilter, ProcessUsage, Program, ScopeOptions,

@@ -7,7 +7,7 @@ use warden_protocol::event::SlowTest;
 use warden_protocol::outcome::StopReason;
 
 use super::state::Pool;
-use super::termination::{ANSWER_TIME, Cause};
+use super::termination::{ANSWER_RETRIES, ANSWER_TIME, Cause};
 use super::worker::{Life, Timer};
 use crate::Error;
 
@@ -81,9 +81,16 @@ impl Pool {
                 }
                 Some(Timer::Repeat) => {
                     worker.interrupt();
-                    worker.timer = Some((now + ANSWER_TIME, Timer::Answer));
+                    worker.timer =
+                        Some((now + ANSWER_TIME, Timer::Answer { retries: ANSWER_RETRIES }));
                 }
-                Some(Timer::Answer | Timer::Grace) => self.kill(index, Cause::Interrupted),
+                Some(Timer::Answer { retries: retries @ 1.. })
+                    if warden_process::is_overloaded() =>
+                {
+                    worker.timer =
+                        Some((now + ANSWER_TIME, Timer::Answer { retries: retries - 1 }));
+                }
+                Some(Timer::Answer { .. } | Timer::Grace) => self.kill(index, Cause::Interrupted),
                 Some(Timer::LastMessages) => {
                     worker.received = None;
                     // A keeper that has not replied by now is stopped or stuck, so give up on it.

@@ -137,7 +137,7 @@ impl Pool {
             Message::ShareProcesses(span) => worker.filter.spare.push(span),
             Message::Debugged => self.cancel_timeout(index),
             Message::Answered => {
-                if let Some((_, Timer::Repeat | Timer::Answer)) = worker.timer {
+                if let Some((_, Timer::Repeat | Timer::Answer { .. })) = worker.timer {
                     let end_of_grace = now.saturating_add(self.control.settings.grace);
                     worker.timer = Some((end_of_grace, Timer::Grace));
                 }

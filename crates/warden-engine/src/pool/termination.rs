@@ -20,6 +20,7 @@ const REPEAT_TIME: Duration = Duration::from_millis(20);
 /// Python answers within a millisecond if it can answer at all. The rest is for a busy machine, and
 /// for native code that looks for signals ten times a second, as psycopg does.
 pub(super) const ANSWER_TIME: Duration = Duration::from_millis(180);
+pub(super) const ANSWER_RETRIES: u8 = 4;
 /// Longer than a keeper tries to kill its tree for.
 const KILL_TIME: Duration = Duration::from_secs(10);
 

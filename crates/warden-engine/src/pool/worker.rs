@@ -58,8 +58,9 @@ pub(super) enum Timer {
     /// The interrupt is sent again, because a signal that arrives just as Python resumes a blocking
     /// call does not end that call.
     Repeat,
-    /// The worker is killed when this runs out, unless it answers the interrupt.
-    Answer,
+    /// The worker is killed when this runs out, unless it answers the interrupt. On an overloaded
+    /// machine it may only lack a CPU, so it gets `retries` more such periods there.
+    Answer { retries: u8 },
     /// The worker is killed when this runs out.
     Grace,
     /// The worker is dead, and its last messages have had time enough to arrive.
