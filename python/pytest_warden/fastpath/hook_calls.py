@@ -12,7 +12,11 @@ from pytest_warden.fastpath.patcher import Known, Patcher
 from pytest_warden.pytest_api import hooks
 
 _CALLING = "pluggy._execution" if "pluggy._execution" in sys.modules else "pluggy._callers"
-KNOWN: Known = {_CALLING: ("_multicall",), "pluggy._manager": ("PluginManager._hookexec",)}
+KNOWN: Known = {
+    _CALLING: ("_multicall",),
+    "pluggy._manager": ("PluginManager._hookexec",),
+    "_pytest.runner": ("runtestprotocol",),
+}
 
 # pytest_pyfunc_call is left out, so that the frames just above a test are the usual ones.
 _HOOKS = (

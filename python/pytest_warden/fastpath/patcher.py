@@ -30,7 +30,8 @@ class Patcher:
         self.session, self.config = session, session.config
         option = self.config.option
         # These options show pytest's own frames, which must then all be there.
-        shows_frames = option.fulltrace or option.tbstyle == "native" or option.usepdb
+        given = vars(option).get
+        shows_frames = given("fulltrace") or given("tbstyle") == "native" or given("usepdb")
         self._is_on = settings.has_fast_path(Sources(self.config, option)) and not shows_frames
         self._undo = contextlib.ExitStack()
         # Each definition that a patch relies on: where it is, and what was there.

@@ -1,4 +1,7 @@
-"""Every use of pytest's and pluggy's private API, so that a new release has one place to break."""
+"""The uses of pytest's and pluggy's private API, so that a new release has one place to break.
+
+``fastpath`` uses it too, but checks the code that it relies on.
+"""
 
 import sys
 
