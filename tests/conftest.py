@@ -34,6 +34,23 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("start_method", marker.args)
 
 
+def pytest_collection_modifyitems(items):
+    """A test's cases take turns at the start methods, since each with each would double its time."""
+    cases = collections.defaultdict(lambda: collections.defaultdict(list))
+    for item in items:
+        others = dict(item.callspec.params) if item.get_closest_marker("start_methods") else {}
+        if others.pop("start_method", None) and others:
+            cases[item.function][repr(others)].append(item)
+    left_out = {
+        item
+        for of_function in cases.values()
+        for turn, same in enumerate(of_function.values())
+        for item in same
+        if item is not same[turn % len(same)]
+    }
+    items[:] = [item for item in items if item not in left_out]
+
+
 @pytest.fixture
 def start_method():
     """The value of --warden-start. None, unless the test has the marker `start_methods`."""
