@@ -55,7 +55,9 @@ class Editor:
 
     def _take(self, wanted):
         while not (found := next(filter(wanted, self._unread), None)):
-            length = int(self._reader.readline().split(b":")[1])
+            if not (header := self._reader.readline()):
+                raise ConnectionResetError("the debugger has closed the connection")
+            length = int(header.split(b":")[1])
             self._reader.readline()
             self._unread.append(json.loads(self._reader.read(length)))
         self._unread.remove(found)

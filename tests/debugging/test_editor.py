@@ -1,10 +1,11 @@
+import contextlib
 import json
 import socket
 import sys
 
 import pytest
 from editors import Editor, port_of
-from harness import WAIT_TIMEOUT, Run, wait_until
+from harness import Run, wait_until
 
 DEBUG = ("--warden-debug", "--warden-debug-port=0")
 APP = """
@@ -262,13 +263,12 @@ def test_launched_under_a_debugger_breakpoints_are_hit_and_no_timeout_fires(proj
     ]
     run = Run(project, [*debugpy, "-m", "pytest", *project.arguments(warden=False)])
 
-    def connect():
-        connection = socket.socket()
-        connection.settimeout(WAIT_TIMEOUT)
-        return connection.close() if connection.connect_ex(("127.0.0.1", port)) else connection
+    def attach():
+        """debugpy accepts an editor a moment before it has a program, and then drops that editor."""
+        with contextlib.suppress(ConnectionError):
+            return Editor.attach(port, [(project.path / "test_it.py", 4)], redirectOutput=False)
 
-    editor = Editor(wait_until(connect))
-    editor.begin("attach", {"connect": {"port": port}}, [(project.path / "test_it.py", 4)])
+    editor = wait_until(attach)
     assert editor.next_stop()["reason"] == "breakpoint"
     editor.evaluate("time.sleep(1.5)")
     editor.go_on()
