@@ -111,6 +111,9 @@ def judge(folder: Path, good: list[bool], code: int, kills: int) -> list[str]:
             faults.append(f"the run is green though test_{n} failed")
         elif outcomes != ["passed"] and is_good and not kills:
             faults.append(f"test_{n} failed for a neighbour's fault")
+    # A kill after a worker's last test is an error outside the tests, which fails the run.
+    if kills and code:
+        results.pop("outside_tests", None)
     return faults + [f"{name} is no test" for name in results]
 
 
