@@ -12,7 +12,7 @@ SECOND = "warden-shard-2-of-2.jsonl"
 
 
 @pytest.fixture
-def project(project):
+def project(project, start_method):
     """Without the id of a CI run in which these tests may be running."""
     signs = ("GITHUB_", "CI_", "CIRCLE_", "BUILD", "BITBUCKET_", "JENKINS_")
     project.env = {name: text for name, text in project.env.items() if not name.startswith(signs)}

@@ -32,7 +32,7 @@ class Watching:
 
 
 @pytest.fixture
-def project(project):
+def project(project, start_method):
     return project.write(".gitignore", "*.notes\nignored.py\n")
 
 

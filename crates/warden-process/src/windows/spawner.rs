@@ -120,7 +120,7 @@ impl Keeper {
             let timeout = self.memory_limit.map_or(Duration::MAX, |_| MEMORY_INTERVAL);
             match commands.recv_timeout(timeout) {
                 Ok(KeeperCommand::Dump | KeeperCommand::DumpUnlessAsleep) => {
-                    self.signal_worker(DUMP)
+                    self.signal_worker(DUMP);
                 }
                 Ok(KeeperCommand::Interrupt(filter)) => {
                     self.list(&filter);
