@@ -63,6 +63,11 @@ def _proportional_bytes(pid: int) -> int:
     return int(match[1]) * 1024 if match else 0
 
 
+def tree_bytes(pid: int) -> int:
+    """The proportional set size of a process's descendants."""
+    return sum(map(_proportional_bytes, descendants(pid)))
+
+
 def measure(
     command: list[str], folder: Path, env: dict[str, str], limit: float, memory: bool = False
 ) -> Measured:
@@ -76,7 +81,7 @@ def measure(
         signal.setitimer(signal.ITIMER_REAL, limit)
         peak = 0
         while memory and process.poll() is None:
-            peak = max(peak, sum(map(_proportional_bytes, descendants(os.getpid()))))
+            peak = max(peak, tree_bytes(os.getpid()))
             time.sleep(_SAMPLE_SECONDS)
         code = process.wait()
         seconds = time.perf_counter() - began
