@@ -61,6 +61,8 @@ _RANGE_ITERATOR = type(iter(range(0)))
 _NATIVE = (
     *(datetime.date, datetime.time, datetime.timedelta, bytearray, complex, range),
     *(io.BytesIO, io.StringIO, itertools.count, _RANGE_ITERATOR),
+    # Python 3.10 keeps a generator's variables in a frame, which the walk does not enter.
+    *((types.GeneratorType,) if sys.version_info < (3, 11) else ()),
 )
 _NATIVE_IF_LOADED = (
     ("decimal", "Decimal"),
@@ -114,6 +116,8 @@ class _Rules:
                 if not in_project:
                     return None
                 return repr(value if isinstance(value, itertools.count) else value.__reduce__())
+            if isinstance(value, types.GeneratorType):
+                return self._describe_variables(value.gi_frame) if in_project else None
             if hasattr(value, "hexdigest"):
                 return value.hexdigest()
             if hasattr(value, "flat"):
@@ -122,6 +126,11 @@ class _Rules:
                 return value.flat[:_ELEMENTS].tobytes() if is_data else None
             return repr(value)
         return None
+
+    def _describe_variables(self, frame: Any) -> str:
+        known = (*self._native, int, float, str, bytes)
+        values = (value for value in frame.f_locals.values() if isinstance(value, known))
+        return repr([self.describe(value, in_project=True) for value in values])
 
 
 def walk(session: pytest.Session, origin: CodeOrigin) -> tuple[_native.HeapWalk, list[object]]:
