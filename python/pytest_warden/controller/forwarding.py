@@ -46,6 +46,10 @@ class ReportForwarder:
         data |= _origin(node, node.attempt)
         # A worker that collected differently may know the test by another id.
         data["nodeid"] = node.attempt.nodeid
+        # Each report repeats the output of the phases before it, which need not be kept twice.
+        earlier = (each for logged in node.attempt.logged.values() for each in logged.sections)
+        if data.get("sections") and (known := {tuple(each): each for each in earlier}):
+            data["sections"] = [known.get(tuple(each), each) for each in data["sections"]]
         report: pytest.TestReport = reports.deserialise(self._config, data)
         vars(report)["node"] = node
         return report
