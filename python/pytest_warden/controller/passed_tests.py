@@ -31,9 +31,8 @@ _EVENTS_PER_TEST = 5
 class PassedTests:
     """Takes such tests off the front of the queue of events."""
 
-    def __init__(self, session: pytest.Session, events: EventHandler) -> None:
-        self._config, self._events = session.config, events
-        patcher = Patcher(session)
+    def __init__(self, patcher: Patcher, events: EventHandler) -> None:
+        self._config, self._events = patcher.config, events
         self._passes = passes.Passes(patcher) if patcher.knows(passes.KNOWN, "passes") else None
         self._on_start = self._on_finish = self._ignore
         self._on_report: list[Callable[[pytest.TestReport], object]] = []

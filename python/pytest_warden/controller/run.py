@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator
 
 import pytest
 
-from pytest_warden import _native
+from pytest_warden import _native, fastpath
 from pytest_warden.config.settings import Settings
 from pytest_warden.controller import footer
 from pytest_warden.controller.events import EventHandler
 from pytest_warden.controller.faults import Faults
 from pytest_warden.controller.passed_tests import PassedTests
 from pytest_warden.controller.source import EventSource
+from pytest_warden.fastpath.patcher import Patcher
 from pytest_warden.protocol import messages
 from pytest_warden.pytest_api import session as session_api
 from pytest_warden.runtime import errors
@@ -60,7 +61,9 @@ class Run:
             quarantined = dict(plan.quarantined)
             session.config.hook.pytest_warden_planned(session=session, quarantined=quarantined)
             events.display.begin(len(events.collection.ids), plan.workers, events.running)
-            self._passed_tests = PassedTests(session, events)
+            patcher = Patcher(session)
+            patcher.install(fastpath.REPORTING)
+            self._passed_tests = PassedTests(patcher, events)
             scheduling = "work-stealing" if self._settings.work_stealing else "LPT"
             workers = f"{plan.workers} worker(s)"
             events.display.say(f"warden: starting run with {workers} ({scheduling} scheduling)")

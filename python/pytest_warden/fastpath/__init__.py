@@ -14,3 +14,5 @@ RUNNING = (
     *("warning_filters", "skipping", "late_errors", "parameters", "statements"),
     *("hook_proxies", "argument_names", "last_collection"),
 )
+# For a session that reports what workers have run.
+REPORTING = ("teardown_reports",)

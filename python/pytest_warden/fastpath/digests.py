@@ -87,6 +87,8 @@ DIGESTS: dict[str, dict[str, str]] = {
     "_pytest.skipping:evaluate_xfail_marks": {"fbad472c": "9.2.0", "073cf754": "8.4.2"},
     "_pytest.skipping:pytest_runtest_call": {"137c5bc1": "9.2.0", "2768863b": "9.1.1"},
     "_pytest.skipping:pytest_runtest_setup": {"0586c415": "9.2.0", "0bcf37d4": "9.1.1"},
+    "_pytest.terminal:TerminalReporter._get_teardown_reports": {"bc237daf": "9.2.0"},
+    "_pytest.terminal:TerminalReporter.getreports": {"35f4da75": "9.2.0"},
     "_pytest.threadexception:collect_thread_exception": {"6971393a": "9.2.0"},
     "_pytest.threadexception:pytest_runtest_call": {"5d3cd564": "9.2.0"},
     "_pytest.threadexception:pytest_runtest_setup": {"b3956cac": "9.2.0"},

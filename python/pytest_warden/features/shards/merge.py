@@ -10,9 +10,10 @@ from typing import Any
 
 import pytest
 
-from pytest_warden import _native
+from pytest_warden import _native, fastpath
 from pytest_warden.controller import faults
 from pytest_warden.controller.forwarding import ReportForwarder
+from pytest_warden.fastpath.patcher import Patcher
 from pytest_warden.features.shards import timings
 from pytest_warden.features.shards.reading import ShardFile, escape_surrogates, is_result_file
 from pytest_warden.protocol.messages import RecordedWarning, ReportData
@@ -81,6 +82,7 @@ class _Merger:
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         config, first = session.config, self._shard_files[0]
+        Patcher(session).install(fastpath.REPORTING)
         if reporter := terminal.reporter(config):
             reporter.write_line(f"warden: merging {len(self._shard_files)} shard(s)")
             for old in (file for file in self._shard_files if not file.has_provenance):
