@@ -105,7 +105,7 @@ def run(runner: str, case: Case, memory: bool = False) -> timing.Measured:
 def fill_history(case: Case) -> None:
     """As after twenty runs, which is all that the history keeps."""
     twenty = "substr(CAST({} AS BLOB), 1, 100)".format(" || ".join(["samples"] * 20))
-    path = case.suite.folder / ".pytest_warden/history.sqlite3"
+    path = next(case.suite.folder.rglob(".pytest_warden/history.sqlite3"))
     with contextlib.closing(sqlite3.connect(path)) as history, history:
         history.execute(f"UPDATE tests SET samples = {twenty}")
 
