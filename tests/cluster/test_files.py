@@ -61,7 +61,7 @@ def test_what_only_this_machine_has_fails_the_run_by_name(cluster, tmp_path):
         SHARED = pathlib.Path(__file__).parent.parent / "shared"
         def test_file():
             with contextlib.suppress(OSError): (SHARED / "data.txt").read_text()
-        def test_folder(): assert not list(os.walk("../shared"))
+        def test_folder(): assert not [*os.walk("../shared"), *SHARED.with_name("lib").glob("*")]
         def test_skip(): pytest.importorskip("extra", reason="no"); assert False
         def test_import():
             with contextlib.suppress(ImportError): import optional
@@ -72,10 +72,10 @@ def test_what_only_this_machine_has_fails_the_run_by_name(cluster, tmp_path):
             assert (os.stat, os.lstat, os.access) == (posix.stat, posix.lstat, posix.access)
             assert "warden" not in repr([shutil.which, *map(type, sys.meta_path)])
     """)
-    files = {f"{tmp_path}/shared", f"{tmp_path}/shared/data.txt"}
+    files = {f"{tmp_path}/shared", f"{tmp_path}/lib", f"{tmp_path}/shared/data.txt"}
     result = cluster.run().expect("4 passed, 3 skipped, 1 error")
     assert named(result) == {*files, "the module extra", "the module optional", "the module whole"}
-    cluster.run("--warden-cluster-exclude=shared extra optional whole").expect(
+    cluster.run("--warden-cluster-exclude=shared lib extra optional whole").expect(
         "4 passed, 3 skipped"
     )
 
@@ -135,3 +135,10 @@ def test_an_ordinary_projects_leftovers_do_not_fail_the_run(cluster):
     result = cluster.run(*plugins, "--warden-cluster-include=.git").expect("4 passed")
     assert "warning" not in result.out
     assert named(cluster.run("-kgit")) == {".git"}
+
+
+def test_an_ignored_file_that_is_overwritten_with_zeros_comes_back_as_written(cluster):
+    project = cluster.add("a").project.write(".gitignore", "*.bin").write("image.bin", "old")
+    project.tests("def test_a(): pathlib.Path('image.bin').write_bytes(bytes(3) + b'new')")
+    cluster.run().expect("1 passed")
+    assert (project.path / "image.bin").read_bytes() == bytes(3) + b"new"

@@ -108,6 +108,11 @@ impl LookupLog {
         Self(Mutex::new(warden_cluster::LookupLog::new(file, mirror, root)))
     }
 
+    #[staticmethod]
+    fn overwrite(path: &[u8]) {
+        warden_cluster::LookupLog::overwrite(path);
+    }
+
     fn need_contents(&self, path: &[u8]) {
         self.lock().need_contents(path);
     }

@@ -36,12 +36,20 @@ impl LookupLog {
     /// Python is about to open a file in a way that depends on its contents.
     pub fn need_contents(&mut self, path: &[u8]) {
         let path = path_from(path);
-        let modified = fs::metadata(&path).and_then(|file| file.modified());
-        if modified.is_ok_and(|time| time == placeholders::modified())
+        if is_placeholder(&path)
             && let (Ok(real), Ok(root)) = (path.canonicalize(), self.root.canonicalize())
             && let Ok(inside) = real.strip_prefix(root)
         {
             self.append(WITHHELD, &Name::of(inside).0);
+        }
+    }
+
+    /// Python is about to create or truncate a file. A placeholder is removed first, because new
+    /// contents that begin with zeros would pass for an addition to it.
+    pub fn overwrite(path: &[u8]) {
+        let path = path_from(path);
+        if is_placeholder(&path) && !path.is_symlink() {
+            let _ = fs::remove_file(path);
         }
     }
 
@@ -78,6 +86,11 @@ impl LookupLog {
             self.logged.insert(record);
         }
     }
+}
+
+fn is_placeholder(path: &Path) -> bool {
+    let modified = fs::metadata(path).and_then(|file| file.modified());
+    modified.is_ok_and(|time| time == placeholders::modified())
 }
 
 /// The absolute path without `..`. It need not exist, so links are not followed.

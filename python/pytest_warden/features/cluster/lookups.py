@@ -25,6 +25,8 @@ from pytest_warden.runtime.code_origin import package
 LOG_FILE = "lookups"
 # Packages that look for whatever their caller names.
 _HELPERS = ("os", "pathlib", "glob", "pytest_warden")
+# pathlib does not try to list a folder that is not there.
+_GLOBS = ("pathlib.Path.glob", "pathlib.Path.rglob")
 _ENCODING = (sys.getfilesystemencoding(), sys.getfilesystemencodeerrors())
 # Linux tells the node of every read, by any process.
 _ARE_READS_WATCHED = sys.platform == "linux"
@@ -45,17 +47,21 @@ class LookupRecorder:
         self._imported: set[str] = set()
 
     def start(self) -> None:
-        audit.listen(("open", "os.listdir", "os.scandir"), self._on_path)
+        audit.listen(("open", "os.listdir", "os.scandir", *_GLOBS), self._on_path)
         audit.listen(("import",), self._on_import)
 
     def _on_path(self, event: str, args: tuple[Any, ...]) -> None:
         path, flags = args[0], args[2] if event == "open" else os.O_RDONLY
-        if flags & (os.O_TRUNC | os.O_APPEND | os.O_EXCL):
-            return
+        if event in _GLOBS:
+            path = str(path)
         if isinstance(path, str):
             with contextlib.suppress(UnicodeError):
                 path = str.encode(path, *_ENCODING)
         if not isinstance(path, bytes):
+            return
+        if flags & os.O_TRUNC and flags & os.O_CREAT and not flags & os.O_EXCL:
+            self._log.overwrite(path)
+        if flags & (os.O_TRUNC | os.O_APPEND | os.O_EXCL):
             return
         # A write in place keeps the rest of the file, which a placeholder lacks.
         if flags & (os.O_WRONLY | os.O_RDWR) or not _ARE_READS_WATCHED:
