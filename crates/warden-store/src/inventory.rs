@@ -70,8 +70,11 @@ impl Inventory {
 
     fn add(&mut self, name: String, kind: FileKind) {
         let path = &self.root.join(&name);
+        // A link that git tracks decides which folder's files the tests get.
+        let is_link = self.has_git && kind <= FileKind::Tracked && path.is_symlink();
         if !self.is_ignored(&name)
-            && let Some(stamp) = Stamp::of_file(path)
+            && let Some(stamp) =
+                Stamp::of_file(path).or_else(|| Stamp::of_folder(path).filter(|_| is_link))
         {
             self.files.insert(name, (FileState(digest(path), kind), stamp));
         }

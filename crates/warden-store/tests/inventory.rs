@@ -284,3 +284,14 @@ fn the_scripts_and_hooks_of_an_environment_do_not_count() {
     };
     assert_eq!(differences(&run("1"), &run("2")), NONE);
 }
+
+#[test]
+#[cfg(unix)]
+fn a_tracked_link_to_another_folder_is_a_difference() {
+    let shards = ["v1", "v2"].map(|target| {
+        let checkout = Machine::new(&[("v1/m.py", "1"), ("v2/m.py", "2")]);
+        std::os::unix::fs::symlink(target, checkout.path("current")).unwrap();
+        checkout.committed().run(&[])
+    });
+    assert_eq!(differences(&shards[0], &shards[1]), ["current"]);
+}

@@ -6,12 +6,16 @@ use std::path::Path;
 
 const BUFFER_BYTES: usize = 64 * 1024;
 
-/// A checksum of the contents. In a text file, CRLF counts as LF.
+/// A checksum of the contents, or of where a link to a folder leads.
+/// In a text file, CRLF counts as LF.
 pub fn digest(path: &Path) -> String {
     checksum(path).map_or_else(|_| "unreadable".into(), |sum| format!("{sum:08x}"))
 }
 
 fn checksum(path: &Path) -> io::Result<u32> {
+    if path.is_dir() {
+        return Ok(crc32fast::hash(path.read_link()?.as_os_str().as_encoded_bytes()));
+    }
     let mut file = BufReader::with_capacity(BUFFER_BYTES, File::open(path)?);
     let is_text = memchr::memchr(0, file.fill_buf()?).is_none();
     let mut hasher = crc32fast::Hasher::new();
