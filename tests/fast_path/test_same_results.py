@@ -109,6 +109,13 @@ RUNNING = """
     def test_skip(): pass
     def test_marks_itself(request): request.applymarker(pytest.mark.xfail); assert 0
     def test_property(record_property): record_property("a", 1)
+    @pytest.fixture
+    def other_root(monkeypatch): monkeypatch.setattr(logging, "root", logging.RootLogger(0))
+    def test_other_root(other_root, caplog): logging.error("a"); note("seen", caplog.messages)
+    @pytest.fixture
+    def spies():
+        with mock.patch("logging.getLogger") as a, mock.patch("os.dup2", wraps=os.dup2) as b: yield a, b
+    def test_spies(spies): note("seen", [spy.call_count for spy in spies])
     def test_variable(): note("seen", os.environ["PYTEST_CURRENT_TEST"])
 """
 FOREIGN_HOOKS = """
@@ -193,6 +200,18 @@ def test_code_that_a_plugin_has_replaced_is_called(project, where):
         def test_b(): assert noted("calls")
     """)
     project.run().expect("2 passed")
+
+
+def test_a_class_that_a_conftest_has_put_into_pytests_module_is_used(project):
+    project.conftest("""
+        from _pytest import runner
+        class Report(runner.TestReport):
+            @classmethod
+            def from_item_and_call(cls, item, call):
+                note("made"); return pytest.TestReport.from_item_and_call(item, call)
+        runner.TestReport = Report
+    """).tests("def test_a(): pass").run().expect("1 passed")
+    assert len(project.notes("made")) == 3
 
 
 def test_a_pytest_with_other_code_runs_that_code(project, tmp_path):

@@ -37,7 +37,7 @@ def install(patcher: Patcher) -> None:
     both = manager and manager._global_capturing
     if not (both and type(both.out) is type(both.err) is capture.FDCapture):
         return
-    out, err, dup2 = both.out, both.err, os.dup2
+    out, err = both.out, both.err
     sys_out: Any = out.syscapture
     sys_err: Any = err.syscapture
 
@@ -50,8 +50,8 @@ def install(patcher: Patcher) -> None:
         if is_unusual or not are_all("suspended") or out.tmpfile.closed or err.tmpfile.closed:
             return None
         sys.stdout, sys.stderr = sys_out.tmpfile, sys_err.tmpfile
-        dup2(out.tmpfile.fileno(), 1)
-        dup2(err.tmpfile.fileno(), 2)
+        os.dup2(out.tmpfile.fileno(), 1)
+        os.dup2(err.tmpfile.fileno(), 2)
         both._state = out._state = err._state = sys_out._state = sys_err._state = "started"
         return functools.partial(leave, when, item)
 
@@ -60,8 +60,8 @@ def install(patcher: Patcher) -> None:
             manager.deactivate_fixture()
         if are_all("started"):
             sys.stdout, sys.stderr = sys_out._old, sys_err._old
-            dup2(out.targetfd_save, 1)
-            dup2(err.targetfd_save, 2)
+            os.dup2(out.targetfd_save, 1)
+            os.dup2(err.targetfd_save, 2)
             both._state = out._state = err._state = sys_out._state = sys_err._state = "suspended"
             printed, errors = out.snap(), err.snap()
         else:

@@ -16,6 +16,7 @@ from pytest_warden.fastpath.digests import DIGESTS
 
 # The first line after a definition, at the top level and in a class.
 _ENDS = (re.compile(rb"\n[^\s)#]"), re.compile(rb"\n {0,4}[^\s)#]"))
+_STOCK_PACKAGES = ("pytest", "_pytest", "pluggy", "pytest_warden", "exceptiongroup")
 # Functions that decorators and dataclasses make for a definition come from these files.
 _HELPERS = ("<string>", "contextlib.py", "dataclasses.py", "reprlib.py", "typing.py")
 
@@ -56,11 +57,28 @@ def members(module: str, name: str) -> Iterator[tuple[Any, str]]:
         yield from ((namespace, key) for key, value in namespace.items() if _code_of(value))
 
 
+def uses(module: str, name: str) -> Iterator[tuple[Any, str]]:
+    """The module's classes and functions that the definition names, even imported ones."""
+    names = vars(sys.modules[module])
+    codes = filter(None, (_code_of(namespace[key]) for namespace, key in members(module, name)))
+    for key in {key for code in codes for key in code.co_names}:
+        if callable(names.get(key)):
+            yield names, key
+
+
+def _is_stock(value: object) -> bool:
+    defined = value if isinstance(value, (type, types.FunctionType)) else type(value)
+    package = str(defined.__module__).partition(".")[0]
+    is_standard = package in sys.stdlib_module_names and package != "unittest"
+    return is_standard or package in _STOCK_PACKAGES
+
+
 def is_known(module: str, name: str) -> bool:
     """Whether the source is known, and no plugin has put anything else in its place."""
     if digest(module, name) not in DIGESTS.get(f"{module}:{name}", ()):
         return False
-    return all(_is_from(module, namespace[key]) for namespace, key in members(module, name))
+    is_own = all(_is_from(module, namespace[key]) for namespace, key in members(module, name))
+    return is_own and all(_is_stock(namespace[key]) for namespace, key in uses(module, name))
 
 
 def _is_from(module: str, value: Any) -> bool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import logging
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import pytest
@@ -30,20 +31,20 @@ def install(patcher: Patcher) -> None:
     if not plugin:
         return
     records_key, handler_key = pytest_logging.caplog_records_key, pytest_logging.caplog_handler_key
-    root, logger_type = logging.getLogger(), logging.Logger
+    get_logger = logging.getLogger
+    if type(get_logger) is not FunctionType or get_logger.__module__ != "logging":
+        return
 
     def enter(when: str, item: pytest.Item) -> Callable[[object], object] | None:
         is_live = type(plugin.log_cli_handler) is not pytest_logging._LiveLoggingNullHandler
         stash = item.stash._storage
-        if (
-            is_live
-            or plugin.log_level is not None
-            or (when != "setup" and records_key not in stash)
-        ):
+        is_usual = logging.getLogger is get_logger and (when == "setup" or records_key in stash)
+        if is_live or plugin.log_level is not None or not is_usual:
             return None
+        root, logger_type = logging.root, logging.Logger
         if when == "setup":
             stash[records_key] = {}
-        loggers = [root]
+        loggers: list[logging.Logger] = [root]
         for logger in tuple(root.manager.loggerDict.values()):
             if isinstance(logger, logger_type) and not logger.propagate and logger is not root:
                 loggers.append(logger)
@@ -65,6 +66,9 @@ def install(patcher: Patcher) -> None:
             if text := for_report.stream.getvalue():
                 item.add_report_section(when, "log", text.strip())
         finally:
+            # A mock that a fixture has just put in place counts pytest's calls too.
+            for _ in handlers if logging.getLogger is not get_logger else ():
+                logging.getLogger()
             for logger in loggers:
                 logger.removeHandler(for_report)
                 logger.removeHandler(for_caplog)

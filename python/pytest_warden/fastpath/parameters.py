@@ -40,8 +40,14 @@ def install(patcher: Patcher) -> None:
             return stock(self, request)
         value = request.param
         self.cached_result = (value, value, None)
+        self.addfinalizer(functools.partial(announce_end, self, request, len(finishing)))
         request.node.addfinalizer(functools.partial(self.finish, request=request))
         return value
+
+    def announce_end(definition: Any, request: Any, listeners: int) -> None:
+        """For a plugin that has been registered during the test."""
+        if len(finishing) != listeners:
+            request.node.ihook.pytest_fixture_post_finalizer(fixturedef=definition, request=request)
 
     if not getattr(config.option, "setupshow", False):
         patcher.set(kind, "execute", execute)

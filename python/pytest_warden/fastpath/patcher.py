@@ -57,8 +57,9 @@ class Patcher:
             log.debug(f"fast path: {patch} is off, because {':'.join(unknown)} has changed")
         if unknown or not self._is_on:
             return False
-        for namespace, key in (member for each in names for member in known_code.members(*each)):
-            self._watched[id(namespace), key] = namespace, key
+        for each in names:
+            for namespace, key in (*known_code.members(*each), *known_code.uses(*each)):
+                self._watched[id(namespace), key] = namespace, key
         return True
 
     def _current_values(self) -> list[object]:

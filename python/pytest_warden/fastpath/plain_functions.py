@@ -56,7 +56,10 @@ def install(patcher: Patcher) -> None:
             if isinstance(node, python.PyCollector) and hasattr(node.obj, "pytest_generate_tests"):
                 return None
             node = node.parent
-        return collector.obj
+        owner = collector.obj
+        # The function that runs must be the one in the class's own dictionary.
+        is_class = type(collector) is pytest.Class
+        return None if is_class and owner.__getattribute__ is not object.__getattribute__ else owner
 
     def make_item(collector: Any, name: str, function: Any) -> Any:
         if not is_plain(function) or function.__code__.co_flags & inspect.CO_GENERATOR:

@@ -17,13 +17,13 @@ KNOWN: Known = {
 def install(patcher: Patcher) -> None:
     reporter = patcher.plugin("terminalreporter", TerminalReporter)
     index: dict[object, list[Any]] = collections.defaultdict(list)
-    indexed: tuple[object, int] = (None, 0)
+    indexed = (0, 0)
 
     def teardown_reports(node_id: object) -> list[Any]:
         nonlocal indexed
-        reports = reporter.stats.get("", ())
-        if reports is not indexed[0] or len(reports) != indexed[1]:
-            indexed = reports, len(reports)
+        reports: list[Any] = reporter.stats.get("", [])
+        if indexed != (id(reports), len(reports)):
+            indexed = id(reports), len(reports)
             index.clear()
             for report in reports:
                 if report.when == "teardown":
