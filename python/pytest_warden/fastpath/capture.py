@@ -7,7 +7,6 @@ the usual one, as with ``capsys`` or after a debugger, is left to pytest.
 from __future__ import annotations
 
 import functools
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -38,6 +37,8 @@ def install(patcher: Patcher) -> None:
     if not (both and type(both.out) is type(both.err) is capture.FDCapture):
         return
     out, err = both.out, both.err
+    # pyfakefs replaces the name ``os`` in every module but pytest's.
+    module: Any = capture
     sys_out: Any = out.syscapture
     sys_err: Any = err.syscapture
 
@@ -50,8 +51,8 @@ def install(patcher: Patcher) -> None:
         if is_unusual or not are_all("suspended") or out.tmpfile.closed or err.tmpfile.closed:
             return None
         sys.stdout, sys.stderr = sys_out.tmpfile, sys_err.tmpfile
-        os.dup2(out.tmpfile.fileno(), 1)
-        os.dup2(err.tmpfile.fileno(), 2)
+        module.os.dup2(out.tmpfile.fileno(), 1)
+        module.os.dup2(err.tmpfile.fileno(), 2)
         both._state = out._state = err._state = sys_out._state = sys_err._state = "started"
         return functools.partial(leave, when, item)
 
@@ -60,8 +61,8 @@ def install(patcher: Patcher) -> None:
             manager.deactivate_fixture()
         if are_all("started"):
             sys.stdout, sys.stderr = sys_out._old, sys_err._old
-            os.dup2(out.targetfd_save, 1)
-            os.dup2(err.targetfd_save, 2)
+            module.os.dup2(out.targetfd_save, 1)
+            module.os.dup2(err.targetfd_save, 2)
             both._state = out._state = err._state = sys_out._state = sys_err._state = "suspended"
             printed, errors = out.snap(), err.snap()
         else:
