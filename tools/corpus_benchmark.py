@@ -9,6 +9,7 @@ import dataclasses
 import json
 import os
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
@@ -21,7 +22,7 @@ from corpus import catalog, environments, network
 from corpus.environments import Environment
 
 RESULTS = environments.WORK / "benchmark.json"
-LIMIT = 120
+LIMIT = 60
 TWO = ("warden", "xdist", "rstest")
 
 
@@ -53,13 +54,14 @@ def command(runner: str, environment: Environment) -> tuple[list[str], list[str]
     serial = ["-n0"] if environment.has("pytest_xdist") else []
     rstest = [str(environment.tool("rstest") / "bin/rstest"), "--python", python]
     return {
-        "plain": ([*pytest, "-pno:warden", *serial], []),
+        # Some suites use markers of xdist, which warden registers in its place.
+        "plain": ([*pytest, *serial], []),
         "warden": ([*pytest, "--warden", "-n2"], []),
         "fast path off": ([*pytest, "--warden", "-n2", "--warden-fast-path=off"], []),
         "xdist": ([*pytest, "-pno:warden", "-n2", "--dist=worksteal"], ["xdist"]),
         "rstest": ([*rstest, "-n", "2", "-p", "no:warden"], ["rstest"]),
         "warden alone": ([*pytest, "--warden", "-n1", "--timeout=100"], []),
-        "pytest-timeout": ([*pytest, "-pno:warden", *serial, "--timeout=100"], ["timeout"]),
+        "pytest-timeout": ([*pytest, *serial, "--timeout=100"], ["timeout"]),
     }[runner]
 
 
@@ -172,6 +174,8 @@ def main() -> int:
         return subprocess.run(again, check=False).returncode
     network.bring_up_loopback()
     timing.adopt_orphans()
+    # A background job ignores Ctrl-C, and so would the processes to which suites send it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     is_wrong = False
     for name in options.scenario or SCENARIOS:
         scenario, results = SCENARIOS[name], {}
