@@ -69,6 +69,8 @@ pub struct Settings {
     pub max_crashes: Option<usize>,
     /// How long an interrupted worker may take to tear down before it is killed.
     pub grace: Duration,
+    /// Whether every test has a deadline.
+    pub has_timeout: bool,
     pub collect_timeout: Option<Duration>,
     pub session_timeout: Option<Duration>,
     /// A test without a deadline is reported as slow after this long.

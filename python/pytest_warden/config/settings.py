@@ -124,6 +124,7 @@ class Settings:
             max_failures=self.max_failures,
             max_crashes=self.max_crashes,
             grace=self.grace,
+            timeout=self.deadlines.timeout,
             collect_timeout=self.deadlines.collect_timeout,
             session_timeout=self.deadlines.session_timeout,
             slow_after=SLOW_AFTER,

@@ -35,6 +35,7 @@ class EngineSettings(NamedTuple):
     max_failures: int
     max_crashes: int | None
     grace: float
+    timeout: float | None
     collect_timeout: float | None
     session_timeout: float | None
     slow_after: float

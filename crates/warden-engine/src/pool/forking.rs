@@ -15,7 +15,8 @@ use super::worker::Progress;
 use crate::wire::Reply;
 use crate::{Error, Start};
 
-/// A delay that a user notices. If a declined fork has cost this much, the user is shown the cost.
+/// A delay that a user notices. If a load takes this long, replacements after a timeout are worth
+/// forking. If a declined fork has cost this much, the user is shown the cost.
 const NOTICEABLE: Duration = Duration::from_millis(500);
 
 /// What is known about forking this suite.
@@ -87,11 +88,13 @@ impl Pool {
     fn wants_fingerprint(&self, index: usize) -> bool {
         let worker = &self.workers[index];
         let slots = self.planned_slots();
+        let expects_kills =
+            self.control.settings.has_timeout && slots > 1 && self.forking.load_time >= NOTICEABLE;
         matches!(self.forking.comparison, Comparison::None | Comparison::OneLoad(..))
             && worker.source != Source::Template
             && worker.slot < slots
             && !self.shared.is_stopped()
-            && (slots > self.loaders() || worker.is_replacement)
+            && (slots > self.loaders() || expects_kills || worker.is_replacement)
     }
 
     pub(super) fn handle_fingerprint(
