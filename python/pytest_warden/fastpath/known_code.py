@@ -42,6 +42,7 @@ def text_of(module: str, name: str) -> bytes:
     return text.replace(b"\r", b"").strip()
 
 
+@functools.cache
 def digest(module: str, name: str) -> str:
     return f"{zlib.crc32(text_of(module, name)):08x}"
 

@@ -50,6 +50,14 @@ class Patcher:
         self._names = [name for _, name in self._watched.values()]
         self._values = self._current_values()
 
+    def prepare(self, patches: Iterable[str]) -> None:
+        """Does the slow part of ``install`` in a template, so that its forks share the result."""
+        for name in patches if self._is_on else ():
+            known = importlib.import_module(f"pytest_warden.fastpath.{name}").KNOWN
+            for module, names in known.items():
+                for definition in names:
+                    known_code.digest(module, definition)
+
     def knows(self, known: Known, patch: str) -> bool:
         names = [(module, name) for module, names in known.items() for name in names]
         unknown = next((each for each in names if not known_code.is_known(*each)), None)

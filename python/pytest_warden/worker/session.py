@@ -242,6 +242,8 @@ class Worker:
         """Returns in each fork."""
         state = self._state
         log.debug(f"{state.link.name} becomes the template")
+        if self._patcher:
+            self._patcher.prepare(fastpath.RUNNING)
         state.link = state.interrupts.link = template.serve(state.link, unseeded)
         self._promotions_at_fork = exiting.promotions()
         with errors.explained("create a worker's files"):
