@@ -21,7 +21,8 @@ LIMIT = 400
 # For the suite on which some runners never end.
 HANG_LIMIT = 40
 STATE = ("__pycache__", ".pytest_cache", ".pytest_warden", ".rstest_cache", ".hypothesis")
-CPU_BOUND = ("tiny", "click", "networkx", "pandas")
+# The most that warden's time may be of the bare forks' and of rstest's.
+CPU_BOUND = {"tiny": (0.6, 0.35), "click": (0.9, 0.5), "networkx": (1.05, 1), "pandas": (0.75, 0.5)}
 XDIST = ("xdist", "xdist worksteal", "xdist loadfile")
 PEERS = (*XDIST, "rstest", "zygote")
 
@@ -153,16 +154,16 @@ def targets(results: dict[str, dict[str, dict]]) -> list[tuple[str, float, float
         right = value(name, "warden", "verdict") == "right"
         return value(name, "warden", key) if right else None
 
-    for name in CPU_BOUND:
-        hold(f"{name}: to bare forks", ours(name), value(name, "bare forks"), 1.25)
-        hold(f"{name}: to rstest", ours(name), value(name, "rstest"), 0.8)
+    for name, (to_forks, to_rstest) in CPU_BOUND.items():
+        hold(f"{name}: to bare forks", ours(name), value(name, "bare forks"), to_forks)
+        hold(f"{name}: to rstest", ours(name), value(name, "rstest"), to_rstest)
         cold = f"{name} cold"
-        hold(f"{cold}: to the best peer", ours(cold), best(cold, PEERS), 1)
+        hold(f"{cold}: to the best peer", ours(cold), best(cold, PEERS), 0.7)
     hold("startup: to plain", ours("startup"), value("startup", "plain"), 1.5)
-    for name, most in (("skew", 1.35), ("hangs", 1.8)):
+    for name, most in (("skew", 1.2), ("hangs", 1.5)):
         hold(f"{name}: to its floor", ours(name), workloads.WORKLOADS[name].floor_seconds, most)
     hold("fixtures: to xdist loadfile", ours("fixtures"), best("fixtures", XDIST), 0.6)
-    for key, word, most in (("seconds", "time", 0.3), ("bytes", "memory", 0.3)):
+    for key, word, most in (("seconds", "time", 0.22), ("bytes", "memory", 0.3)):
         hold(
             f"imports: {word} to xdist", ours("imports", key), value("imports", "xdist", key), most
         )

@@ -47,7 +47,9 @@ def _installed(package: str, *parts: str) -> Suite:
         source = next(VENV.glob(f"lib/*/site-packages/{package}"))
         shutil.copytree(source, folder / package, ignore=shutil.ignore_patterns("__pycache__"))
         settings = source / "pyproject.toml"
-        (folder / "pyproject.toml").write_bytes(settings.read_bytes() if settings.exists() else b"")
+        # Without settings of its own, pytest would find this repository's further up.
+        text = settings.read_text() if settings.exists() else "[tool.pytest.ini_options]\n"
+        (folder / "pyproject.toml").write_text(text)
     return Suite(folder, tuple(f"{package}/{part}" for part in parts))
 
 
