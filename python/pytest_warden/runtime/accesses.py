@@ -37,7 +37,6 @@ _TOUCHING = {
     "os.truncate": ((0, 2),),
 }
 _SPAWNING = ("subprocess.Popen", "os.posix_spawn", "os.system")
-_WRITING = os.O_WRONLY | os.O_RDWR
 # These packages list folders to find tests, modules, plugins or their own data files.
 _FINDERS = (*RUNNER, "importlib", "_frozen_importlib_external", "importlib_metadata", "coverage")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
@@ -96,7 +95,7 @@ class Accesses:
         if path := _as_path(args[0]):
             if not args[2] & (os.O_WRONLY | os.O_TRUNC):
                 self._log.read(path)
-            if args[2] & _WRITING:
+            if args[2] & audit.WRITING:
                 self._log.touched(path)
             if path.endswith((".py", ".pyc")):
                 self._log_import_path()

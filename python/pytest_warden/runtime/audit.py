@@ -17,7 +17,7 @@ _OUTSIDE_CHANGES = (
     *("os.system", "os.posix_spawn", "os.fork", "subprocess.Popen"),
     *("socket.bind", "socket.connect", "sqlite3.connect"),
 )
-_WRITING = os.O_WRONLY | os.O_RDWR
+WRITING = os.O_WRONLY | os.O_RDWR
 
 _handlers: dict[str, list[Handler]] = {}
 _wanted: dict[str, Handler] = {}
@@ -59,7 +59,7 @@ def listen_for_outside_changes(handler: Handler) -> Callable[[], None]:
     """
 
     def filter_event(event: str, args: tuple[Any, ...]) -> None:
-        if event == "open" and (not args[2] & _WRITING or args[0] == os.devnull):
+        if event == "open" and (not args[2] & WRITING or args[0] == os.devnull):
             return
         # Bytecode is written to a private name and renamed, which is safe at any time.
         caller = sys._getframe(2).f_globals.get("__name__", "")
