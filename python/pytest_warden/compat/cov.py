@@ -41,7 +41,7 @@ class Controller:
             self._is_on_cluster = True
             data_file: str = cov_controller.combining_cov.config.data_file
             self._config.pluginmanager.register(Receiver(data_file))
-            return os.path.abspath(str(data_file))
+            return os.path.abspath(data_file)
         return None
 
     @pytest.hookimpl(trylast=True)
