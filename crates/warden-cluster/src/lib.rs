@@ -18,7 +18,7 @@ mod wire;
 #[cfg(all(test, target_os = "linux"))]
 mod tests;
 
-pub use files::selection::{Selection, is_environment};
+pub use files::selection::Selection;
 pub use hub::{Transport, start_hub};
 pub use missing::lookup_log::LookupLog;
 pub use node::serve_as_node;

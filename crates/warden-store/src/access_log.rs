@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::names::{is_code, is_never_watched, source_of_bytecode};
+use crate::names::{is_code, is_never_watched, source_of_bytecode, without_parent_steps};
 use crate::stamp::{Stamp, now};
 
 /// When something happened in a run, and in which test.
@@ -137,14 +137,6 @@ impl AccessLogWriter {
             let _ = log.write_all(&bytes);
         }
     }
-}
-
-/// Resolves each `..`, so that `tests/../data` is known to be the project's `data`.
-fn without_parent_steps(path: PathBuf) -> PathBuf {
-    let last_step = path.ancestors().find(|each| each.ends_with(".."));
-    let resolved = last_step
-        .and_then(|step| Some(dunce::canonicalize(step).ok()?.join(path.strip_prefix(step).ok()?)));
-    resolved.unwrap_or(path).components().collect()
 }
 
 fn starts_with_shebang(path: &Path) -> bool {

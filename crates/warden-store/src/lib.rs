@@ -8,3 +8,4 @@ pub mod history;
 pub mod inventory;
 pub mod names;
 pub mod stamp;
+pub mod state_folder;

@@ -18,6 +18,8 @@ const CONFIGURATION_FILES: [&str; 9] = [
 const SYSTEM_FOLDERS: [&str; 3] = ["/proc", "/sys", "/dev"];
 /// Every pytest changes these, also one that the user runs in another terminal.
 const CACHES: [&str; 3] = ["__pycache__", ".pytest_cache", ".hypothesis"];
+const TOOL_FOLDERS: [&str; 7] =
+    ["node_modules", "site-packages", ".git", ".hg", ".svn", ".jj", ".pytest_warden"];
 
 pub fn file_name(path: &Path) -> &str {
     path.file_name().and_then(OsStr::to_str).unwrap_or_default()
@@ -62,4 +64,25 @@ pub fn source_of_bytecode(path: &Path) -> Option<PathBuf> {
     let cache = path.parent().filter(|parent| parent.ends_with("__pycache__"))?;
     let module = file_name(path).strip_suffix(".pyc")?.split('.').next()?;
     Some(cache.with_file_name(format!("{module}.py")))
+}
+
+/// Resolves each `..`, so that `tests/../data` is known to be the project's `data`.
+pub fn without_parent_steps(path: PathBuf) -> PathBuf {
+    let last_step = path.ancestors().find(|each| each.ends_with(".."));
+    let resolved = last_step
+        .and_then(|step| Some(dunce::canonicalize(step).ok()?.join(path.strip_prefix(step).ok()?)));
+    resolved.unwrap_or(path).components().collect()
+}
+
+/// Whether the folder is a virtual environment, or conda's.
+pub fn is_environment(folder: &Path) -> bool {
+    ["pyvenv.cfg", "conda-meta"].iter().any(|name| folder.join(name).exists())
+}
+
+/// Whether the folder is an environment, a cache, or that of version control.
+pub fn is_tool_folder(folder: &Path) -> bool {
+    let name = file_name(folder);
+    [&CACHES[..], &TOOL_FOLDERS].iter().any(|names| names.contains(&name))
+        || is_environment(folder)
+        || folder.join("CACHEDIR.TAG").exists()
 }

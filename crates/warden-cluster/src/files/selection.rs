@@ -10,11 +10,6 @@ const VERSION_CONTROL: [&str; 2] = [".git", ".hg"];
 /// Each machine keeps its own.
 const CACHES: [&str; 3] = ["__pycache__", ".pytest_cache", ".pytest_warden"];
 
-/// Whether the folder is a virtual environment, or conda's.
-pub fn is_environment(folder: &Path) -> bool {
-    ["pyvenv.cfg", "conda-meta"].iter().any(|name| folder.join(name).exists())
-}
-
 pub(crate) fn is_version_control(name: &OsStr) -> bool {
     VERSION_CONTROL.iter().any(|known| name.eq_ignore_ascii_case(known))
 }

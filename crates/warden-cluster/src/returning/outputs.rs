@@ -12,10 +12,11 @@ use warden_protocol::Payload;
 
 use crate::files::disk::{MAX_BYTES, Stamp, mode_of};
 use crate::files::name::Name;
-use crate::files::selection::{Patterns, is_environment};
+use crate::files::selection::Patterns;
 use crate::missing::placeholders::{self, Placeholders};
 use crate::sending::copy::ProjectCopy;
 use crate::wire::Output;
+use warden_store::names::is_environment;
 
 const CHUNK: u64 = 1 << 20;
 

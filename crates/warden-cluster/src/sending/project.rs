@@ -16,7 +16,8 @@ use warden_protocol::Payload;
 
 use crate::files::disk::{MAX_BYTES, Stamp, at, mode_of};
 use crate::files::name::Name;
-use crate::files::selection::{Patterns, Selection, is_cache, is_environment, is_version_control};
+use crate::files::selection::{Patterns, Selection, is_cache, is_version_control};
+use warden_store::names::is_environment;
 
 /// The most paths that are listed without being sent. A node has to create each of them.
 const MAX_WITHHELD: usize = 200_000;

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::io;
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
-use std::{fs, io};
 
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior, params};
 use warden_core::record::{KEPT, Outcome, Sample};
@@ -113,13 +113,7 @@ pub struct Store(Connection);
 impl Store {
     /// Creates the file, and a folder for it that git ignores, if they are missing.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        if let Some(folder) = path.parent() {
-            let ours = !folder.exists() || folder.ends_with(".pytest_warden");
-            fs::create_dir_all(folder)?;
-            if ours && !folder.join(".gitignore").exists() {
-                fs::write(folder.join(".gitignore"), "*\n")?;
-            }
-        }
+        path.parent().map(crate::state_folder::create).transpose()?;
         let connection = Connection::open(path)?;
         connection.busy_timeout(LOCK_TIMEOUT)?;
         Ok(Self(connection))

@@ -11,8 +11,6 @@ use warden_core::shard::files::is_source;
 const BUILT_EXTENSIONS: [&str; 12] =
     ["pyc", "so", "pyd", "dll", "dylib", "o", "a", "exe", "whl", "pth", "egg-info", "dist-info"];
 const TOOL_FOLDERS: [&str; 3] = ["__pycache__", "node_modules", "site-packages"];
-/// A folder with one of these entries is an environment or a cache.
-const TOOL_MARKERS: [&str; 3] = ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"];
 
 /// The path without links. Of a path that is gone, the part that is left is resolved.
 pub fn resolve(path: &Path) -> PathBuf {
@@ -92,5 +90,5 @@ fn is_folder(entry: &DirEntry) -> bool {
 
 fn is_tools(entry: &DirEntry) -> bool {
     is_machine_specific(&entry.file_name().to_string_lossy())
-        || (is_folder(entry) && TOOL_MARKERS.iter().any(|name| entry.path().join(name).exists()))
+        || (is_folder(entry) && crate::names::is_tool_folder(entry.path()))
 }

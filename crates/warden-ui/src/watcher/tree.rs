@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use ignore::{DirEntry, WalkBuilder};
-use warden_cluster::is_environment;
+use warden_store::names::is_environment;
 
 use warden_store::names::{file_name, is_hidden, is_never_watched};
 use warden_store::stamp::Stamp;
