@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from pathlib import Path, PurePath
+from pathlib import Path
 from types import CodeType
 from typing import Any
 
@@ -17,40 +17,15 @@ import pytest
 
 from pytest_warden import _native
 from pytest_warden.runtime import audit
+from pytest_warden.runtime.audit import as_path
 from pytest_warden.runtime.code_origin import RUNNER, CodeOrigin, package
 
-# For each event that changes a file: the positions of a path and of its dir_fd among the arguments.
-_REPLACING = {
-    "os.rename": ((0, 2), (1, 3)),
-    "os.remove": ((0, 1),),
-    "os.rmdir": ((0, 1),),
-    "shutil.rmtree": ((0, 1),),
-    "os.symlink": ((1, 2),),
-    "os.link": ((0, 2), (1, 3)),
-}
-# The same for the events that leave the files in an existing folder alone.
-_TOUCHING = {
-    "os.mkdir": ((0, 2),),
-    "os.chmod": ((0, 2),),
-    "os.chown": ((0, 3),),
-    "os.utime": ((0, 3),),
-    "os.truncate": ((0, 2),),
-}
-_SPAWNING = ("subprocess.Popen", "os.posix_spawn", "os.system")
 # These packages list folders to find tests, modules, plugins or their own data files.
 _FINDERS = (*RUNNER, "importlib", "_frozen_importlib_external", "importlib_metadata", "coverage")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 
-# Taken now, because tests patch these functions.
+# Taken now, because tests patch this function.
 _getframe = sys._getframe
-_ENCODING = sys.getfilesystemencoding()
-
-
-def _as_path(value: object) -> str | None:
-    """``None`` for a descriptor, and for an object whose conversion would run a test's code."""
-    if type(value) is bytes:
-        return value.decode(_ENCODING, "surrogateescape")
-    return str(value) if issubclass(type(value), (str, PurePath)) else None
 
 
 class Accesses:
@@ -63,11 +38,11 @@ class Accesses:
         self._log_earlier_reads()
         handlers: dict[audit.Handler, tuple[str, ...]] = {
             self._on_open: ("open",),
-            self._on_change: (*_REPLACING, *_TOUCHING),
+            self._on_change: audit.CHANGING,
             self._on_list: ("os.listdir", "os.scandir"),
             self._on_import: ("import",),
             self._on_native_open: ("ctypes.dlopen", "sqlite3.connect"),
-            self._on_spawn: _SPAWNING,
+            self._on_spawn: audit.SPAWNING,
         }
         if sys.pycache_prefix:
             handlers[self._on_exec] = ("exec",)
@@ -77,22 +52,22 @@ class Accesses:
     def _log_import_path(self) -> None:
         if sys.path != self._import_path:
             self._import_path = list(sys.path)
-            for folder in map(_as_path, self._import_path):
+            for folder in map(as_path, self._import_path):
                 if folder is not None and folder != _STANDARD_LIBRARY:
                     self._log.import_folder(folder or ".")
 
     def _log_earlier_reads(self) -> None:
         self._log_import_path()
         for module in list(sys.modules.values()):
-            if path := _as_path(getattr(module, "__dict__", {}).get("__file__")):
+            if path := as_path(getattr(module, "__dict__", {}).get("__file__")):
                 self._log.read(path)
-        for folder in filter(None, map(_as_path, sys.path)):
+        for folder in filter(None, map(as_path, sys.path)):
             self._log.listed(folder, False)
             for path_file in Path(folder).glob("*.pth"):
                 self._log.read(str(path_file))
 
     def _on_open(self, _event: str, args: tuple[Any, ...]) -> None:
-        if path := _as_path(args[0]):
+        if path := as_path(args[0]):
             if not args[2] & (os.O_WRONLY | os.O_TRUNC):
                 self._log.read(path)
             if args[2] & audit.WRITING:
@@ -106,11 +81,9 @@ class Accesses:
             self._log.read(args[0].co_filename)
 
     def _on_change(self, event: str, args: tuple[Any, ...]) -> None:
-        record = self._log.wrote if event in _REPLACING else self._log.touched
-        for at, dir_fd in _REPLACING.get(event) or _TOUCHING[event]:
-            is_relative_to_descriptor = args[dir_fd : dir_fd + 1] not in ((), (None,), (-1,))
-            if (path := _as_path(args[at])) and not is_relative_to_descriptor:
-                record(path)
+        record = self._log.wrote if event in audit.REPLACING else self._log.touched
+        for path in audit.changed_paths(event, args):
+            record(path)
 
     def _on_list(self, _event: str, args: tuple[Any, ...]) -> None:
         caller = _getframe(1)
@@ -119,17 +92,17 @@ class Accesses:
             caller.f_globals is vars(audit) or package(caller) in ("pathlib", "glob", "os")
         ):
             caller = caller.f_back
-        if folder := _as_path("." if args[0] is None else args[0]):
+        if folder := as_path("." if args[0] is None else args[0]):
             self._log.listed(folder, package(caller) not in _FINDERS)
 
     def _on_import(self, _event: str, args: tuple[Any, ...]) -> None:
         self._log.imported(ascii(args[0]).strip("'"))
         # Only an extension module comes with its file.
-        if path := _as_path(args[1]):
+        if path := as_path(args[1]):
             self._log.read(path)
 
     def _on_native_open(self, event: str, args: tuple[Any, ...]) -> None:
-        if (path := _as_path(args[0])) and path != ":memory:":
+        if (path := as_path(args[0])) and path != ":memory:":
             self._log.read(path)
             if event == "sqlite3.connect":
                 for suffix in ("", "-journal", "-wal", "-shm"):
@@ -137,7 +110,7 @@ class Accesses:
 
     def _on_spawn(self, event: str, args: tuple[Any, ...]) -> None:
         given = args[0 if event == "os.system" else 1]
-        texts = filter(None, map(_as_path, given if type(given) in (list, tuple) else [given]))
+        texts = filter(None, map(as_path, given if type(given) in (list, tuple) else [given]))
         # A shell's command has several words in one argument.
         self._log.spawned([word for text in texts for word in {text, *text.split()}])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
@@ -10,7 +11,8 @@ from types import FrameType
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _INSTALLED = re.compile(r"[/\\](?:site|dist)-packages[/\\]([^/\\.]+)")
-_TEST_FILE = re.compile(r"conftest\.py|test_.*\.py|.*_test\.py")
+_TEST_FILE = re.compile(r"[/\\](conftest|test_[^/\\]*|[^/\\]*_test)\.py$")
+_NAME_END = re.compile(r"[/\\.]")
 # The packages that call the project's code.
 RUNNER = ("_pytest", "pluggy", "pytest_warden")
 _IN_RUNNER = re.compile(rf"[/\\](?:{'|'.join(RUNNER)})[/\\]")
@@ -31,27 +33,26 @@ def library_name(path: str) -> str:
     if installed := _INSTALLED.search(path):
         return installed[1]
     inner = path.removeprefix(_STANDARD_LIBRARY).removeprefix("<frozen ").strip("<>")
-    return re.split(r"[/\\.]", inner)[0]
+    return _NAME_END.split(inner)[0]
 
 
 class CodeOrigin:
     """Classifies source files: ``kind(path)`` is ``project``, ``library`` or ``python``."""
 
     def __init__(self, rootdir: str) -> None:
-        self._rootdir = rootdir
         self.kind = functools.cache(self._classify)
-        self._is_projects = functools.cache(self._has_folder)
+        # tox installs the project itself. Listed now, since a test may patch the file system.
+        self._folders: set[str] = set()
+        for folder in (rootdir, os.path.join(rootdir, "src")):
+            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                self._folders.update(entry.name for entry in entries if entry.is_dir())
 
     def _classify(self, path: str) -> str:
         if installed := _INSTALLED.search(path):
             # --pyargs runs tests from among the installed packages.
-            is_test = _TEST_FILE.fullmatch(os.path.basename(path))
-            return "project" if is_test or self._is_projects(installed[1]) else "library"
+            is_test = _TEST_FILE.search(path)
+            return "project" if is_test or installed[1] in self._folders else "library"
         return "python" if path.startswith((_STANDARD_LIBRARY, "<")) else "project"
-
-    def _has_folder(self, name: str) -> bool:
-        """Whether the project has a package of this name. tox installs the project itself."""
-        return any(os.path.isdir(os.path.join(self._rootdir, src, name)) for src in ("", "src"))
 
     def module_kind(self, module: object) -> str:
         file = object.__getattribute__(module, "__dict__").get("__file__")
