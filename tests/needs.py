@@ -45,6 +45,7 @@ def can_change_user():
 
 NEEDS = {
     "another_user": Need(can_change_user, "run the tests as root, as in a container"),
+    "cc": Need(lambda: shutil.which("cc"), "apt install gcc"),
     "chromium": Need(lambda: CHROMIUM, "apt install chromium"),
     "git": Need(lambda: shutil.which("git"), "apt install git"),
     "namespaces": Need(

@@ -39,6 +39,11 @@ def pytest_warden_needs(given: Sources) -> Needs | None:
     """
 
 
+@pytest.hookspec(firstresult=True)
+def pytest_warden_is_watching(given: Sources) -> bool | None:
+    """Whether a host keeps this run's results, and so needs one for each test that it asks for."""
+
+
 @pytest.hookspec
 def pytest_warden_before_launch(given: Sources, settings: Settings) -> None:
     """Before the first worker starts. A feature that takes the process over does not return."""
@@ -52,6 +57,11 @@ def pytest_warden_start_engine(
 
 
 # In the controller.
+
+
+@pytest.hookspec
+def pytest_warden_controller_loading() -> None:
+    """The conftests are about to load here. With one worker, they never do."""
 
 
 @pytest.hookspec
@@ -129,6 +139,16 @@ def pytest_warden_worker_configure(config: pytest.Config) -> None:
 @pytest.hookspec
 def pytest_warden_worker_ready(worker: WorkerContext) -> None:
     """The session is starting, and the controller's messages have arrived."""
+
+
+@pytest.hookspec
+def pytest_warden_select(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """Narrow or sort the tests in place. pytest and all other plugins have done so."""
+
+
+@pytest.hookspec(firstresult=True)
+def pytest_warden_affected_tests() -> set[str] | None:
+    """Late in ``pytest_warden_select``: the ids of the tests that a change can affect, if known."""
 
 
 @pytest.hookspec(firstresult=True)

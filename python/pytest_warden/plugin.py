@@ -67,7 +67,7 @@ def pytest_load_initial_conftests(
 
 @pytest.hookimpl(trylast=True)
 def pytest_configure(config: pytest.Config) -> None:
-    options.add_markers(config)
+    options.add_markers(config, features.MARKERS)
     if config.option.no_warden:
         config.option.warden = False
     if config.getoption("warden") and not hasattr(config.hook, "pytest_warden_message"):

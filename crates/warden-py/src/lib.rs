@@ -4,6 +4,7 @@
 mod access_log;
 mod arguments;
 mod audit;
+mod changed;
 mod cluster;
 mod debug;
 mod engine;
@@ -45,6 +46,8 @@ mod _native {
     #[pymodule_export]
     use super::audit::AuditHook;
     #[pymodule_export]
+    use super::changed::{ChangedSelection, Tracer};
+    #[pymodule_export]
     use super::cluster::{HubConnection, LookupLog, ProjectCopy, start_hub};
     #[pymodule_export]
     use super::debug::{Relay, serve_mcp};
@@ -72,7 +75,9 @@ mod _native {
     #[pymodule_export]
     use super::log::{log, start_log};
     #[pymodule_export]
-    use super::private::{create_private_folder, private_temp_folder, write_private_file};
+    use super::private::{
+        create_private_folder, create_state_folder, private_temp_folder, write_private_file,
+    };
     #[pymodule_export]
     use super::report::{ObservationLog, Recording};
     #[pymodule_export]

@@ -34,3 +34,8 @@ pub fn write_private_file(path: PathBuf, content: &[u8]) -> PyResult<()> {
     let written = private::open_file(&path).and_then(|mut file| file.write_all(content));
     written.map_err(|error| os_error(&error, &path))
 }
+
+#[pyfunction]
+pub fn create_state_folder(path: PathBuf) -> PyResult<()> {
+    warden_store::state_folder::create(&path).map_err(|error| os_error(&error, &path))
+}

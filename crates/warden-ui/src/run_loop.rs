@@ -378,7 +378,7 @@ impl RunLoop {
         print(if deviation.is_narrowed {
             "--lf or --sw left tests out, so the suite runs again"
         } else {
-            "failures and saved files ran first, so the suite runs again in pytest's order"
+            "failed and affected tests ran first, so the suite runs again in pytest's order"
         });
         self.queue.push_front(Selection::whole_suite(Reason::Confirmation));
     }

@@ -30,6 +30,8 @@ class Feature(NamedTuple):
     """A feature's declaration. Its ``plugin`` module is loaded when one of its options is given."""
 
     options: tuple[Option, ...] = ()
+    # Each as in pytest's ``markers`` setting.
+    markers: tuple[str, ...] = ()
     # Whether every --warden run loads it.
     is_always_on: bool = False
     # Whether its options have an effect without --warden too.

@@ -169,11 +169,14 @@ def add_shared(parser: pytest.Parser) -> list[str]:
     return added
 
 
-def add_markers(config: pytest.Config) -> None:
-    known = {line.partition(":")[0].partition("(")[0] for line in config.getini("markers")}
-    for name, text in MARKERS.items():
-        if name not in known:
-            config.addinivalue_line("markers", name + text)
+def add_markers(config: pytest.Config, of_features: list[str]) -> None:
+    def name_of(line: str) -> str:
+        return line.partition(":")[0].partition("(")[0]
+
+    known = set(map(name_of, config.getini("markers")))
+    for line in (*map("".join, MARKERS.items()), *of_features):
+        if name_of(line) not in known:
+            config.addinivalue_line("markers", line)
 
 
 class Numprocesses:

@@ -45,7 +45,7 @@ class Footer:
         now = time.time()
         filled = _BAR_WIDTH * ended // max(self._total, 1)
         left = (
-            f", about {_format_duration(self.seconds_left)} left"
+            f", about {format_duration(self.seconds_left)} left"
             if self.seconds_left and 0 < ended < self._total
             else ""
         )
@@ -54,13 +54,13 @@ class Footer:
         for attempt, node in sorted(attempts, key=lambda pair: pair[0].began)[:_MOST_TESTS_SHOWN]:
             if (age := now - attempt.began) >= _LEAST_SECONDS_SHOWN:
                 name = printable(shorten(attempt.nodeid, width))
-                lines.append(f"  {_format_duration(age):>6}  worker {node.number}  {name}")
+                lines.append(f"  {format_duration(age):>6}  worker {node.number}  {name}")
         text = "".join(f"\x1b[2m{shorten(line, width - 1)}\x1b[0m\n" for line in lines)
         line_break = "\n" if column else ""
         self._write(line_break + _NO_WRAP + text + _WRAP)
         self._rows = len(lines)
 
 
-def _format_duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     minutes, rest = divmod(max(1, round(seconds)), 60)
     return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"

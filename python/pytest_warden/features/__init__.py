@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pytest
 
 NAMES = (
+    "changed",
     "cluster",
     "debug",
     "event_log",
@@ -32,6 +33,7 @@ _FEATURES: dict[str, Feature] = {
     name: importlib.import_module(f"{__name__}.{name}").FEATURE for name in NAMES
 }
 OPTIONS = [option for feature in _FEATURES.values() for option in feature.options]
+MARKERS = [marker for feature in _FEATURES.values() for marker in feature.markers]
 
 
 def notify_of_failed_start(config: pytest.Config) -> None:

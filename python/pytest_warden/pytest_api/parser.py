@@ -86,3 +86,11 @@ def given_flags(config: pytest.Config) -> list[str]:
     options = [option for group in groups for option in group.options]
     given = [o for o in options if config.getoption(o.dest, None) != getattr(o, "default", None)]
     return [flag for option in given for flag in option.names() if flag.startswith("--")]
+
+
+def given_options(config: pytest.Config) -> dict[str, object]:
+    """The values that are not their option's default, by their names in ``config.option``."""
+    groups = [*config._parser._groups, config._parser._anonymous]
+    defaults = {o.dest: getattr(o, "default", None) for group in groups for o in group.options}
+    values = ((name, config.getoption(name, None)) for name in defaults)
+    return {k: v for k, v in values if v != defaults[k] and (v or defaults[k] is not None)}

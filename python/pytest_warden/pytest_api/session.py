@@ -69,6 +69,15 @@ def fixture_info(item: pytest.Item) -> Any:
     return getattr(item, "_fixtureinfo", None)
 
 
+def request_of(item: pytest.Item) -> pytest.FixtureRequest | None:
+    return getattr(item, "_request", None) or None
+
+
+def resolved_fixtures(request: pytest.FixtureRequest | None) -> dict[str, Any]:
+    """The definition of each fixture that the test has got so far, by any means."""
+    return getattr(request, "_fixture_defs", {})
+
+
 def fixture_functions(info: Any) -> list[object]:
     """The functions of all the fixtures in a ``fixture_info``, including overridden ones."""
     return [fixture.func for defined in info.name2fixturedefs.values() for fixture in defined]

@@ -19,6 +19,7 @@ from pytest_warden.controller.early_fork import ForkedWorker
 from pytest_warden.controller.launch import Launch
 from pytest_warden.pytest_api import cache, hooks, terminal
 from pytest_warden.runtime import errors
+from pytest_warden.worker.selection import SelectionStage
 
 if TYPE_CHECKING:
     from pytest_warden.controller.session import Controller
@@ -64,6 +65,8 @@ class ModeChoice:
             self._launch.follow_single_worker(args)
         compat.prepare_controller(self._config, self._launch.is_started)
         self._config.pluginmanager.register(self, "warden-mode")
+        if not self._launch.single:
+            self._config.hook.pytest_warden_controller_loading()
         try:
             yield
         except OSError as error:
@@ -79,6 +82,8 @@ class ModeChoice:
             return (yield)
         chosen = self._read_settings()
         if self._is_debugged or (_runs_no_test(config.option) and not single):
+            if config.option.collectonly:
+                config.pluginmanager.register(SelectionStage())
             self._launch.close()
             compat.stop_timing(config)
             config.option.numprocesses, config.option.dist = None, "no"

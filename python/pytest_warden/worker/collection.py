@@ -112,8 +112,8 @@ class Collection:
         )
         summary = CollectionSummary(
             ids=[wire.relocated(str(item.nodeid)) for item in items],
-            items=self._items,
-            deselected=self._deselected,
+            items=self._items + self._worker.uncollected,
+            deselected=self._deselected + [""] * self._worker.uncollected,
             reports=self._reports,
             warnings=self._warnings,
             lines=wire.plain(lines),

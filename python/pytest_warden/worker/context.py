@@ -45,6 +45,12 @@ class WorkerContext:
         return self._state.link.folder
 
     @property
+    def temp_folder(self) -> Path | None:
+        """The folder with every worker's ``tmp_path``. It is known from ``worker_ready`` on."""
+        own = self._state.input.base_temp
+        return None if own is None else Path(own) if self.is_single else Path(own).parent
+
+    @property
     def dist(self) -> str:
         return self._state.input.dist
 
@@ -118,6 +124,10 @@ class WorkerContext:
     def put_first(self, is_first: Callable[[str], bool]) -> None:
         """Tells the scheduler which tests have been moved to the front, by their ids."""
         self.config.stash[suite.PUT_FIRST] = is_first
+
+    def count_as_deselected(self, tests: int) -> None:
+        """For tests in files that were not collected."""
+        self._state.uncollected += tests
 
     # Deadlines.
 

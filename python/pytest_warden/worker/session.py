@@ -25,6 +25,7 @@ from pytest_warden.worker.collection import Collection
 from pytest_warden.worker.context import WorkerContext
 from pytest_warden.worker.junit import Junit
 from pytest_warden.worker.loop import Loop
+from pytest_warden.worker.selection import SelectionStage
 from pytest_warden.worker.single import SingleWorker
 from pytest_warden.worker.state import WorkerState
 
@@ -169,6 +170,7 @@ class Worker:
             self._await_input()
         self._take_over_output(session)
         config.hook.pytest_warden_worker_ready(worker=self.context)
+        config.pluginmanager.register(SelectionStage())
         if not state.is_single:
             return (yield)
         self._single.before_session()

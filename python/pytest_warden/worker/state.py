@@ -39,6 +39,8 @@ class WorkerState:
         self.is_broken = False
         # The node id of the collector at work.
         self.collecting = ""
+        # How many tests a feature has left out without collecting them.
+        self.uncollected = 0
         # The running test.
         self.assignment: _native.Assignment | None = None
 

@@ -26,7 +26,7 @@ pub struct ShardSummary {
     pub timings: String,
     /// Every test that the job collected, including those of other shards.
     pub collected: Vec<CollectedTest>,
-    /// The ids of the tests that the job ran.
+    /// The ids of the tests that the job ran, or found that no change affects.
     pub ran: Vec<String>,
     /// Whether the job's run came to its end.
     pub is_complete: bool,

@@ -59,8 +59,12 @@ def run(
     args += [f"{flag}={file}" for flag, file in reports_by_flag.items()]
     code = reporting_session.run(merger, [*args, *for_pytest])
     if new_timings and merger.seconds and not merger.faults:
+        # A test that no change has affected keeps the time that it had.
+        unaffected = {test for file in shard_files for test in file.unaffected}
+        earlier = timings.read(new_timings) if unaffected and new_timings.exists() else {}
+        kept = {test: seconds for test, seconds in earlier.items() if test in unaffected}
         try:
-            timings.write(new_timings, merger.seconds)
+            timings.write(new_timings, kept | merger.seconds)
         except OSError as error:
             raise pytest.UsageError(f"cannot write {new_timings}: {error.strerror}") from None
     return code
@@ -89,7 +93,9 @@ class _Merger:
                 reporter.write_line(
                     f"warden: {old.file} is of version 1: its run and code are unknown"
                 )
-            if deselected := first.ending.get("deselected"):
+            if unaffected := sum(len(file.unaffected) for file in self._shard_files):
+                reporter.write_line(f"warden: {unaffected} test(s) were unaffected, and not run")
+            if deselected := first.ending.get("deselected", 0) + unaffected:
                 reporter.pytest_deselected([SimpleNamespace()] * deselected)  # type: ignore[list-item]
         for shard_file in self._shard_files:
             self._replay(config, shard_file)

@@ -31,6 +31,7 @@ class ShardFile:
         self._path, self.file = path, escape_surrogates(str(path))
         self.collected: list[tuple[str, int]] = []
         self.ran: list[str] = []
+        self.unaffected: list[str] = []
         self.ending: Footer = {}
         self.files: str | None = None
         self.files_now: _native.Inventory | None = None
@@ -63,6 +64,8 @@ class ShardFile:
         for kind, value in self.entries():
             if kind == "collected":
                 self.collected = [(escape_surrogates(test), digest) for test, digest in value]
+            elif kind == "unaffected":
+                self.unaffected = list(map(escape_surrogates, value))
             elif kind == "files":
                 self.files = json.dumps(value)
             elif kind == "end":

@@ -17,7 +17,7 @@ from pytest_warden.controller.context import ControllerContext
 from pytest_warden.features.shards import file_format, timings
 from pytest_warden.features.shards.file_format import Footer, Header
 from pytest_warden.features.shards.properties import SuiteProperty
-from pytest_warden.features.shards.selection import Assignment, WholeSuite
+from pytest_warden.features.shards.selection import Assignment, Unaffected, WholeSuite
 from pytest_warden.features.shards.settings import Shard
 from pytest_warden.protocol.codec import Message
 from pytest_warden.pytest_api import session as session_api
@@ -52,6 +52,7 @@ class Results:
         self._access_log = _native.AccessLogReader(make_access_log(controller.run_folder))
         self._footer: Footer | None = None
         self._collected: int | None = None
+        self._has_unaffected = False
         self._properties: list[tuple[str, str]] = []
         seconds = timings.read(shard.timings) if shard.timings else {}
         encoded = {test.encode("utf-8", "surrogatepass"): s for test, s in seconds.items()}
@@ -99,6 +100,9 @@ class Results:
             self._collected = len(message.tests)
             tests = [(id.decode("utf-8", "surrogatepass"), digest) for id, digest in message.tests]
             self._write("collected", tests)
+        elif isinstance(message, Unaffected) and not self._has_unaffected:
+            self._has_unaffected = True
+            self._write("unaffected", message.ids)
         elif isinstance(message, SuiteProperty):
             self._properties.append(message)
 

@@ -28,6 +28,13 @@ class WholeSuite(NamedTuple):
     tests: list[tuple[bytes, int]]
 
 
+@message("shard unaffected")
+class Unaffected(NamedTuple):
+    """To the controller: the shard's tests that need not run, since no change affects them."""
+
+    ids: list[str]
+
+
 class Selection:
     """Keeps only this shard's tests."""
 
@@ -35,10 +42,9 @@ class Selection:
         self._worker, self._assignment = worker, assignment
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(
+    def pytest_warden_select(
         self, config: pytest.Config, items: list[pytest.Item]
     ) -> Generator[None]:
-        result = yield
         worker, (number, of, timings) = self._worker, self._assignment
         # A group is never split between machines, whether or not it is between workers.
         suite = worker.describe_for_other_machines(items, worker.dist.replace("test", "loadgroup"))
@@ -46,4 +52,9 @@ class Selection:
         worker.send_whole(WholeSuite([(test.id, test.values) for test in suite.tests]))
         config.hook.pytest_deselected(items=[i for at, i in enumerate(items) if at not in own])
         items[:] = [item for at, item in enumerate(items) if at in own]
+        before = list(items)
+        result = yield
+        if len(items) < len(before):
+            remaining = set(items)
+            worker.send_whole(Unaffected([i.nodeid for i in before if i not in remaining]))
         return result

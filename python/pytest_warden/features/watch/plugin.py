@@ -19,6 +19,10 @@ def pytest_warden_needs(given: Sources) -> Needs | None:
     return None
 
 
+def pytest_warden_is_watching(given: Sources) -> bool | None:
+    return True if watch_settings.read(given) else None
+
+
 def pytest_warden_before_launch(given: Sources, settings: Settings) -> None:
     if (chosen := watch_settings.read(given)) and not request.current():
         from pytest_warden.features.watch import host

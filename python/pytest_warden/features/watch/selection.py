@@ -1,9 +1,8 @@
-"""In a worker: the tests that the host asked for, with earlier failures and saved files first."""
+"""In a worker: the tests that the host asked for, with failed and affected ones first."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Generator
 from pathlib import Path
 
 import pytest
@@ -36,22 +35,20 @@ class Selection:
     def _is_wanted(self, nodeid: str) -> bool:
         return any(nodeid[: end.start()] in self._nodes for end in re.finditer("::|/|$", nodeid))
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection_modifyitems(
-        self, config: pytest.Config, items: list[pytest.Item]
-    ) -> Generator[None]:
-        result = yield
+    @pytest.hookimpl(trylast=True)
+    def pytest_warden_select(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         if self._nodes:
             config.hook.pytest_deselected(items=[i for i in items if not self._is_wanted(i.nodeid)])
             items[:] = [item for item in items if self._is_wanted(item.nodeid)]
         if self._may_reorder:
             own_order = list(items)
-            items.sort(key=lambda i: (i.nodeid not in self._failed, i.path not in self._saved))
+            affected = config.hook.pytest_warden_affected_tests()
+            if affected is None:
+                affected = {item.nodeid for item in items if item.path in self._saved}
+            items.sort(key=lambda i: (i.nodeid not in self._failed, i.nodeid not in affected))
             self._is_reordered = items != own_order
-            first = {i.nodeid for i in items if i.nodeid in self._failed or i.path in self._saved}
-            if first:
+            if first := (self._failed | affected) & {item.nodeid for item in items}:
                 self._worker.put_first(first.__contains__)
-        return result
 
     def pytest_collection_finish(self) -> None:
         deviation = Deviation(self._is_reordered, self._narrowing.is_narrowed())

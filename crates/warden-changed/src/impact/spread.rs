@@ -1,0 +1,146 @@
+//! Follows changed definitions through the statements that mention them.
+
+use super::{File, Impact, Key, Reason, key};
+use crate::fact::Role;
+use crate::outline::name::Name;
+use crate::outline::{Effect, Kind, Statement};
+use crate::place::Place;
+use crate::{Map, Set};
+
+/// The state of one such search.
+pub struct Spread<'a, 'b> {
+    files: &'a [File<'a>],
+    impact: &'b mut Impact,
+    mentioned_by: Map<Key, Vec<(usize, &'a Statement)>>,
+    /// For each module, the other words by which it is known.
+    aliases: Map<Name, Vec<Name>>,
+    star_importers: Map<Name, Vec<usize>>,
+    /// For each class name, the files that define such a class, with its bases.
+    classes: Map<Name, Vec<(usize, &'a [Name])>>,
+    bound: Set<(usize, Name)>,
+    pending: Vec<(usize, &'a Statement, Reason)>,
+}
+
+impl<'a, 'b> Spread<'a, 'b> {
+    pub fn new(files: &'a [File<'a>], impact: &'b mut Impact) -> Self {
+        let mut spread = Self {
+            files,
+            impact,
+            mentioned_by: Map::default(),
+            aliases: Map::default(),
+            star_importers: Map::default(),
+            classes: Map::default(),
+            bound: Set::default(),
+            pending: Vec::new(),
+        };
+        for (number, File { new, role, .. }) in files.iter().enumerate() {
+            for statement in new.statements.iter().filter(|it| !it.is_test(*role)) {
+                for &name in &statement.mentions {
+                    let list = spread.mentioned_by.entry(key(number, name)).or_default();
+                    list.push((number, statement));
+                }
+                if let Kind::Class { bases } = &statement.kind {
+                    for &class in &statement.binds {
+                        spread.classes.entry(class).or_default().push((number, bases));
+                    }
+                }
+            }
+            for &(module, alias) in &new.aliases {
+                spread.aliases.entry(module).or_default().push(alias);
+            }
+            for &module in &new.star_imports {
+                spread.star_importers.entry(module).or_default().push(number);
+            }
+        }
+        spread
+    }
+
+    pub fn run(mut self, changed: &[(usize, &'a Statement)]) {
+        for &(file, statement) in changed {
+            let reason = format!("{}:{} changed", self.files[file].place, statement.line).into();
+            self.reach(file, statement, &reason, true);
+        }
+        while let Some((file, statement, reason)) = self.pending.pop() {
+            self.reach(file, statement, &reason, false);
+        }
+    }
+
+    /// The statement has changed, or something that it mentions has.
+    fn reach(&mut self, file: usize, statement: &Statement, reason: &Reason, is_changed: bool) {
+        let (place, role) = (self.files[file].place, self.files[file].role);
+        let effect = statement.effect_in(role);
+        let is_class = matches!(statement.kind, Kind::Class { .. });
+        let mut is_for_all = match effect {
+            Effect::None => false,
+            Effect::ByPresence => is_changed,
+            Effect::OnTests => is_changed || !is_class,
+            Effect::Unknown => true,
+        };
+        if statement.is_member && (is_changed || statement.kind == Kind::Other) {
+            is_for_all |= self.reach_bases(file, &statement.binds, reason) && role != Role::Tests;
+        }
+        if is_for_all {
+            self.impact.everything.get_or_insert_with(|| {
+                if is_changed {
+                    format!("{reason}, and runs at import").into()
+                } else {
+                    format!("{reason}, and {place}:{} uses it at import", statement.line).into()
+                }
+            });
+        }
+        self.bind(file, None, reason);
+        statement.binds.iter().for_each(|&word| self.bind(file, Some(word), reason));
+    }
+
+    /// A base class's methods can call a changed member. Returns whether a library has a base.
+    fn reach_bases(&mut self, file: usize, classes: &[Name], reason: &Reason) -> bool {
+        let mut pending: Vec<_> = classes.iter().map(|&class| (Some(file), class)).collect();
+        let (mut seen, mut has_foreign_base) = (Set::default(), false);
+        while let Some((only_in, class)) = pending.pop() {
+            let mut found = self.classes.get(&class).cloned().unwrap_or_default();
+            found.retain(|&(file, _)| only_in.is_none_or(|only| only == file));
+            has_foreign_base |= found.is_empty() && only_in.is_none();
+            for (file, bases) in found {
+                self.bind(file, Some(class), reason);
+                pending.extend(bases.iter().filter(|&&it| seen.insert(it)).map(|&it| (None, it)));
+            }
+        }
+        has_foreign_base
+    }
+
+    /// A global of the file may have another value. With `None`, only the module as a whole has.
+    fn bind(&mut self, file: usize, word: Option<Name>, reason: &Reason) {
+        let mut files = vec![file];
+        while let Some(file) = files.pop() {
+            if !self.bound.insert((file, word.unwrap_or(Name::OWN_MODULE))) {
+                continue;
+            }
+            let mut names = match word {
+                Some(word) => vec![word.variable(), word.fixture()],
+                None => vec![Name::OWN_MODULE, Name::ANY_MODULE],
+            };
+            for module in self.words_for(self.files[file].place) {
+                names.push(word.map_or(module.module_object(), |word| word.member_of(module)));
+                files.extend(self.star_importers.get(&module).into_iter().flatten());
+            }
+            for key in names.into_iter().map(|name| key(file, name)) {
+                self.impact.names.entry(key).or_insert_with(|| reason.clone());
+                let users = self.mentioned_by.remove(&key).unwrap_or_default();
+                self.pending.extend(users.into_iter().map(|(file, it)| (file, it, reason.clone())));
+            }
+        }
+    }
+
+    fn words_for(&self, module: &Place) -> Vec<Name> {
+        let mut words = vec![module.module_word()];
+        words.extend(module.is_package().then_some(Name::PACKAGE));
+        let mut next = 0;
+        while let Some(word) = words.get(next) {
+            let aliases = self.aliases.get(word).into_iter().flatten();
+            let new: Set<_> = aliases.filter(|alias| !words.contains(alias)).copied().collect();
+            words.extend(new);
+            next += 1;
+        }
+        words
+    }
+}

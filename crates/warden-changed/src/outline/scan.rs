@@ -1,0 +1,411 @@
+//! Finds the names that a piece of code mentions, and the state that it checks and changes.
+
+use ruff_python_ast::visitor::{self, Visitor};
+use ruff_python_ast::{self as ast, CmpOp, Expr, Stmt, UnaryOp};
+
+use super::known_names;
+use super::name::Name;
+use crate::{Map, Set};
+
+/// Longer strings are prose or data, and not the name of anything.
+const LONGEST_NAME: usize = 200;
+
+/// Where a variable lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifetime {
+    Call,
+    /// In a closure, or as a parameter's default.
+    Function,
+    Module,
+}
+
+/// An expression such as `root`, `root[key]` or `root.a.attribute`.
+#[derive(Clone, Copy, Debug)]
+pub struct Target<'a> {
+    pub root: &'a str,
+    pub attribute: Option<&'a str>,
+    pub lifetime: Lifetime,
+    /// How many scopes enclose it.
+    depth: usize,
+}
+
+/// What is done with a [`Target`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Write,
+    Check,
+    /// A check such as `is None` or `not in`.
+    CheckIfUnset,
+}
+
+/// A function, lambda or comprehension.
+#[derive(Default)]
+struct Scope<'a> {
+    bound: Set<&'a str>,
+    declared_outside: Set<&'a str>,
+    with_mutable_default: Set<&'a str>,
+    /// For `local = self.cache`, the right side by the left.
+    aliases: Map<&'a str, Target<'a>>,
+    /// Each mention that counts only if its variable turns out not to be local.
+    pending: Vec<(&'a str, Name)>,
+    actions: Vec<(Action, Target<'a>)>,
+}
+
+/// The visitor, and its findings.
+#[derive(Default)]
+pub struct Scan<'a> {
+    scopes: Vec<Scope<'a>>,
+    /// The blocks of the outermost statement. They are left to the caller.
+    pub blocks: Vec<&'a [Stmt]>,
+    pub mentions: Vec<Name>,
+    /// Every identifier but the local variables.
+    pub words: Vec<Name>,
+    /// The variables that are assigned outside any function.
+    pub binds: Vec<&'a str>,
+    pub actions: Vec<(Action, Target<'a>)>,
+    /// Whether code outside any function calls something unknown, or changes an object.
+    pub has_unknown_effect: bool,
+    pub reads_line_numbers: bool,
+    conditions: usize,
+    marks: usize,
+}
+
+/// The last identifier of `a.b`, `a.b()` or `a.b[c]`.
+pub fn last_word(expr: &Expr) -> &str {
+    match expr {
+        Expr::Name(name) => name.id.as_str(),
+        Expr::Attribute(attribute) => attribute.attr.as_str(),
+        Expr::Call(call) => last_word(&call.func),
+        Expr::Subscript(subscript) => last_word(&subscript.value),
+        _ => "",
+    }
+}
+
+/// Whether the expression is `mark.NAME` or a call of it.
+pub fn is_mark(expr: &Expr) -> bool {
+    match expr {
+        Expr::Call(call) => is_mark(&call.func),
+        Expr::Attribute(attribute) => last_word(&attribute.value) == "mark",
+        _ => false,
+    }
+}
+
+/// The word for the module of a `from` import.
+pub fn source_module(import: &ast::StmtImportFrom) -> Name {
+    import.module.as_ref().map_or(Name::PACKAGE, |module| Name::word(last_part(module)))
+}
+
+pub fn last_part(dotted: &str) -> &str {
+    dotted.rsplit('.').next().unwrap_or(dotted)
+}
+
+impl<'a> Scan<'a> {
+    /// Scans a statement without its blocks. Of a function, that leaves what runs at its definition.
+    pub fn header(statement: &'a Stmt) -> Self {
+        let mut scan = Self::default();
+        visitor::walk_stmt(&mut scan, statement);
+        scan
+    }
+
+    pub fn body(function: &'a ast::StmtFunctionDef) -> Self {
+        let mut scan = Self::default();
+        scan.in_scope(Some(&function.parameters), |scan| scan.visit_body(&function.body));
+        scan
+    }
+
+    fn in_scope(&mut self, parameters: Option<&'a ast::Parameters>, visit: impl FnOnce(&mut Self)) {
+        let mut scope = Scope::default();
+        for parameter in parameters.into_iter().flat_map(ast::Parameters::iter) {
+            let name = parameter.name().as_str();
+            scope.bound.insert(name);
+            if matches!(parameter.default(), Some(Expr::Dict(_) | Expr::List(_) | Expr::Call(_))) {
+                scope.with_mutable_default.insert(name);
+            }
+        }
+        self.scopes.push(scope);
+        visit(self);
+        let depth = self.scopes.len();
+        let scope = self.scopes.pop().expect("pushed above");
+        let is_local = |name| scope.bound.contains(name) && !scope.declared_outside.contains(name);
+        for &(variable, name) in scope.pending.iter().filter(|(variable, _)| !is_local(*variable)) {
+            self.mention_unless_local(variable, name);
+        }
+        for &(action, mut target) in &scope.actions {
+            if let Some(alias) = scope.aliases.get(target.root).filter(|_| is_local(target.root)) {
+                target = Target { attribute: target.attribute.or(alias.attribute), ..*alias };
+            }
+            if target.lifetime == Lifetime::Module && target.root != "cls" && is_local(target.root)
+            {
+                let lasts =
+                    target.depth > depth || scope.with_mutable_default.contains(target.root);
+                target.lifetime = if lasts { Lifetime::Function } else { Lifetime::Call };
+            }
+            let outer = self.scopes.last_mut().map(|scope| &mut scope.actions);
+            outer.unwrap_or(&mut self.actions).push((action, target));
+        }
+    }
+
+    fn mention_unless_local(&mut self, variable: &'a str, name: Name) {
+        if let Some(scope) = self.scopes.last_mut() {
+            scope.pending.push((variable, name));
+        } else {
+            self.mentions.push(name);
+            if name.is_relative_to_file() {
+                self.words.push(Name::word(variable));
+            }
+        }
+    }
+
+    fn bind(&mut self, name: &'a str) {
+        match self.scopes.last_mut() {
+            Some(scope) => drop(scope.bound.insert(name)),
+            None => self.binds.push(name),
+        }
+    }
+
+    fn target(&self, expr: &'a Expr) -> Option<Target<'a>> {
+        let (lifetime, depth) = (Lifetime::Module, self.scopes.len());
+        let of = |root| Target { root, attribute: None, lifetime, depth };
+        match expr {
+            Expr::Name(name) => Some(of(name.id.as_str())),
+            Expr::Subscript(subscript) => self.target(&subscript.value),
+            Expr::Attribute(it) if it.attr.as_str() == "__class__" => Some(of("cls")),
+            Expr::Attribute(it) => {
+                Some(Target { attribute: Some(it.attr.as_str()), ..self.target(&it.value)? })
+            }
+            Expr::Call(call) => match (last_word(&call.func), &*call.arguments.args) {
+                ("type", _) => Some(of("cls")),
+                ("globals", _) => Some(of("globals")),
+                ("getattr" | "hasattr" | "setattr" | "__setattr__", [object, name, ..]) => {
+                    let name = name.as_string_literal_expr().map(|name| name.value.to_str());
+                    Some(Target { attribute: name.or(Some("__dict__")), ..self.target(object)? })
+                }
+                ("get", _) => self.target(&call.func.as_attribute_expr()?.value),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    fn act(&mut self, action: Action, expr: &'a Expr) {
+        let target = self.target(expr);
+        match self.scopes.last_mut() {
+            Some(scope) => scope.actions.extend(target.map(|target| (action, target))),
+            None => self.has_unknown_effect |= action == Action::Write && !expr.is_name_expr(),
+        }
+    }
+
+    fn visit_condition(&mut self, visit: impl FnOnce(&mut Self)) {
+        self.conditions += 1;
+        visit(self);
+        self.conditions -= 1;
+    }
+
+    /// `is_whole` is false for the `a` of `a.b`, which reaches only `b`.
+    fn visit_reference(&mut self, expr: &'a Expr, is_whole: bool) {
+        if self.conditions > 0 {
+            self.act(Action::Check, expr);
+        }
+        match expr {
+            Expr::Name(name) => {
+                let (text, word) = (name.id.as_str(), Name::word(&name.id));
+                self.mention_unless_local(text, word.variable());
+                if is_whole {
+                    self.mention_unless_local(text, word.module_object());
+                }
+                match text {
+                    "globals" | "locals" | "vars" | "dir" | "eval" | "exec" => {
+                        self.mention_unless_local(text, Name::OWN_MODULE);
+                    }
+                    "__import__" => self.mentions.push(Name::ANY_MODULE),
+                    _ => {}
+                }
+            }
+            Expr::Attribute(attribute) => {
+                let (text, owner) = (attribute.attr.as_str(), last_word(&attribute.value));
+                let word = Name::word(text);
+                self.words.push(word);
+                self.reads_line_numbers |= known_names::is_line_number(text);
+                self.mentions.push(word.member_of(Name::word(owner)));
+                if let Some(target) = self.target(expr).filter(|_| is_whole) {
+                    self.mention_unless_local(target.root, word.module_object());
+                }
+                if matches!((owner, text), ("sys", "modules") | (_, "getmodule")) {
+                    self.mentions.push(Name::ANY_MODULE);
+                }
+                self.visit_reference(&attribute.value, text == "__dict__");
+            }
+            _ => self.visit_expr(expr),
+        }
+    }
+
+    /// A string can be an annotation, a key, or a path such as `package.module:function`.
+    fn visit_text(&mut self, text: &str) {
+        if text.len() > LONGEST_NAME || text.contains('\n') {
+            return;
+        }
+        self.reads_line_numbers |= known_names::is_line_number(text);
+        let mut owner = None;
+        for part in text.split(|c: char| c != '_' && !c.is_alphanumeric()).filter(|p| !p.is_empty())
+        {
+            let word = Name::word(part);
+            self.words.push(word);
+            self.mentions.push(word.variable());
+            self.mentions.extend(owner.replace(word).map(|owner| word.member_of(owner)));
+        }
+    }
+
+    fn visit_call(&mut self, expr: &'a Expr, call: &'a ast::ExprCall) {
+        let (name, is_mark) = (last_word(&call.func), is_mark(expr));
+        let is_harmless = known_names::is_pure(name) || known_names::is_harmless_decorator(name);
+        self.has_unknown_effect |=
+            self.scopes.is_empty() && self.marks == 0 && !is_mark && !is_harmless;
+        match (name, call.func.as_attribute_expr()) {
+            ("setdefault", Some(method)) => {
+                self.act(Action::Check, &method.value);
+                self.act(Action::Write, &method.value);
+            }
+            ("setattr" | "__setattr__", _) => self.act(Action::Write, expr),
+            ("get" | "getattr" | "hasattr", _) => self.act(Action::Check, expr),
+            _ => {}
+        }
+        self.visit_reference(&call.func, false);
+        // A mark's arguments go to its tests alone.
+        self.marks += usize::from(is_mark);
+        self.visit_arguments(&call.arguments);
+        self.marks -= usize::from(is_mark);
+    }
+
+    fn visit_local_import(&mut self, source: Option<Name>, aliases: &'a [ast::Alias]) {
+        for alias in aliases {
+            let word = Name::word(last_part(&alias.name));
+            self.words.extend([word].into_iter().chain(source));
+            self.mentions.push(word.module_object());
+            self.mentions.extend(source.map(|module| word.member_of(module)));
+        }
+    }
+}
+
+impl<'a> Visitor<'a> for Scan<'a> {
+    fn visit_body(&mut self, body: &'a [Stmt]) {
+        if self.scopes.is_empty() {
+            self.blocks.push(body);
+        } else {
+            // A block is not part of the condition that encloses it.
+            let conditions = std::mem::take(&mut self.conditions);
+            visitor::walk_body(self, body);
+            self.conditions = conditions;
+        }
+    }
+
+    fn visit_stmt(&mut self, statement: &'a Stmt) {
+        match statement {
+            Stmt::FunctionDef(function) => {
+                self.bind(function.name.as_str());
+                function.decorator_list.iter().for_each(|it| self.visit_decorator(it));
+                self.visit_parameters(&function.parameters);
+                function.returns.iter().for_each(|it| self.visit_annotation(it));
+                self.in_scope(Some(&function.parameters), |scan| scan.visit_body(&function.body));
+            }
+            Stmt::ClassDef(_) => {
+                // A class's attributes hide no global from the code around them.
+                let bound = self.scopes.last().map(|scope| scope.bound.clone());
+                visitor::walk_stmt(self, statement);
+                if let (Some(scope), Some(bound)) = (self.scopes.last_mut(), bound) {
+                    scope.bound = bound;
+                }
+            }
+            Stmt::Global(ast::StmtGlobal { names, .. })
+            | Stmt::Nonlocal(ast::StmtNonlocal { names, .. }) => {
+                if let Some(scope) = self.scopes.last_mut() {
+                    scope.declared_outside.extend(names.iter().map(ast::Identifier::as_str));
+                }
+            }
+            Stmt::Import(import) => self.visit_local_import(None, &import.names),
+            Stmt::ImportFrom(import) => {
+                self.visit_local_import(Some(source_module(import)), &import.names);
+            }
+            Stmt::If(_) | Stmt::While(_) => {
+                self.visit_condition(|scan| visitor::walk_stmt(scan, statement));
+            }
+            Stmt::Try(attempt) => {
+                // `try: return self.cache[key]` is a check too.
+                if let [only] = &*attempt.body {
+                    self.visit_condition(|scan| scan.visit_stmt(only));
+                }
+                visitor::walk_stmt(self, statement);
+            }
+            _ => {
+                if let Stmt::Expr(ast::StmtExpr { value, .. }) = statement
+                    && let Some(call) = value.as_call_expr()
+                    && let Some(method) = call.func.as_attribute_expr()
+                    && known_names::is_mutator(&method.attr)
+                {
+                    self.act(Action::Write, &method.value);
+                }
+                if let Stmt::Assign(assignment) = statement
+                    && let [Expr::Name(local)] = &*assignment.targets
+                    && let Some(target) = self.target(&assignment.value)
+                    && let Some(scope) = self.scopes.last_mut()
+                {
+                    scope.aliases.insert(local.id.as_str(), target);
+                }
+                visitor::walk_stmt(self, statement);
+            }
+        }
+    }
+
+    fn visit_expr(&mut self, expr: &'a Expr) {
+        match expr {
+            Expr::Name(name) if !name.ctx.is_load() => {
+                let text = name.id.as_str();
+                self.bind(text);
+                if self.scopes.last().is_some_and(|scope| scope.declared_outside.contains(text)) {
+                    self.act(Action::Write, expr);
+                    self.visit_reference(expr, false);
+                }
+            }
+            Expr::Name(_) => self.visit_reference(expr, true),
+            Expr::Attribute(attribute) => {
+                if !attribute.ctx.is_load() {
+                    self.act(Action::Write, expr);
+                }
+                self.visit_reference(expr, attribute.ctx.is_load());
+            }
+            Expr::Call(call) => self.visit_call(expr, call),
+            Expr::StringLiteral(text) => self.visit_text(text.value.to_str()),
+            Expr::Lambda(lambda) => {
+                lambda.parameters.iter().for_each(|it| self.visit_parameters(it));
+                self.in_scope(lambda.parameters.as_deref(), |scan| scan.visit_expr(&lambda.body));
+            }
+            Expr::ListComp(_) | Expr::SetComp(_) | Expr::DictComp(_) | Expr::Generator(_) => {
+                // Its variables hide no global from the code around it.
+                let (bound, binds) =
+                    (self.scopes.last().map(|it| it.bound.clone()), self.binds.len());
+                visitor::walk_expr(self, expr);
+                self.binds.truncate(binds);
+                if let (Some(scope), Some(bound)) = (self.scopes.last_mut(), bound) {
+                    scope.bound = bound;
+                }
+            }
+            Expr::If(_) | Expr::BoolOp(_) => {
+                self.visit_condition(|scan| visitor::walk_expr(scan, expr));
+            }
+            _ => {
+                match expr {
+                    Expr::Subscript(it) if !it.ctx.is_load() => self.act(Action::Write, expr),
+                    Expr::UnaryOp(it) if it.op == UnaryOp::Not => {
+                        self.act(Action::CheckIfUnset, &it.operand);
+                    }
+                    Expr::Compare(it) => match it.ops[0] {
+                        CmpOp::Is => self.act(Action::CheckIfUnset, &it.left),
+                        CmpOp::NotIn => self.act(Action::CheckIfUnset, &it.comparators[0]),
+                        _ => {}
+                    },
+                    _ => {}
+                }
+                visitor::walk_expr(self, expr);
+            }
+        }
+    }
+}

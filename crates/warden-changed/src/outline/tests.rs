@@ -1,0 +1,57 @@
+//! Which functions count as keeping their work.
+
+use super::{Keeps, Outline};
+
+fn keeps(source: &str) -> Keeps {
+    Outline::parse(source.as_bytes()).unwrap().1.remove(0).keeps
+}
+
+#[test]
+fn a_function_that_stores_beyond_its_call_keeps_its_work() {
+    for source in [
+        "def f():\n global x\n x = g()",
+        "def f(k):\n CACHE[k] = g()",
+        "def f(k):\n c = CACHE\n c.update(g())",
+        "def f(k):\n return CACHE.setdefault(k, g())",
+        "def f(k, seen={}):\n if k not in seen: seen[k] = g()",
+        "def f(g):\n c = {}\n def w(k):\n  if k not in c: c[k] = g()",
+        "def f(self):\n type(self).x = g()",
+        "def f(self):\n try: return self.x\n except E: self.x = g()",
+        "def f(self):\n if not hasattr(self, 'x'): self.x = g()",
+        "def f(self):\n if self.x is None: self.load()\ndef load(self): self.x = g()",
+        "@cached_property\ndef f(self): return g()",
+    ] {
+        assert!(matches!(keeps(source), Keeps::Under { .. }), "{source}");
+    }
+    for source in ["@memory.cache\ndef f(): return g()", "def f(k): globals()[k] = g()"] {
+        assert_eq!(keeps(source), Keeps::ForAll, "{source}");
+    }
+}
+
+#[test]
+fn other_functions_keep_nothing() {
+    for source in [
+        "def f():\n x = []\n x.append(g())",
+        "def f(x):\n return np.append(x, g())",
+        "def f(self):\n self.x = g()",
+        "def __init__(self):\n if not self.x: self.x = g()",
+        "def test_it():\n os.environ['A'] = g()",
+    ] {
+        assert_eq!(keeps(source), Keeps::Nothing, "{source}");
+    }
+}
+
+#[test]
+fn line_ends_and_a_byte_order_mark_make_no_difference() {
+    let digests = |source: &str| {
+        let outline = Outline::parse(source.as_bytes()).unwrap().0;
+        (
+            outline.functions[0].digest,
+            outline.statements.iter().map(|it| it.digest).collect::<Vec<_>>(),
+        )
+    };
+    assert_eq!(
+        digests("x = 1\ndef f():\n g()\n"),
+        digests("\u{feff}x = 1\r\ndef f():\r\n g()\r\n")
+    );
+}

@@ -1,0 +1,359 @@
+//! The callbacks for `sys.monitoring` and `sys.setprofile`, and the recorder that they feed.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard};
+
+use foldhash::HashMap;
+use pyo3::exceptions::{PyException, PyValueError};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+use warden_changed::{Access, Cause, Choice, Code, Collected, Plan, Recorder, Role};
+
+use super::Folders;
+
+/// What happens when a code object starts.
+struct Entry {
+    /// Kept alive, so that no other code object gets its address.
+    _object: Py<PyAny>,
+    code: Code,
+    handler: Option<Py<PyAny>>,
+    /// Set for a generator or coroutine, since a profiler cannot otherwise tell its start.
+    first_line: Option<u32>,
+}
+
+struct State {
+    recorder: Recorder,
+    entries: HashMap<usize, Entry>,
+    plan: Plan,
+}
+
+/// Records what this process uses. The lock is never held while Python code runs.
+#[pyclass(frozen)]
+pub struct Tracer {
+    state: Mutex<State>,
+    /// Gets each code object that is new, and may call a `follow` method for it.
+    describe: Py<PyAny>,
+    /// The built-in functions whose calls go to `on_builtin`, with their first argument.
+    builtins: Vec<Py<PyAny>>,
+    on_builtin: Py<PyAny>,
+    /// `sys.monitoring.DISABLE`.
+    disable: Py<PyAny>,
+}
+
+fn address(object: &Bound<PyAny>) -> usize {
+    object.as_ptr() as usize
+}
+
+fn cause(name: &str) -> Cause {
+    match name {
+        "project" => Cause::Project,
+        "library" => Cause::Library,
+        _ => Cause::Pytest,
+    }
+}
+
+fn role(is_tests: bool) -> Role {
+    if is_tests { Role::Tests } else { Role::Project }
+}
+
+/// A test's id, a text for its signature, its file's number, its group, and whether it always runs.
+type TestArgument<'py> = (Bound<'py, PyString>, Bound<'py, PyString>, u32, Option<u32>, bool);
+
+impl Tracer {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().expect("no holder panics")
+    }
+
+    fn insert(
+        &self,
+        object: &Bound<PyAny>,
+        code: Code,
+        handler: Option<Py<PyAny>>,
+        line: Option<u32>,
+    ) {
+        let entry = Entry { _object: object.clone().unbind(), code, handler, first_line: line };
+        // Dropped after the lock, since freeing an object can run Python code.
+        let _former = self.state().entries.insert(address(object), entry);
+    }
+
+    /// An error of ours must not fail the user's test. An interrupt is the test's to get.
+    fn contain(&self, py: Python, result: PyResult<Py<PyAny>>) -> PyResult<()> {
+        match result {
+            Err(error) if error.is_instance_of::<PyException>(py) => {
+                self.state().recorder.unobserved("recording it failed");
+                Ok(())
+            }
+            result => result.map(drop),
+        }
+    }
+
+    /// Returns whether the code object is followed.
+    #[inline]
+    fn start(&self, object: &Bound<PyAny>, is_resumed: bool) -> PyResult<bool> {
+        let py = object.py();
+        let mut state = self.state();
+        let State { recorder, entries, .. } = &mut *state;
+        let Some(entry) = entries.get(&address(object)) else { return Ok(false) };
+        if is_resumed {
+            recorder.resume(entry.code);
+        } else {
+            recorder.start(entry.code);
+        }
+        if let Some(handler) = entry.handler.as_ref().filter(|_| !is_resumed) {
+            let handler = handler.clone_ref(py);
+            drop(state);
+            self.contain(py, handler.call0(py))?;
+        }
+        Ok(true)
+    }
+
+    fn start_new(&self, object: &Bound<PyAny>) -> PyResult<bool> {
+        self.contain(object.py(), self.describe.call1(object.py(), (object,)))?;
+        self.start(object, false)
+    }
+
+    fn leave(&self, object: &Bound<PyAny>) {
+        let State { recorder, entries, .. } = &mut *self.state();
+        entries.get(&address(object)).inspect(|entry| recorder.leave(entry.code));
+    }
+
+    fn is_watched(&self, callable: &Bound<PyAny>) -> bool {
+        self.builtins.iter().any(|builtin| builtin.is(callable))
+    }
+}
+
+#[pymethods]
+impl Tracer {
+    #[new]
+    fn new(
+        folders: Folders,
+        describe: Py<PyAny>,
+        builtins: Vec<Py<PyAny>>,
+        on_builtin: Py<PyAny>,
+        disable: Py<PyAny>,
+    ) -> PyResult<Self> {
+        let recorder = Recorder::new(folders.inputs()?);
+        let state =
+            Mutex::new(State { recorder, entries: HashMap::default(), plan: Plan::default() });
+        Ok(Self { state, describe, builtins, on_builtin, disable })
+    }
+
+    // Callbacks.
+
+    fn on_start(&self, code: &Bound<PyAny>, _offset: &Bound<PyAny>) -> PyResult<Option<Py<PyAny>>> {
+        let is_followed = self.start(code, false)? || self.start_new(code)?;
+        Ok((!is_followed).then(|| self.disable.clone_ref(code.py())))
+    }
+
+    #[pyo3(signature = (code, _offset, _exception=None))]
+    fn on_resume(
+        &self,
+        code: &Bound<PyAny>,
+        _offset: &Bound<PyAny>,
+        _exception: Option<&Bound<PyAny>>,
+    ) -> PyResult<()> {
+        self.start(code, true).map(drop)
+    }
+
+    fn on_leave(&self, code: &Bound<PyAny>, _offset: &Bound<PyAny>, _value: &Bound<PyAny>) {
+        self.leave(code);
+    }
+
+    fn on_call(
+        &self,
+        code: &Bound<PyAny>,
+        _offset: &Bound<PyAny>,
+        callable: &Bound<PyAny>,
+        first: &Bound<PyAny>,
+    ) -> PyResult<()> {
+        if !self.is_watched(callable) {
+            return Ok(());
+        }
+        self.contain(code.py(), self.on_builtin.call1(code.py(), (callable, first)))
+    }
+
+    fn profile(&self, frame: &Bound<PyAny>, event: &str, argument: &Bound<PyAny>) -> PyResult<()> {
+        let py = frame.py();
+        let code = || frame.getattr(intern!(py, "f_code"));
+        match event {
+            "call" => {
+                let code = code()?;
+                let first_line = self.state().entries.get(&address(&code)).map(|it| it.first_line);
+                let line = || frame.getattr(intern!(py, "f_lineno"))?.extract::<Option<u32>>();
+                match first_line {
+                    Some(None) => drop(self.start(&code, false)?),
+                    Some(first) => drop(self.start(&code, line()? != first)?),
+                    None if self.start_new(&code)? => {}
+                    None => self.insert(&code, Code::default(), None, None),
+                }
+            }
+            "return" => self.leave(&code()?),
+            "c_call" if self.is_watched(argument) => {
+                self.contain(py, self.on_builtin.call1(py, (argument, &self.disable)))?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    // Code objects.
+
+    fn follow_module(&self, code: &Bound<PyAny>, path: PathBuf, is_tests: Option<bool>) {
+        let described = self.state().recorder.module(&path, is_tests.map(role));
+        self.insert(code, described, None, None);
+    }
+
+    fn follow_function(
+        &self,
+        code: &Bound<PyAny>,
+        path: PathBuf,
+        is_tests: bool,
+        is_resumable: bool,
+        is_cached: bool,
+    ) -> PyResult<bool> {
+        let line = code.getattr(intern!(code.py(), "co_firstlineno"))?.extract()?;
+        let described = self.state().recorder.function(&path, role(is_tests), line);
+        let described = if is_cached { described.cached() } else { described };
+        if described.is_followed() {
+            self.insert(code, described, None, is_resumable.then_some(line));
+        }
+        Ok(described.has_extent())
+    }
+
+    fn follow_with(&self, code: &Bound<PyAny>, handler: Py<PyAny>) -> PyResult<()> {
+        let line = code.getattr(intern!(code.py(), "co_firstlineno"))?.extract()?;
+        self.insert(code, Code::default(), Some(handler), Some(line));
+        Ok(())
+    }
+
+    fn running(&self, code: &Bound<PyAny>) -> bool {
+        let State { recorder, entries, .. } = &mut *self.state();
+        let code = entries.get(&address(code)).map(|it| it.code).filter(|it| it.is_followed());
+        code.inspect(|&code| recorder.running(code)).is_some()
+    }
+
+    // Scopes.
+
+    fn begin_test(&self, nodeid: &Bound<PyString>, signature: u64, module: PathBuf) -> u32 {
+        self.state().recorder.begin_test(&nodeid.to_string_lossy(), signature, &module)
+    }
+
+    fn begin_fixture(&self) -> u32 {
+        self.state().recorder.begin_fixture()
+    }
+
+    fn reopen(&self, scope: u32) {
+        self.state().recorder.reopen(scope);
+    }
+
+    fn close(&self, scope: u32, is_over: bool) {
+        self.state().recorder.close(scope, is_over);
+    }
+
+    fn inherit(&self, scope: u32) {
+        self.state().recorder.inherit(scope);
+    }
+
+    fn is_in_test(&self) -> bool {
+        self.state().recorder.is_in_test()
+    }
+
+    fn is_in_cached_call(&self) -> bool {
+        self.state().recorder.is_in_cached_call()
+    }
+
+    // Uses.
+
+    fn access(&self, path: PathBuf, access: &str, by: &str) {
+        let access = match access {
+            "read" => Access::Read,
+            "check" => Access::Check,
+            "list" => Access::List,
+            "replace" => Access::Replace,
+            "mkdir" => Access::MakeFolder,
+            _ => Access::Modify,
+        };
+        self.state().recorder.access(&path, access, cause(by));
+    }
+
+    fn count_open(&self, path: PathBuf) {
+        self.state().recorder.count_open(&path);
+    }
+
+    fn loaded(&self, path: PathBuf) {
+        self.state().recorder.loaded(&path);
+    }
+
+    fn module_lookup(&self, folder: PathBuf, name: &Bound<PyString>) {
+        self.state().recorder.module_lookup(&folder, &name.to_string_lossy());
+    }
+
+    fn variable(&self, name: Option<&Bound<PyString>>, by: &str) {
+        let name = name.map(|name| name.to_string_lossy());
+        self.state().recorder.variable(name.as_deref(), cause(by));
+    }
+
+    fn pattern(&self, pattern: &str) {
+        self.state().recorder.pattern(pattern);
+    }
+
+    fn fixture(&self, name: &str) {
+        self.state().recorder.fixture(name);
+    }
+
+    fn module_object(&self, name: Option<&str>, by: &str) {
+        self.state().recorder.module_object(name, cause(by));
+    }
+
+    fn unobserved(&self, what: &str) {
+        self.state().recorder.unobserved(what);
+    }
+
+    fn add_own_folder(&self, folder: PathBuf) {
+        self.state().recorder.add_own_folder(folder);
+    }
+
+    fn flush(&self, log: PathBuf) -> io::Result<()> {
+        self.state().recorder.flush(&log)
+    }
+
+    // The choice of tests.
+
+    fn set_plan(&self, plan: &[u8]) -> PyResult<()> {
+        let plan =
+            Plan::from_bytes(plan).map_err(|error| PyValueError::new_err(error.to_string()))?;
+        self.state().plan = plan;
+        Ok(())
+    }
+
+    fn left_out(&self, file: PathBuf) -> Option<Vec<f32>> {
+        let state = self.state();
+        state.plan.left_out(&state.recorder.inputs.places, &file).map(Vec::from)
+    }
+
+    fn choose(
+        &self,
+        tests: Vec<TestArgument>,
+        files: Vec<PathBuf>,
+        options: &Bound<PyString>,
+        is_repeatable: bool,
+    ) -> Vec<(u64, Option<String>, f32)> {
+        let State { recorder, plan, .. } = &mut *self.state();
+        let mut collected =
+            Collected::new(recorder, &files, &options.to_string_lossy(), is_repeatable);
+        let add = |(nodeid, signature, file, group, always_runs): TestArgument| {
+            let (nodeid, signature) = (nodeid.to_string_lossy(), signature.to_string_lossy());
+            collected.add(recorder, (&nodeid, &signature), file, group, always_runs)
+        };
+        let signatures: Vec<_> = tests.into_iter().map(add).collect();
+        let choices = plan.choose(&collected);
+        recorder.collected(collected);
+        let answer = |(signature, choice)| match choice {
+            Choice::Run(reason) => (signature, Some(reason), 0.0),
+            Choice::Unaffected(seconds) => (signature, None, seconds),
+        };
+        signatures.into_iter().zip(choices).map(answer).collect()
+    }
+}
