@@ -22,6 +22,7 @@ TOOLS = {
     "xdist": ["pytest-xdist==3.9.0", "execnet==2.1.2"],
     "rstest": ["rstest==0.9.0", "msgpack==1.2.4"],
     "timeout": ["pytest-timeout==2.4.0"],
+    "testmon": ["pytest-testmon==2.4.2", "coverage==7.18.1"],
     "cov": ["pytest-cov==7.1.0", "coverage==7.18.1"],
 }
 
