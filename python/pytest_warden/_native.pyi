@@ -752,7 +752,9 @@ class HubConnection:
 
 # Feature: debug.
 
-def serve_mcp(root_keeper: Program, pytest: Callable[[str, list[str], Path], Program]) -> None:
+def serve_mcp(
+    root_keeper: Program, pytest: Callable[[str, list[str], Path], Program], command: Program
+) -> None:
     """``pytest`` gets the test, its arguments and the folder for snapshots."""
 
 @final
@@ -811,6 +813,52 @@ class ObservationLog:
     def loss(self, id: bytes, kind: LossKind) -> None: ...
     def crash(self, id: bytes, worker: str, at: float) -> None: ...
     def close(self) -> None: ...
+
+# Feature: replay.
+
+@final
+class RunRecorder:
+    """Gathers each worker's attempts from the engine's events."""
+
+    def __new__(cls, engine: Engine) -> RunRecorder: ...
+    def write(self, path: Path, header: str, ids: str, prunes: bool) -> None:
+        """``header`` is JSON. ``ids`` are joined by zero bytes. Without an attempt, no file."""
+
+def have_passed(history: Path, ids: list[bytes]) -> list[bool]: ...
+def hash_secret() -> bytes | None:
+    """What this Python's hashes of strings are made with, if a later Python can be given it."""
+
+def give_hash_secret_to_next_program(secret: bytes) -> None: ...
+def explain(runner: object, suspects: object) -> tuple[str, bool]:
+    """The verdict as JSON, and whether the search ended before a ``TimeoutError``."""
+
+@final
+class StepSpawner:
+    """Starts supervised processes. ``folder`` is removed at the end, however that comes."""
+
+    def __new__(cls, root_keeper: Program, folder: Path) -> StepSpawner: ...
+    def start(self, program: Program) -> StepProcess: ...
+    def close(self) -> None: ...
+
+@final
+class StepProcess:
+    def exits_within(self, seconds: float) -> bool: ...
+    def interrupt(self) -> None: ...
+    def kill(self) -> None:
+        """Returns once the process and all that it has started are gone."""
+
+    def output(self) -> str: ...
+    def fork(self, line: str) -> StepProcess:
+        """For a process that has called ``serve_forks``."""
+
+def serve_forks() -> str:
+    """In a host's process, on Unix. Returns in each fork, with the line that the host gave it."""
+
+def journal_protect(folder: Path, path: Path) -> bool:
+    """Keeps a copy of what is at the path, or notes that nothing is."""
+
+def journal_entries(folder: Path) -> list[tuple[Path, Path | None]]: ...
+def journal_undo(folder: Path, only: Path | None) -> None: ...
 
 # Feature: shards.
 

@@ -69,7 +69,10 @@ def test_misses_the_test_that_cleans_up(project, check):
             note("done")
             assert not dirt
     """)
-    assert cause_of(check("-n2", "--warden-dist=loadgroup"), "test_it") == "Depends on the order"
+    result = check("-n2", "--warden-dist=loadgroup")
+    assert cause_of(result, "test_it") == "Depends on the order"
+    assert "fails after this test:\n      test_it.py::test_soils\n" in result.out
+    assert "global: test_it.dirt" in result.out
 
 
 def test_collides(project, check):

@@ -220,3 +220,13 @@ def test_a_page_of_another_origin_cannot_act_even_with_the_token(project, page, 
             [f"{address}api/act", body],
         )
     assert (refusal.value.status, project.notes("runs")) == (403, [True])
+
+
+def test_the_explain_button_names_the_polluter(project, page, dashboard):
+    project.tests("L = []\ndef test_pollutes(): L.append(1)\ndef test_victim(): assert not L")
+    dashboard("--warden-watch")
+    expect(page.get_by_role("status")).to_have_text("Failed")
+    button(page, "test_it.py::test_victim").click()
+    button(page, "Explain").click()
+    expect(panel(page, "Why it fails")).to_contain_text("test_it.py::test_pollutes")
+    expect(panel(page, "Why it fails")).to_contain_text("global: test_it.L")

@@ -67,7 +67,8 @@ def where(answer):
 def test_a_whole_session(project):
     async def script(call):
         assert {tool.name for tool in call.tools if tool.description} == {
-            *("start", "wait", "evaluate", "expand", "step", "resume", "output", "abort")
+            *("start", "wait", "evaluate", "expand", "step", "resume", "output", "abort"),
+            "explain",
         }
         assert "No test" in (await call("wait"))["error"]
         assert "no such file" in (await call("start", test="test_gone.py"))["error"]
@@ -180,5 +181,20 @@ def test_another_user_gets_neither_the_snapshots_nor_the_port_even_with_its_toke
         port, token = json.loads(project.notes("settings")[0])["key"].split(":")
         assert answer_to_another_user(port, f"{token}\n{{}}\n".encode()) == b""
         assert where(await call("wait")) == stop
+
+    drive(project, script)
+
+
+def test_explain_names_the_polluter(project):
+    project.write("test_pair.py", "L = []\ndef test_a(): L.append(1)\ndef test_b(): assert not L")
+
+    async def script(call):
+        answer = await call(
+            "explain", test="test_pair.py::test_b", args=["-pwarden", "test_pair.py"]
+        )
+        assert (answer["verdict"], answer["tests"]) == ("fails_after", ["test_pair.py::test_a"])
+        assert (
+            "is not collected" in (await call("explain", test="gone", args=["-pwarden"]))["error"]
+        )
 
     drive(project, script)

@@ -3,6 +3,7 @@
 pub mod cluster_schedule;
 pub mod concurrency;
 pub mod costs;
+pub mod explain;
 pub mod fingerprint;
 pub mod fixture_losses;
 pub mod matching;

@@ -58,6 +58,8 @@ pub struct Plan {
     pub shared: Vec<Vec<TestIndex>>,
     /// The tests that wait for a lock or run alone.
     pub(crate) resources: ResourcePool,
+    /// No test may leave its queue.
+    pub is_pinned: bool,
 }
 
 /// Divides the suite among at most `workers` workers.
@@ -66,6 +68,13 @@ pub fn plan(suite: &Collection, costs: &Costs, workers: usize, strategy: Strateg
         // One worker runs one test at a time, so locks and serial tests need no care.
         let queues = vec![(0..suite.tests.len()).collect()];
         return Plan { queues, ..Plan::default() };
+    }
+    if let Some(last) = suite.tests.iter().filter_map(|test| test.slot).max() {
+        let mut queues = vec![Vec::new(); last + 1];
+        for (index, test) in suite.tests.iter().enumerate() {
+            queues[test.slot.unwrap_or(last)].push(index);
+        }
+        return Plan { queues, is_pinned: true, ..Plan::default() };
     }
     let mut resources = ResourcePool::new(suite);
     let ordinary = resources.enqueue(suite, units(suite, 0..suite.tests.len()));
@@ -89,7 +98,7 @@ pub fn plan(suite: &Collection, costs: &Costs, workers: usize, strategy: Strateg
     // Each worker starts with one batch, and the rest are shared.
     let shared = queues.split_off(workers.min(queues.len()));
     queues.resize_with(workers, Vec::new);
-    Plan { queues, shared, resources }
+    Plan { queues, shared, resources, is_pinned: false }
 }
 
 /// Gathers the tests into units. Each unit is at the position of its first test.

@@ -98,14 +98,19 @@ impl Schedule {
 
     fn from_plan(suite: Collection, costs: Costs, plan: Plan, is_ordered: bool) -> Self {
         let layout = Layout::new(&suite, &costs, is_ordered);
+        let info = SuiteInfo { suite, costs, layout };
         let slot_queue = |tests| {
             let mut queue = SlotQueue::default();
-            queue.stealable.extend(&layout, tests);
+            if plan.is_pinned {
+                queue.pin(&info, tests);
+            } else {
+                queue.stealable.extend(&info.layout, tests);
+            }
             queue
         };
         let mut shared = SharedQueue::default();
         for batch in plan.shared {
-            shared.push(&layout, batch, false);
+            shared.push(&info.layout, batch, false);
         }
         Self {
             queues: plan.queues.into_iter().map(slot_queue).collect(),
@@ -113,7 +118,7 @@ impl Schedule {
             resources: plan.resources,
             expects_batches: false,
             worker_start_seconds: 0.0,
-            info: SuiteInfo { suite, costs, layout },
+            info,
         }
     }
 

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use warden_process::{
-    ChannelWriter, Exit, KeeperCommand, KeeperEvent, ProcessFilter, Spawned, Tree,
+    ChannelWriter, Exit, KeeperCommand, KeeperEvent, ProcessFilter, Spawned, Spawner, Tree,
 };
 
 /// How long to wait for the last output after the child has exited. The wait is bounded because a
@@ -19,6 +19,8 @@ struct State {
     exit: Option<Exit>,
     /// How many of stdout and stderr have reached their end.
     closed_outputs: u8,
+    /// Whether the keeper has killed the whole tree, or is gone.
+    is_cleared: bool,
 }
 
 /// The [`State`], shared with the threads that monitor the child.
@@ -46,7 +48,8 @@ pub struct SupervisedChild {
     tree: Tree,
     shared: Arc<SharedState>,
     /// Kept open because a child that receives its signals on this channel exits when it closes.
-    _channel: ChannelWriter,
+    #[cfg_attr(not(unix), expect(dead_code))]
+    channel: ChannelWriter,
 }
 
 impl SupervisedChild {
@@ -57,20 +60,23 @@ impl SupervisedChild {
         on_exit: impl FnOnce(Exit) + Send + 'static,
     ) -> io::Result<Self> {
         let Spawned { tree, mut notices, writer, stdout, stderr, .. } = spawned;
-        let child = Self { tree, shared: Arc::default(), _channel: writer };
+        let child = Self { tree, shared: Arc::default(), channel: writer };
         for pipe in [stdout, stderr] {
             child.forward_output(pipe, on_output.clone())?;
         }
         let shared = Arc::clone(&child.shared);
         thread::Builder::new().spawn(move || {
-            let exit = notices.find_map(|event| match event {
-                KeeperEvent::Exited(exit) => Some(exit),
-                _ => None,
+            let mut is_cleared = false;
+            let exit = notices.find_map(|event| {
+                is_cleared |= matches!(event, KeeperEvent::Cleared(_));
+                if let KeeperEvent::Exited(exit) = event { Some(exit) } else { None }
             });
             let exit = exit.unwrap_or(Exit::KeeperLost);
             drop(shared.wait_until(OUTPUT_TIMEOUT, |state| state.closed_outputs == 2));
             shared.update(|state| state.exit = Some(exit.clone()));
             on_exit(exit);
+            let _ = is_cleared || notices.any(|event| matches!(event, KeeperEvent::Cleared(_)));
+            shared.update(|state| state.is_cleared = true);
         })?;
         Ok(child)
     }
@@ -93,6 +99,20 @@ impl SupervisedChild {
 
     pub fn kill(&self) {
         self.tree.send(KeeperCommand::Kill(ProcessFilter::default()));
+    }
+
+    /// Waits up to `timeout` until the child and its descendants are gone.
+    pub fn kill_and_wait(&self, timeout: Duration) {
+        self.kill();
+        drop(self.shared.wait_until(timeout, |state| state.is_cleared));
+    }
+
+    /// Starts forks of a child that serves as a template.
+    pub fn as_template(&self) -> io::Result<Spawner> {
+        #[cfg(unix)]
+        return Spawner::from_template(self.channel.try_clone()?);
+        #[cfg(not(unix))]
+        return Err(io::ErrorKind::Unsupported.into());
     }
 
     /// Acts like Ctrl-C: the first interrupt lets fixtures be torn down, and a second does not.

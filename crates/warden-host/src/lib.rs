@@ -7,12 +7,14 @@
 //! users get nothing.
 
 mod child;
+mod command;
 mod folder;
 mod listener;
 mod loopback;
 mod token;
 
 pub use child::SupervisedChild;
+pub use command::HostedCommand;
 pub use folder::PrivateFolder;
 pub use listener::{Access, Listener};
 pub use loopback::{LoopbackClient, LoopbackServer, write_line};

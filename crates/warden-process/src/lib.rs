@@ -9,6 +9,15 @@
 
 mod ancestry;
 mod cpus;
+#[cfg_attr(
+    not(all(
+        target_os = "linux",
+        target_env = "gnu",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
+    path = "no_hash_secret.rs"
+)]
+mod hash_secret;
 mod shared_memory;
 mod types;
 #[cfg(unix)]
@@ -19,6 +28,7 @@ mod watchdog;
 mod windows;
 
 pub use cpus::{is_overloaded, logical_cpus, physical_cpus};
+pub use hash_secret::{give_hash_secret_to_next_program, hash_secret};
 pub use shared_memory::SharedWords;
 pub use types::{
     Exit, KeeperCommand, KeeperEvent, Process, ProcessFilter, ProcessUsage, Program, ScopeOptions,

@@ -40,6 +40,9 @@ pub struct Test {
     pub placed: bool,
     /// Left out of the concurrency report.
     pub ignored: bool,
+    /// The slot in which the test must run, as in a replay. Either all tests have one, or none.
+    #[serde(default)]
+    pub slot: Option<usize>,
 }
 
 /// One set-up of a definition: for one module, class or parameter.

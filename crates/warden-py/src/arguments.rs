@@ -129,6 +129,7 @@ struct TestArgument {
     serial: bool,
     placed: bool,
     ignored: bool,
+    slot: Option<usize>,
 }
 
 /// Python's form of [`Collection`].
@@ -146,19 +147,17 @@ impl TryFrom<SuiteArgument> for Collection {
 
     fn try_from(suite: SuiteArgument) -> PyResult<Self> {
         use Order::{Free, Requested, WithinWorker};
-        let test = |given| {
-            let TestArgument {
-                id,
-                values,
-                file,
-                fixture_set,
-                group,
-                locks,
-                serial,
-                placed,
-                ignored,
-            } = given;
-            Test { id, values, file, fixture_set, group, locks, serial, placed, ignored }
+        let test = |given: TestArgument| Test {
+            id: given.id,
+            values: given.values,
+            file: given.file,
+            fixture_set: given.fixture_set,
+            group: given.group,
+            locks: given.locks,
+            serial: given.serial,
+            placed: given.placed,
+            ignored: given.ignored,
+            slot: given.slot,
         };
         let fixture = |(definition, session_scoped)| Fixture { definition, session_scoped };
         let orders = [("free", Free), ("within worker", WithinWorker), ("requested", Requested)];

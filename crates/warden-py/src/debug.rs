@@ -38,11 +38,16 @@ impl Relay {
 struct PythonLauncher {
     root_keeper: Program,
     pytest: Py<PyAny>,
+    command: Program,
 }
 
 impl Launcher for PythonLauncher {
     fn root_keeper(&self) -> Program {
         self.root_keeper.clone()
+    }
+
+    fn command(&self) -> Program {
+        self.command.clone()
     }
 
     fn pytest(
@@ -62,7 +67,13 @@ impl Launcher for PythonLauncher {
 }
 
 #[pyfunction]
-pub fn serve_mcp(py: Python, root_keeper: ProgramArgument, pytest: Py<PyAny>) -> PyResult<()> {
-    let launcher = PythonLauncher { root_keeper: root_keeper.into(), pytest };
+pub fn serve_mcp(
+    py: Python,
+    root_keeper: ProgramArgument,
+    pytest: Py<PyAny>,
+    command: ProgramArgument,
+) -> PyResult<()> {
+    let launcher =
+        PythonLauncher { root_keeper: root_keeper.into(), pytest, command: command.into() };
     Ok(py.detach(|| warden_debug::serve_mcp(launcher))?)
 }

@@ -1,6 +1,6 @@
 //! Running a controller in a supervised process tree, and connecting it to its host.
 
-use std::sync::mpsc;
+use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use pyo3::prelude::*;
@@ -13,14 +13,32 @@ use crate::arguments::ProgramArgument;
 const NO_CODE: i32 = 3;
 const SIGNAL_CHECK: Duration = Duration::from_millis(100);
 
+/// Stays open for as long as the process lives.
+static TO_HOST: Mutex<Option<Channel>> = Mutex::new(None);
+
 pub fn exit_code(exit: &Exit) -> i32 {
     if let Exit::Code(code) = exit { *code } else { NO_CODE }
 }
 
 #[pyfunction]
 pub fn connect_to_host(address: &str) -> PyResult<()> {
-    std::mem::forget(Channel::open(address)?);
+    *TO_HOST.lock().expect("no holder panics") = Some(Channel::open(address)?);
     Ok(())
+}
+
+#[cfg(unix)]
+#[pyfunction]
+pub fn serve_forks(py: Python) -> PyResult<String> {
+    use std::io::{BufRead, BufReader};
+
+    let channel = TO_HOST.lock().expect("no holder panics").take().expect("connected to a host");
+    crate::interpreter::before_fork(py);
+    let channel = warden_process::serve_as_template(channel);
+    crate::interpreter::after_fork_in_child(py);
+    let mut line = String::new();
+    BufReader::new(channel.reader()).read_line(&mut line)?;
+    *TO_HOST.lock().expect("no holder panics") = Some(channel);
+    Ok(line)
 }
 
 #[pyfunction]

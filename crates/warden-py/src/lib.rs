@@ -18,6 +18,7 @@ mod link;
 mod lock;
 mod log;
 mod private;
+mod replay;
 mod report;
 mod shard;
 mod supervision;
@@ -61,6 +62,9 @@ mod _native {
     use super::heap::HeapWalk;
     #[pymodule_export]
     use super::hook_calls::{HookCalls, Shortcut, Wrapper};
+    #[cfg(unix)]
+    #[pymodule_export]
+    use super::host::serve_forks;
     #[pymodule_export]
     use super::host::{connect_to_host, run_hosted};
     #[pymodule_export]
@@ -77,6 +81,11 @@ mod _native {
     #[pymodule_export]
     use super::private::{
         create_private_folder, create_state_folder, private_temp_folder, write_private_file,
+    };
+    #[pymodule_export]
+    use super::replay::{
+        RunRecorder, StepProcess, StepSpawner, explain, give_hash_secret_to_next_program,
+        hash_secret, have_passed, journal_entries, journal_protect, journal_undo,
     };
     #[pymodule_export]
     use super::report::{ObservationLog, Recording};

@@ -15,6 +15,7 @@ use crate::engine::Engine;
 pub struct HostArgument {
     root_keeper: ProgramArgument,
     run: ProgramArgument,
+    command: ProgramArgument,
     base_request: String,
     rootdir: PathBuf,
     cache_dir: PathBuf,
@@ -36,6 +37,7 @@ impl Host {
         Ok(Self(warden_ui::Host::start(HostSettings {
             root_keeper: given.root_keeper.into(),
             run: given.run.into(),
+            command: given.command.into(),
             base_request: request.map_err(|error| PyValueError::new_err(error.to_string()))?,
             rootdir: given.rootdir,
             cache_dir: given.cache_dir,

@@ -1,6 +1,6 @@
 // Requests to the host. URLs are relative to the page, so each one contains the page's token.
 
-/** @typedef {"stop" | "rerun_all" | "rerun_failed" | "rerun" | "debug" | "kill" | "stacks"} Verb */
+/** @typedef {"stop" | "rerun_all" | "rerun_failed" | "rerun" | "debug" | "explain" | "kill" | "stacks"} Verb */
 
 /** @param {number} milliseconds */
 export const sleep = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));

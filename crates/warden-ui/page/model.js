@@ -22,7 +22,7 @@ import { attemptBlock } from "./timeline.js";
  *   stage: "collecting" | "running" | "stopping" | "finished", notice: string | null,
  *   status: {now: number, seconds_left: number, running: RunningTest[]},
  *   problems: {title: string, text: string}[], planned: number, done: number, slots: number,
- *   details_version: number}} Summary
+ *   details_version: number, explanation: {test: string, text: string | null} | null}} Summary
  * @typedef {{state: "passed" | "failed" | "error" | "no_tests" | "out_of_date" | "incomplete",
  *   counts: [category: string, total: number][], out_of_date: number, not_run: number}} Verdict
  * @typedef {{version: number, epoch: number, has_more: boolean, summary: Summary, verdict: Verdict,

@@ -103,6 +103,8 @@ export class TestPane {
   #title = h("h2");
   #deadline = new DeadlineBar();
   #body = h("div", { className: "vertical" });
+  #explanation = h("pre");
+  #explanationPanel = panel("Why it fails", this.#explanation);
   #inspector = new Inspector();
   #buttons;
   /** @type {import("./model.js").Group | number} */
@@ -127,6 +129,7 @@ export class TestPane {
       rerun: button("Rerun", "rerun"),
       file: h("button", { onclick: rerunFile }, "Rerun file"),
       debug: button("Debug", "debug"),
+      explain: button("Explain", "explain"),
       stacks: button("Show stack now", "stacks"),
       kill: button("Kill", "kill"),
     };
@@ -134,7 +137,7 @@ export class TestPane {
     const back = h("button", { className: "link back", onclick: onBack }, "← Overview");
     const actions = h("div", { className: "actions" }, Object.values(this.#buttons));
     const heading = h("div", { className: "heading" }, h("div", {}, this.#path, this.#title), actions);
-    this.element = h("div", { className: "vertical" }, back, heading, this.#deadline.element, this.#body);
+    this.element = h("div", { className: "vertical" }, back, heading, this.#deadline.element, this.#explanationPanel, this.#body);
   }
 
   /** @param {import("./model.js").Group | number} item */
@@ -155,11 +158,17 @@ export class TestPane {
       fill(this.#body);
       shown.page = shown.version = "";
     }
-    const { stacks, kill, rerun, file, debug } = this.#buttons;
+    const { stacks, kill, rerun, file, debug, explain } = this.#buttons;
     this.#deadline.element.hidden = !active;
     stacks.disabled = kill.disabled = !active || !!model.connectionError;
     rerun.disabled = file.disabled = !model.canRerun;
     debug.disabled = !model.canRerun || !isTest;
+    const found = model.summary?.explanation;
+    const isIdle = model.canRerun && model.summary?.stage === "finished" && found?.text !== null;
+    explain.disabled = !isIdle || !isTest || !["failed", "error"].includes(kind);
+    const text = found?.test === key ? (found.text ?? "Running it alone, after other tests and beside them…") : "";
+    this.#explanationPanel.hidden = !text;
+    if (this.#explanation.textContent !== text) this.#explanation.textContent = text;
     this.#deadline.show(active, model.summary?.status.now ?? 0);
     if (!isTest) {
       const rows = Object.entries(item.counts).filter(([, total]) => total).map(([name, total]) => [describeKind(name), count(total)]);

@@ -23,6 +23,8 @@ pub struct HostSettings {
     pub root_keeper: Program,
     /// Runs pytest once. It reads its request from the file that `PYTEST_WARDEN_REQUEST` names.
     pub run: Program,
+    /// `pytest-warden`, without arguments.
+    pub command: Program,
     /// The part of the run request that is the same for every run.
     pub base_request: Value,
     pub rootdir: PathBuf,

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use tracing::debug;
-use warden_host::{PrivateFolder, SupervisedChild, write_line};
+use warden_host::{HostedCommand, PrivateFolder, SupervisedChild, write_line};
 use warden_process::{Exit, Spawner};
 
 use crate::HostSettings;
@@ -21,7 +21,7 @@ use crate::console::{name_files, print};
 use crate::host::SharedState;
 use crate::messages::ToController;
 use crate::model::verdict::{FAILED, INTERNAL_ERROR, INTERRUPTED, NO_TESTS, PASSED, State};
-use crate::model::{Model, Stage};
+use crate::model::{Explanation, Model, Stage};
 use crate::selection::{Reason, Selection};
 use crate::watcher::{Findings, Watcher};
 
@@ -47,6 +47,9 @@ const ACCESS_LOG_FILE: &str = "accesses";
 pub enum Input {
     Rerun(Selection),
     Stop,
+    /// With a test's id, and with the command's output.
+    Explain(String),
+    Explained(String),
     /// A command from the dashboard for the current run.
     Forward(ToController),
     Interrupt {
@@ -85,6 +88,8 @@ pub struct RunLoop {
     shared: Arc<SharedState>,
     dashboard_url: Option<String>,
     run: Option<Run>,
+    /// The search for a failure's cause. It runs tests, so a run ends it.
+    explaining: Option<HostedCommand>,
     /// What to run once no run is in progress.
     queue: VecDeque<Selection>,
     /// Files saved since the last run that was not cancelled.
@@ -131,6 +136,7 @@ impl RunLoop {
             shared,
             dashboard_url,
             run: None,
+            explaining: None,
             queue: VecDeque::from([Selection::default()]),
             saved: BTreeSet::new(),
             scans,
@@ -192,6 +198,12 @@ impl RunLoop {
                 // A save from before this run must not outdate the run's results.
                 self.scan(Watcher::scan);
             }
+            Input::Explain(test) => self.start_explaining(test),
+            Input::Explained(output) => {
+                if self.explaining.take().is_some() {
+                    self.show_explanation(explanation_text(&output));
+                }
+            }
             Input::Stop => {
                 self.queue.clear();
                 self.show_queue();
@@ -227,6 +239,30 @@ impl RunLoop {
                 }
             }
         }
+    }
+
+    fn start_explaining(&mut self, test: String) {
+        if self.run.is_some() || self.explaining.is_some() {
+            return;
+        }
+        let mut args = vec!["explain".into(), test.clone(), "--json".into()];
+        let history = self.shared.model().history.clone();
+        args.extend(history.and_then(|it| Some(format!("--record={}", it.parent()?.display()))));
+        self.shared.update_model(|model| {
+            model.summary.explanation = Some(Explanation { test, text: None })
+        });
+        let shared = Arc::clone(&self.shared);
+        let on_exit = move |output| shared.send(Input::Explained(output));
+        match HostedCommand::start(&self.spawner, &self.settings.command, args, on_exit) {
+            Ok(command) => self.explaining = Some(command),
+            Err(error) => self.show_explanation(error.to_string()),
+        }
+    }
+
+    fn show_explanation(&self, text: String) {
+        self.shared.update_model(|model| {
+            model.summary.explanation.as_mut().map(|it| it.text.replace(text))
+        });
     }
 
     fn show_queue(&self) {
@@ -281,6 +317,9 @@ impl RunLoop {
     }
 
     fn start_run(&mut self, selection: &Selection) -> io::Result<()> {
+        if self.explaining.take().is_some() {
+            self.show_explanation("A new run has ended the search.".into());
+        }
         let number = self.shared.update_model(|model| model.start_run(selection.clone()));
         let access_log = self.folder.path().join(ACCESS_LOG_FILE);
         if let Some(scans) = &mut self.scans {
@@ -393,6 +432,12 @@ impl RunLoop {
         }
         print(&format!("{} (Ctrl-C to quit)", parts.join("; ")));
     }
+}
+
+/// The output of `explain --json` is the answer, or else an error.
+fn explanation_text(output: &str) -> String {
+    let answer = serde_json::from_str::<serde_json::Value>(output).unwrap_or_default();
+    answer["text"].as_str().unwrap_or(output).to_owned()
 }
 
 /// Prints a run's error output, and keeps its start in `kept`. A run writes all of its other output

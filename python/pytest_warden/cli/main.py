@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,9 @@ import pytest
 from pytest_warden.config.values import seconds
 from pytest_warden.features.check import command as check
 from pytest_warden.features.debug import commands as debug
-from pytest_warden.features.event_log import replay
+from pytest_warden.features.event_log import replay as report
+from pytest_warden.features.replay import command as replay
+from pytest_warden.features.replay.explain import command as explain
 from pytest_warden.features.shards import merge
 
 _REPORTS = {
@@ -47,9 +50,36 @@ def _parser() -> argparse.ArgumentParser:
         join.add_argument(flag, metavar="FILE", help=f"Write {form}.")
     text = "Show a run again from the file that --warden-events has written."
     usage = "%(prog)s FILE [-- pytest's options for its output]"
-    report = commands.add_parser("report", help=text, description=text, usage=usage)
-    report.add_argument("events", type=Path, metavar="FILE")
+    show = commands.add_parser("report", help=text, description=text, usage=usage)
+    show.add_argument("events", type=Path, metavar="FILE")
+    _add_replay_and_explain(commands.add_parser)
     return parser
+
+
+def _add_replay_and_explain(add: Callable[..., argparse.ArgumentParser]) -> None:
+    text = "Run a recorded run again, with the same tests on the same workers in the same order."
+    usage = "%(prog)s [RECORD] [options] [-- more pytest args]"
+    again = add("replay", help=text, description=text, usage=usage)
+    text = "A record, or a folder of them. Default: the last run's."
+    again.add_argument("record", nargs="?", type=Path, metavar="RECORD", help=text)
+    again.add_argument("--worker", metavar="NAME", help="Only this worker, such as gw1.")
+    again.add_argument("--until", metavar="NODEID", help="Stop after this test.")
+    text = "Only this test, on one worker. Repeat it for several, in their order."
+    again.add_argument("--only", action="append", default=[], metavar="NODEID", help=text)
+    text = "Open pdb on a failure."
+    again.add_argument("--pdb", action="store_const", const=["--pdb"], default=[], help=text)
+    text = "Find out why a test fails: by itself, because of other tests, or at random."
+    usage = "%(prog)s NODEID [options] [-- more pytest args]"
+    why = add("explain", help=text, description=text, usage=usage)
+    why.add_argument("test", metavar="NODEID")
+    text = "A record, or a folder of them. Default: the last run in which the test failed."
+    why.add_argument("--record", type=Path, metavar="RECORD", help=text)
+    text = "Default: 600. 0 means none."
+    why.add_argument("--time-limit", type=seconds, default=600, metavar="SECONDS", help=text)
+    why.add_argument("--json", action="store_true", help="Print the answer as JSON.")
+    for command in (again, why):
+        text = "Leave out the recorded arguments, and use only those after --."
+        command.add_argument("--new-args", action="store_true", help=text)
 
 
 def main() -> int:
@@ -69,7 +99,13 @@ def main() -> int:
             reports = {flag: file for flag, file in files.items() if file}
             return merge.run(options.results, options.run, options.timings, reports, for_pytest)
         if options.command == "report":
-            return replay.run(options.events, for_pytest)
+            return report.run(options.events, for_pytest)
+        if options.command == "replay":
+            chosen = options.worker, options.until, options.only
+            return replay.run(options.record, *chosen, for_pytest + options.pdb, options.new_args)
+        if options.command == "explain":
+            given = options.test, options.record, for_pytest, options.new_args
+            return explain.run(*given, options.time_limit, options.json)
         return debug.serve_mcp()
     except pytest.UsageError as error:
         print(f"pytest-warden: error: {error}", file=sys.stderr)

@@ -123,6 +123,8 @@ def add_own(parser: pytest.Parser) -> None:
     text = "Run without warden, whatever other flags and settings say."
     group.addoption("--no-warden", action="store_true", help=text)
     add(parser, OWN)
+    # The features that a replay leaves out, whatever the recorded arguments say.
+    group.addoption("--warden-without", help=argparse.SUPPRESS)
     text = "Turn this plugin off in the workers alone."
     group.addoption("--warden-disable-worker-plugin", action="append", metavar="NAME", help=text)
     parser.addini("warden_disable_worker_plugin", text)

@@ -55,6 +55,8 @@ class Needs(NamedTuple):
     timeline: bool = False
     # The list of the tests that history shows to be flaky. Their failures will not count.
     quarantine: bool = False
+    # The history is neither read nor written.
+    without_history: bool = False
     one_worker: bool = False
     # Workers as xdist has them, even if there is only one.
     parallel: bool = False
@@ -130,7 +132,7 @@ class Settings:
             slow_after=SLOW_AFTER,
             max_memory=self.max_memory,
             leaks=self.leaks,
-            history=self.history,
+            history=None if self.needs.without_history else self.history,
             quarantine=self.needs.quarantine,
             has_timeline=self.needs.timeline,
         )

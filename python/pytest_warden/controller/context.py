@@ -30,6 +30,8 @@ class ControllerContext(NamedTuple):
     # Private to the run, and removed at its end.
     run_folder: Path
     invocation: Invocation
+    # Whether the workers are forks of the controller, and so have its hash seed.
+    forks_controller: bool
     # The environment in which a new worker starts.
     worker_environ: dict[str, str]
     # Adds a message to the input of each worker that starts from now on.

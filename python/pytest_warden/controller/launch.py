@@ -45,6 +45,7 @@ class Launch:
         self.set_deadlines(early)
         self.is_started = self.is_single = False
         self.single: SingleController | None = None
+        self.forks_controller = False
         # Events that have come before the session began.
         self.early_events: list[_native.Event] = []
         self.run_id = (
@@ -79,6 +80,7 @@ class Launch:
                     return forked
                 origin = forked
             log.debug(f"launch: is_single={self.is_single} forks_controller={bool(origin)}")
+            self.forks_controller = origin is not None
             self._start_engine(origin)
         _allow_more_descriptors(config)
         self.supervision.start(early.leaks)

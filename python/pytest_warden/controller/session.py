@@ -87,6 +87,7 @@ class Controller:
             engine=launch.engine,
             run_folder=launch.folder,
             invocation=launch.invocation,
+            forks_controller=launch.forks_controller,
             worker_environ=launch.worker_environ,
             send_to_workers=lambda message: source.keep_for_workers(codec.encode_whole(message)),
             say=run.events.display.say,

@@ -24,6 +24,7 @@ NAMES = (
     "event_log",
     "poolwatch",
     "quarantine",
+    "replay",
     "run_once",
     "shards",
     "watch",
@@ -54,8 +55,9 @@ def load(config: pytest.Config, options: argparse.Namespace, without_warden: boo
         ini = Sources(config, options).ini(option.key)
         return bool(ini[1] if option.metavar else first(SWITCH, ini))
 
+    left_out = (options.warden_without or "").split(",")
     for name, feature in _FEATURES.items():
-        if without_warden and not feature.works_without_warden:
+        if name in left_out or (without_warden and not feature.works_without_warden):
             continue
         is_wanted = feature.is_always_on or any(map(is_given, feature.options))
         if is_wanted and not config.pluginmanager.has_plugin(f"warden-{name}"):

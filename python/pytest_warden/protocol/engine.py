@@ -41,7 +41,7 @@ class EngineSettings(NamedTuple):
     slow_after: float
     max_memory: int | None
     leaks: str
-    history: Path
+    history: Path | None
     quarantine: bool
     has_timeline: bool
 
@@ -58,6 +58,7 @@ class CollectedTest(NamedTuple):
     serial: bool
     placed: bool
     ignored: bool
+    slot: int | None
 
 
 class CollectedSuite(NamedTuple):

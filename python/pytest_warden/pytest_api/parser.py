@@ -13,9 +13,12 @@ if TYPE_CHECKING:
     from _pytest.config.argparsing import Argument
 
 
+def _options(parser: pytest.Parser) -> list[Argument]:
+    return [option for group in (*parser._groups, parser._anonymous) for option in group.options]
+
+
 def find_option(parser: pytest.Parser, flag: str) -> Argument | None:
-    groups = [*parser._groups, parser._anonymous]
-    return next((o for group in groups for o in group.options if flag in o.names()), None)
+    return next((option for option in _options(parser) if flag in option.names()), None)
 
 
 def add_option(group: pytest.OptionGroup, *flags: str, **attributes: object) -> None:
@@ -82,15 +85,19 @@ def parse_again(config: pytest.Config, args: list[str]) -> None:
 
 def given_flags(config: pytest.Config) -> list[str]:
     """The long flags whose values are not their defaults."""
-    groups = [*config._parser._groups, config._parser._anonymous]
-    options = [option for group in groups for option in group.options]
+    options = _options(config._parser)
     given = [o for o in options if config.getoption(o.dest, None) != getattr(o, "default", None)]
     return [flag for option in given for flag in option.names() if flag.startswith("--")]
 
 
 def given_options(config: pytest.Config) -> dict[str, object]:
     """The values that are not their option's default, by their names in ``config.option``."""
-    groups = [*config._parser._groups, config._parser._anonymous]
-    defaults = {o.dest: getattr(o, "default", None) for group in groups for o in group.options}
+    defaults = {o.dest: getattr(o, "default", None) for o in _options(config._parser)}
     values = ((name, config.getoption(name, None)) for name in defaults)
     return {k: v for k, v in values if v != defaults[k] and (v or defaults[k] is not None)}
+
+
+def names_given(config: pytest.Config, args: list[str]) -> set[str]:
+    """The names in ``config.option`` that these arguments set."""
+    flags = {arg.partition("=")[0] for arg in args}
+    return {o.dest for o in _options(config._parser) if flags.intersection(o.names())}

@@ -11,33 +11,46 @@ from pathlib import Path
 from pytest_warden import _native
 from pytest_warden.protocol.engine import Program
 
-_ROOT_KEEPER = """\
+_LOAD_NATIVE_MODULE = """\
 import sys
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 loader = ExtensionFileLoader("_native", sys.argv[1])
 module = loader.create_module(ModuleSpec("_native", loader, origin=sys.argv[1]))
 loader.exec_module(module)
-module.keep_root()
 """
 
 
+def with_native_module(code: str) -> list[str]:
+    """The command of a bare Python, in which the code has the extension as ``module``."""
+    return [sys.executable, "-I", "-S", "-c", _LOAD_NATIVE_MODULE + code, _native.__file__]
+
+
 def root_keeper(folder: Path) -> Program:
-    """The command of the keeper process, which loads only the extension module."""
-    return [sys.executable, "-I", "-S", "-c", _ROOT_KEEPER, _native.__file__], [], folder
+    return with_native_module("module.keep_root()"), [], folder
 
 
 def pytest_program(args: list[str], folder: Path) -> Program:
     return [sys.executable, "-m", __name__, *args], list(os.environ.items()), folder
 
 
-def run_pytest() -> None:
-    """Runs pytest so that an interrupt from the host has the same effect as Ctrl-C."""
+def command_program(folder: Path) -> Program:
+    """``pytest-warden``, to which a host adds the arguments."""
+    code = f"import {__name__} as h, runpy; h.connect(); runpy.run_module('pytest_warden')"
+    return [sys.executable, "-c", code], list(os.environ.items()), folder
+
+
+def connect() -> None:
+    """Takes the host's address off the arguments. The host's interrupt then acts as Ctrl-C."""
+    _native.connect_to_host(sys.argv.pop())
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if sys.platform != "win32":
         signal.signal(_native.worker_signals()[1], lambda *_: signal.raise_signal(signal.SIGINT))
+
+
+def run_pytest() -> None:
     runpy.run_module("pytest", run_name="__main__", alter_sys=True)
 
 
 if __name__ == "__main__":
-    _native.connect_to_host(sys.argv.pop())
+    connect()
     run_pytest()

@@ -15,6 +15,7 @@ from pytest_warden.pytest_api.reports import WAS_REPR
 # The value of report.wasxfail that marks a quarantined test's failure.
 QUARANTINED = "quarantined by warden: flaky"
 
+_LONGEST_HEADLINE = 200
 _Report = pytest.TestReport | pytest.CollectReport
 
 PHASES = {"setup": Phase.SETUP, "call": Phase.CALL, "teardown": Phase.TEARDOWN}
@@ -78,3 +79,16 @@ def serialise_warning(
     text = wire.describe(message.message, str)
     fields = (category, text, place, message.source is not None, when, nodeid, location)
     return RecordedWarning(*wire.plain(fields))
+
+
+def headline(report: _Report) -> str:
+    """The line that says why a test failed or was skipped."""
+    if isinstance(report.longrepr, tuple):
+        text = str(report.longrepr[-1])
+    elif crash := getattr(report.longrepr, "reprcrash", None):
+        text = str(crash.message)
+    else:
+        lines = str(report.longrepr or "").strip().splitlines()
+        errors = [line[1:] for line in lines if line.startswith("E ")]
+        text = (errors or lines or [""])[0]
+    return text.strip().partition("\n")[0][:_LONGEST_HEADLINE]

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import shlex
+import subprocess
+import sys
+
 
 def printable(text: str) -> str:
     """Escapes what a terminal would act on, so that one line stays one line."""
@@ -12,3 +16,7 @@ def printable(text: str) -> str:
 
 def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else text[: max(length - 3, 0)] + "..."
+
+
+def shell_line(args: list[str]) -> str:
+    return subprocess.list2cmdline(args) if sys.platform == "win32" else shlex.join(args)

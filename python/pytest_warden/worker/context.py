@@ -41,6 +41,10 @@ class WorkerContext:
         return self._state.link.number
 
     @property
+    def name(self) -> str:
+        return self._state.link.name
+
+    @property
     def run_folder(self) -> Path:
         return self._state.link.folder
 
@@ -124,6 +128,10 @@ class WorkerContext:
     def put_first(self, is_first: Callable[[str], bool]) -> None:
         """Tells the scheduler which tests have been moved to the front, by their ids."""
         self.config.stash[suite.PUT_FIRST] = is_first
+
+    def pin(self, slots: dict[pytest.Item, int]) -> None:
+        """Gives every test its slot. Groups, locks and balancing then play no part."""
+        self.config.stash[suite.PINNED] = slots
 
     def count_as_deselected(self, tests: int) -> None:
         """For tests in files that were not collected."""

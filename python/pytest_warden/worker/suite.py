@@ -15,6 +15,8 @@ from pytest_warden.worker import dependencies, order, parameters
 
 # Which tests were moved to the front, by their ids.
 PUT_FIRST = pytest.StashKey[Callable[[str], bool]]()
+# The slot in which each test must run, if a feature has decided that.
+PINNED = pytest.StashKey[dict[pytest.Item, int]]()
 
 
 class _Numbering(dict[Any, int]):
@@ -57,6 +59,7 @@ class _SuiteBuilder:
         chosen = [self._group(*pair) for pair in zip(items, all_marks, strict=True)]
         joined = dependencies.join(config, items, markers, chosen)
 
+        pinned = config.stash.get(PINNED, {})
         tests = []
         path = None
         file = 0
@@ -75,6 +78,7 @@ class _SuiteBuilder:
                 serial=marked.serial,
                 placed=bool(first and first(nodeid)),
                 ignored=marked.ignored,
+                slot=pinned.get(item) if pinned else None,
             )
             tests.append(test)
 

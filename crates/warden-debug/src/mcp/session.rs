@@ -26,6 +26,9 @@ const RESPONSE_TIMEOUT: Duration = Duration::from_secs(30);
 pub trait Launcher: Send + Sync + 'static {
     fn root_keeper(&self) -> Program;
 
+    /// `pytest-warden`, without arguments.
+    fn command(&self) -> Program;
+
     /// The command that runs `test`, and writes snapshots into the folder `snapshots`.
     fn pytest(
         &self,

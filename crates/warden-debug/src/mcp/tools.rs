@@ -4,7 +4,7 @@
 //! Use `//` there for a comment that is meant for developers.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use rmcp::handler::server::wrapper::Parameters;
@@ -13,6 +13,8 @@ use rmcp::schemars::{self, JsonSchema};
 use rmcp::{ServerHandler, ServiceExt, tool, tool_handler, tool_router};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use warden_host::HostedCommand;
+use warden_process::Spawner;
 
 use super::error::ToolError;
 use super::session::{Launcher, Session};
@@ -94,6 +96,35 @@ struct Step {
     direction: Direction,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Explain {
+    /// The id of a test, such as `tests/test_a.py::test_b`.
+    test: String,
+    /// The record of a run. Default: that of the last run in which the test failed.
+    record: Option<String>,
+    /// More arguments for pytest.
+    #[serde(default)]
+    args: Vec<String>,
+    /// Default: 45.
+    time_limit_seconds: Option<f64>,
+}
+
+/// Runs `pytest-warden explain` to its end.
+fn explain(launcher: &dyn Launcher, params: Explain) -> Result<Value, ToolError> {
+    let limit = wait_timeout(params.time_limit_seconds).as_secs_f64().max(0.1);
+    // With a space in front, an id cannot be taken for a flag.
+    let test = if params.test.starts_with('-') { format!(" {}", params.test) } else { params.test };
+    let mut args = vec!["explain".into(), test, "--json".into(), format!("--time-limit={limit}")];
+    args.extend(params.record.map(|record| format!("--record={record}")));
+    args.extend(["--".into()].into_iter().chain(params.args));
+    let (spawner, (send, output)) = (Spawner::spawn(&launcher.root_keeper())?, mpsc::channel());
+    let _running =
+        HostedCommand::start(&spawner, &launcher.command(), args, move |it| drop(send.send(it)))?;
+    let output = output.recv().unwrap_or_default();
+    serde_json::from_str(&output).map_err(|_| ToolError::Worker(output.trim().to_owned()))
+}
+
 /// The one run that exists at a time, if any has been started.
 type CurrentSession = Arc<Mutex<Option<Arc<Session>>>>;
 
@@ -165,6 +196,18 @@ impl Server {
             let session = Arc::new(session?);
             *current.lock().expect("no holder panics") = Some(Arc::clone(&session));
             Ok(session.wait(wait_timeout(params.wait_seconds)))
+        })
+        .await
+    }
+
+    /// Finds out why a test has failed: by itself, after or beside other tests, or at random. Names
+    /// those tests, and the state that they leak. It runs tests, so an earlier run is aborted.
+    #[tool]
+    async fn explain(&self, Parameters(params): Parameters<Explain>) -> CallToolResult {
+        let (launcher, current) = (Arc::clone(&self.launcher), Arc::clone(&self.current));
+        run_blocking(move || {
+            abort_current(&current);
+            explain(&*launcher, params)
         })
         .await
     }

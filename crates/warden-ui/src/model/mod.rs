@@ -54,6 +54,14 @@ struct Problem {
     is_fault: bool,
 }
 
+/// What `pytest-warden explain` says of a test.
+#[derive(Serialize)]
+pub struct Explanation {
+    pub test: String,
+    /// `None` while the search goes on.
+    pub text: Option<String>,
+}
+
 /// The small part of the model that every update carries in full. `Summary` in `model.js`.
 #[derive(Default, Serialize)]
 pub struct Summary {
@@ -63,6 +71,7 @@ pub struct Summary {
     pub stage: Stage,
     /// Whether another run waits for this one.
     pub has_queued_run: bool,
+    pub explanation: Option<Explanation>,
     /// The running tests in here are named by position.
     status: Status,
     notice: Option<String>,

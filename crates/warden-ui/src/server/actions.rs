@@ -16,6 +16,7 @@ enum Verb {
     RerunFailed,
     Rerun,
     Debug,
+    Explain,
     Kill,
     Stacks,
 }
@@ -52,6 +53,10 @@ impl Action {
             }
             Verb::Rerun => rerun(selected()?),
             Verb::Debug => rerun(Selection { debug: true, ..selected()? }),
+            Verb::Explain => {
+                let is_idle = model.summary.allows_reruns && model.summary.stage == Stage::Finished;
+                is_idle.then_some(Input::Explain(id?.to_owned()))
+            }
             Verb::Kill => {
                 let (worker, test) = model.find_running(position?)?;
                 Some(Input::Forward(ToController::Kill { worker, test }))

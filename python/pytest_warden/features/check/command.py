@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import io
+import json
 import sys
 from pathlib import Path
 
 import pytest
 
+from pytest_warden import _native
 from pytest_warden.features.check import listing, runs
 from pytest_warden.features.check.comparison import compare
 from pytest_warden.features.check.diagnosis import Diagnosis
 from pytest_warden.features.check.record import Record
 from pytest_warden.features.check.request import Request
-from pytest_warden.runtime import private
+from pytest_warden.runtime import hosted, private
 
 # Plain pytest has no deadlines. By default, a plain run counts as hung once it has been silent for
 # this many seconds, and this many times as long as the slowest step took under warden.
@@ -41,6 +43,20 @@ class SuiteRunner:
             self._plain_hang_limit = max(_MIN_HANG_LIMIT, _HANG_FACTOR * record.longest_seconds)
         return record
 
+    def explain(self, nodeid: str, seconds: float) -> list[str]:
+        print(f"check: looking for the tests behind {nodeid}", file=sys.stderr, flush=True)
+        own = ["--json", f"--record={self._folder / '1'}", "--new-args", f"--time-limit={seconds}"]
+        here = Path.cwd()
+        command, environ, _ = hosted.command_program(here)
+        program = [*command, "explain", nodeid, *own, "--", *self._args], environ, here
+        code, output = _native.run_hosted(hosted.root_keeper(here), program)
+        if code == pytest.ExitCode.INTERRUPTED:
+            raise KeyboardInterrupt
+        answer = json.loads(output) if code == 0 else {}
+        # The record is gone with this command, so a replay of it is of no use.
+        lines = answer["text"].splitlines() if answer.get("tests") else []
+        return [line for line in lines if line and "pytest-warden replay" not in line]
+
     def _run(self, title: str, request: Request, hang_limit: float | None) -> Record:
         print(f"check: running {title}", file=sys.stderr, flush=True)
         self._count += 1
@@ -60,9 +76,10 @@ def run(args: list[str], hang_limit: float | None) -> int:
         comparison = compare(plain, supervised)
         if not comparison.differences and not plain.sequences:
             raise _error("no test ran, so there is nothing to compare", plain)
-        causes = Diagnosis(runner, plain, supervised).explain(comparison)
+        diagnosis = Diagnosis(runner, plain, supervised)
+        causes, culprits = diagnosis.explain(comparison), diagnosis.name_culprits()
     print(file=sys.stderr, flush=True)
-    print(*listing.lines(comparison, causes, plain, supervised), sep="\n")
+    print(*listing.lines(comparison, causes, culprits, plain, supervised), sep="\n")
     return int(bool(comparison.differences))
 
 

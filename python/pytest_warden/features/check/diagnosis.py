@@ -14,6 +14,8 @@ from pytest_warden.features.check.record import Record
 # Each extra run costs a collection of the whole suite.
 _MAX_TRIED_ALONE = 3
 _MAX_WORKERS_REPLAYED = 4
+_MAX_EXPLAINED = 3
+_EXPLAIN_SECONDS = 60
 
 _LOSSES = {record.TIMEOUT: causes.TIMEOUT, record.CRASH: causes.CRASH, record.MEMORY: causes.MEMORY}
 
@@ -24,6 +26,9 @@ class Runner(Protocol):
     def plain(self, purpose: str, only: list[str] | None = None) -> Record: ...
 
     def supervised(self, purpose: str, workers: int | None = None) -> Record: ...
+
+    def explain(self, nodeid: str, seconds: float) -> list[str]:
+        """The lines of ``pytest-warden explain`` for the first run, if it names other tests."""
 
 
 class Diagnosis:
@@ -44,6 +49,15 @@ class Diagnosis:
                 step()
         self._conclude(causes.UNEXAMINED, self._unexplained)
         return self._causes
+
+    def name_culprits(self) -> dict[str, list[str]]:
+        """For some of the tests that fail because of others: which those are, and how."""
+        kinds = (causes.NEEDS_OTHER_TEST, causes.ORDER, causes.COLLISION)
+        names = [name for name, cause in self._causes.items() if cause in kinds]
+        outcomes = self._supervised.outcomes
+        failed = [n for n in names if any(o.startswith(("failed", "error")) for o in outcomes[n])]
+        chosen = _spread_over_files(failed)[:_MAX_EXPLAINED]
+        return {name: self._runner.explain(name, _EXPLAIN_SECONDS) for name in chosen}
 
     def _conclude(self, cause: Cause, names: Iterable[str]) -> None:
         explained = set(names).intersection(self._unexplained)

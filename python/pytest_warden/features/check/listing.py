@@ -33,13 +33,18 @@ def entry(
 
 
 def lines(
-    comparison: Comparison, causes: dict[str, Cause], plain: Record, supervised: Record
+    comparison: Comparison,
+    causes: dict[str, Cause],
+    culprits: dict[str, list[str]],
+    plain: Record,
+    supervised: Record,
 ) -> Iterator[str]:
     for cause in dict.fromkeys(causes.values()):
         yield cause.title
         for difference in comparison.differences:
             if causes.get(difference.name) is cause:
                 yield from entry(difference, plain, supervised)
+                yield from (f"    {line}" for line in culprits.get(difference.name, ()))
         yield textwrap.fill(
             cause.hint,
             _WIDTH,

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from pytest_warden.features.check import record
+from pytest_warden.runtime.reports import headline
 
 # The first words of the failures that warden makes for a test whose worker was lost.
 _LOSSES = {"Timeout: ": record.TIMEOUT, "Crash: ": record.CRASH, "Memory limit: ": record.MEMORY}
-_MESSAGE_LENGTH = 200
 
 
 class Recorder:
@@ -38,7 +38,7 @@ class Recorder:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
             outcome = record.COLLECTION_ERROR if report.failed else "skipped in collection"
-            self._write("outcome", str(report.nodeid), outcome, _message(report))
+            self._write("outcome", str(report.nodeid), outcome, headline(report))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logstart(self, nodeid: str) -> None:
@@ -62,7 +62,7 @@ class Recorder:
             self._subtests.pop((nodeid, worker), None)
             self._write("worker", nodeid, worker)
         if outcome:
-            message = _message(report)
+            message = headline(report)
             self._write("outcome", nodeid, outcome, message)
             if loss := next((_LOSSES[k] for k in _LOSSES if message.startswith(k)), None):
                 self._write("loss", nodeid, loss)
@@ -91,16 +91,3 @@ def _outcome(report: pytest.TestReport) -> str | None:
     if report.when == "call":
         return outcome
     return f"{'error' if report.failed else outcome} in {report.when}"
-
-
-def _message(report: pytest.TestReport | pytest.CollectReport) -> str:
-    """The line that says why a test failed or was skipped."""
-    if isinstance(report.longrepr, tuple):
-        text = str(report.longrepr[-1])
-    elif crash := getattr(report.longrepr, "reprcrash", None):
-        text = str(crash.message)
-    else:
-        lines = str(report.longrepr or "").strip().splitlines()
-        errors = [line[1:] for line in lines if line.startswith("E ")]
-        text = (errors or lines or [""])[0]
-    return text.strip().partition("\n")[0][:_MESSAGE_LENGTH]

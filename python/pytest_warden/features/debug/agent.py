@@ -12,11 +12,12 @@ from typing import cast
 
 import pytest
 
-from pytest_warden.features.debug import frames, inspection, secrets, snapshot, snapshot_writer
+from pytest_warden.features.debug import frames, inspection, snapshot, snapshot_writer
 from pytest_warden.features.debug.loopback import LoopbackClient
 from pytest_warden.features.debug.schema import AgentRequest, AgentSettings
 from pytest_warden.features.debug.stepping import Stepper
 from pytest_warden.pytest_api import capture
+from pytest_warden.runtime import secrets
 from pytest_warden.worker.context import WorkerContext
 
 

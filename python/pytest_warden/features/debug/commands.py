@@ -11,10 +11,11 @@ from pathlib import Path
 import pytest
 
 from pytest_warden import _native
-from pytest_warden.features.debug import settings, snapshot_writer
+from pytest_warden.features.debug import settings
 from pytest_warden.protocol.engine import Program
 from pytest_warden.pytest_api import debugging
 from pytest_warden.runtime import hosted, private
+from pytest_warden.runtime.text import shell_line
 
 
 def _args_and_folder(test: str, extra: list[str], snapshots: Path) -> tuple[list[str], Path]:
@@ -37,7 +38,7 @@ def run(test: str, extra: list[str], dry_run: bool) -> int:
         args, folder = _args_and_folder(test, ["-x", *extra], snapshots)
         if dry_run:
             commands = ["cd", str(folder)], [sys.executable, "-m", "pytest", *args]
-            print(" && ".join(map(snapshot_writer.shell_line, commands)))
+            print(" && ".join(map(shell_line, commands)))
             return 0
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         code, report = _native.run_hosted(
@@ -58,5 +59,5 @@ def serve_mcp() -> int:
 
     # Python's SIGINT handler would wait for the server to return. The keepers end its runs.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    _native.serve_mcp(hosted.root_keeper(Path.cwd()), program)
+    _native.serve_mcp(hosted.root_keeper(Path.cwd()), program, hosted.command_program(Path.cwd()))
     return 0

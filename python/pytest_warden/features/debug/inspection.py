@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Iterator, Mapping, Sequence, Set
 from types import FrameType
 
-from pytest_warden.features.debug import reprs, secrets
+from pytest_warden.runtime import reprs, secrets
 
 SECONDS = 15.0
 _MAX_LENGTH = 10_000

@@ -10,10 +10,10 @@ from typing import TextIO
 
 import pytest
 
-from pytest_warden.features.debug import secrets
 from pytest_warden.features.debug.messages import SnapshotParts
 from pytest_warden.protocol.codec import Message
 from pytest_warden.pytest_api import terminal
+from pytest_warden.runtime import secrets
 
 
 class _MaskingFile:

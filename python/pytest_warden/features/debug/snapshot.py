@@ -11,9 +11,10 @@ from typing import TypeVar
 
 import pytest
 
-from pytest_warden.features.debug import frames, reprs
+from pytest_warden.features.debug import frames
 from pytest_warden.features.debug.messages import SnapshotParts
 from pytest_warden.features.debug.schema import Capture, Error, Frame, Source
+from pytest_warden.runtime import reprs
 from pytest_warden.worker.context import WorkerContext
 
 T = TypeVar("T")

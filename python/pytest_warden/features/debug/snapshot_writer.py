@@ -6,8 +6,6 @@ import collections
 import json
 import os
 import re
-import shlex
-import subprocess
 import sys
 import zlib
 from datetime import datetime, timezone
@@ -18,12 +16,13 @@ import pytest
 
 from pytest_warden._native import LossKind
 from pytest_warden.controller import faults
-from pytest_warden.features.debug import secrets, snapshot
+from pytest_warden.features.debug import snapshot
 from pytest_warden.features.debug.messages import SnapshotParts
 from pytest_warden.features.debug.schema import Capture, RerunCommand
 from pytest_warden.protocol import wire
 from pytest_warden.protocol.codec import Message
-from pytest_warden.runtime import private
+from pytest_warden.runtime import private, secrets
+from pytest_warden.runtime.text import shell_line
 
 if TYPE_CHECKING:
     from pytest_warden.controller.losses import Loss
@@ -60,10 +59,6 @@ def complete(captured: Capture, output: dict[str, str], **facts: object) -> dict
         **facts,
         **secrets.scrub(parts, captured["secrets"]),
     }
-
-
-def shell_line(args: list[str]) -> str:
-    return subprocess.list2cmdline(args) if sys.platform == "win32" else shlex.join(args)
 
 
 def rerun_command(config: pytest.Config, nodeid: str) -> RerunCommand:

@@ -29,6 +29,7 @@ class HostSettings(NamedTuple):
 
     root_keeper: Program
     run: Program
+    command: Program
     # The part of each run's request that never changes, as JSON.
     base_request: str
     rootdir: Path
@@ -73,6 +74,7 @@ def serve(config: pytest.Config, settings: Settings, chosen: WatchSettings) -> N
             HostSettings(
                 root_keeper=hosted.root_keeper(given.dir),
                 run=(python_command(_run_code(config)), list(os.environ.items()), given.dir),
+                command=hosted.command_program(given.dir),
                 base_request=json.dumps(common_request),
                 rootdir=config.rootpath,
                 cache_dir=config.rootpath / _cache_dir(config),

@@ -6,13 +6,12 @@ import os
 import sys
 from pathlib import Path
 
-from pytest_warden import _native
 from pytest_warden.features.watch import request
 from pytest_warden.runtime import accesses, bytecode, hosted, terminal_sharing
 
 
 def main() -> None:
-    _native.connect_to_host(sys.argv[1])
+    hosted.connect()
     host_request = request.current()
     assert host_request
     address, secret = host_request["terminal"]

@@ -1,4 +1,4 @@
-"""Keeping passwords and tokens out of snapshots, which end up among a CI job's artifacts."""
+"""Keeping passwords and tokens out of snapshots and records, which end up among a CI job's artifacts."""
 
 from __future__ import annotations
 
@@ -53,6 +53,14 @@ def mask_arguments(args: list[str]) -> list[str]:
             arg = MASK
         masked.append(mask_pairs(arg))
     return masked
+
+
+def mask_variables(text: str) -> str:
+    """Masks the values of the environment's secrets. Quicker than ``scrub``, for long texts."""
+    values = [v for name, v in os.environ.items() if len(v) >= _MIN_LENGTH and is_secret(name)]
+    for value in sorted(values, key=len, reverse=True):
+        text = text.replace(value, MASK)
+    return _URL_PASSWORD.sub(rf"\1{MASK}@", text) if "://" in text else text
 
 
 def scrub(value: T, known: Iterable[str]) -> T:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from time import monotonic
 from typing import Any, TypeVar
 
-from pytest_warden.features.debug import secrets
+from pytest_warden.runtime import secrets
 
 T = TypeVar("T")
 
