@@ -394,3 +394,31 @@ def test_a_process_whose_result_serves_every_test(changed):
     check_steps(changed, [(("script.py", "1", "2"), "asks")])
     changed.write(conftest="subprocess.run([sys.executable, 'script.py'])")
     check_steps(changed, [(lambda: None, "asks"), (("script.py", "2", "3"), ALL)])
+
+
+def test_a_function_that_no_test_runs_must_still_compile(changed):
+    changed.project.write("pytest.ini", "[pytest]\nfilterwarnings = error")
+    changed.write(lib="def unused(): return 1", test_it="import lib\ndef test_it(): pass").record()
+    for body in ("await x", "return '\\d'"):
+        changed.write(lib=f"def unused(): {body}").run()
+        assert changed.result.code == pytest.ExitCode.INTERRUPTED
+
+
+@pytest.mark.quick
+def test_the_tracer_leaves_classes_and_threads_alone(changed):
+    changed.write(
+        lib="def in_thread(): return 1",
+        test_it="""
+            import lib
+            def test_proxy():
+                class Proxy:
+                    __class__ = property(lambda self: int)
+                    def __init__(self): super().__init__()
+                assert isinstance(Proxy(), int)
+            def test_thread():
+                thread = threading.Thread(target=lib.in_thread)
+                thread.start()
+                thread.join()
+        """,
+    )
+    check_steps(changed, [(("lib.py", "1", "2"), "thread")])

@@ -79,7 +79,7 @@ pub(crate) struct Candidate {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Verdict {
     candidates: Vec<Candidate>,
-    /// The objection to the newest pass, as a position in [`Plan::reasons`].
+    /// Why a pass has no candidate, as a position in [`Plan::reasons`].
     objection: Option<u32>,
 }
 
@@ -112,8 +112,7 @@ impl Plan {
         let mut plan = Self { sessions, ..Self::default() };
         for (&key, test) in &record.tests {
             let mut candidates: Vec<Candidate> = Vec::new();
-            let mut first_objection =
-                test.passes.is_empty().then(|| "it did not pass last time".into());
+            let mut objections = Vec::new();
             for (position, pass) in test.passes.iter().enumerate() {
                 let (session, signature) = (pass.basis.session, pass.signature);
                 let covers = |it: &Candidate| {
@@ -124,7 +123,7 @@ impl Plan {
                     continue;
                 }
                 if let Some(objection) = validity.objection(pass.basis) {
-                    first_objection = first_objection.or((position == 0).then_some(objection));
+                    objections.push(objection);
                     continue;
                 }
                 let has_changed_imports = validity.impact(pass.basis.snapshot).has_changed_imports;
@@ -137,7 +136,11 @@ impl Plan {
                     seconds,
                 });
             }
-            let objection = first_objection.map(|it| number(&mut plan.reasons, it.to_string()));
+            // After a revert, an older pass is closer to the present code than the newest.
+            let closest =
+                objections.iter().min_by_key(|it| it.is_to_all_tests).map(|it| &*it.reason);
+            let reason = closest.or(test.passes.is_empty().then_some("it did not pass last time"));
+            let objection = reason.map(|it| number(&mut plan.reasons, it.to_owned()));
             plan.verdicts.insert(key, Verdict { candidates, objection });
         }
         plan

@@ -47,7 +47,12 @@ pub struct Selection {
 
 impl Selection {
     /// Reads and checks the record. With a `command`, its earlier collection can spare imports.
-    pub fn new(mut inputs: Inputs, path: PathBuf, command: Option<&str>) -> Self {
+    pub fn new(
+        mut inputs: Inputs,
+        path: PathBuf,
+        command: Option<&str>,
+        compiles: &dyn Fn(&Path) -> bool,
+    ) -> Self {
         let began = now();
         let (mut record, checksum, lack) = match Record::read(&path) {
             Ok(Some((record, checksum))) => (record, Some(checksum), None),
@@ -58,7 +63,7 @@ impl Selection {
         };
         inputs.digests = std::mem::take(&mut record.digests);
         let command = command.map(|command| digest(&inputs.places.portable(command)));
-        let mut validity = Validity::new(&record, &mut inputs);
+        let mut validity = Validity::new(&record, &mut inputs, compiles);
         let mut plan = Plan::new(&record, &mut validity);
         plan.lack_of_record = lack;
         tracing::debug!("changed: the record was checked in {:.3} s", now() - began);
@@ -67,7 +72,7 @@ impl Selection {
         {
             match validity.objection(listing.basis) {
                 None => plan.leave_out_files(listing),
-                Some(reason) => tracing::debug!("changed: every file is collected, as {reason}"),
+                Some(it) => tracing::debug!("changed: every file is collected, as {}", it.reason),
             }
         }
         let Validity { sources, mut changed_files, .. } = validity;

@@ -1,7 +1,7 @@
 //! Checks whether what a pass relies on is still true.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::Map;
 use crate::fact::{Fact, Input};
@@ -19,10 +19,19 @@ pub struct Sources {
     pub outlines: Map<u64, Option<Outline>>,
 }
 
+/// Why a pass no longer counts.
+#[derive(Clone)]
+pub struct Objection {
+    pub reason: Reason,
+    pub is_to_all_tests: bool,
+}
+
 /// Answers for one record. Each input is read once, and each set of facts is checked once.
 pub struct Validity<'a> {
     record: &'a Record,
     inputs: &'a mut Inputs,
+    /// Whether the running Python can compile a file. It refuses more than the parser does.
+    compiles: &'a dyn Fn(&Path) -> bool,
     pub sources: Sources,
     /// The source files that differ from a version in the record.
     pub changed_files: Vec<PathBuf>,
@@ -31,14 +40,19 @@ pub struct Validity<'a> {
     holds: Vec<Option<bool>>,
     /// By snapshot and set, and by snapshot and group.
     sets: Map<(u32, u32), Option<Reason>>,
-    groups: Map<(u32, u32), Option<Reason>>,
+    groups: Map<(u32, u32), Option<Objection>>,
 }
 
 impl<'a> Validity<'a> {
-    pub fn new(record: &'a Record, inputs: &'a mut Inputs) -> Self {
+    pub fn new(
+        record: &'a Record,
+        inputs: &'a mut Inputs,
+        compiles: &'a dyn Fn(&Path) -> bool,
+    ) -> Self {
         Self {
             record,
             inputs,
+            compiles,
             sources: Sources::default(),
             changed_files: Vec::new(),
             impacts: Map::default(),
@@ -62,8 +76,10 @@ impl<'a> Validity<'a> {
         }
         let mut digest = self.inputs.value(&Input::Contents(place.clone()));
         if digest != ABSENT && !self.record.outlines.contains_key(&digest) {
-            let bytes = fs::read(self.inputs.places.path(place)).ok();
+            let path = self.inputs.places.path(place);
+            let bytes = fs::read(&path).ok();
             digest = bytes.as_deref().map_or(digest, digest_of_contents);
+            let bytes = bytes.filter(|_| (self.compiles)(&path));
             let outline = bytes.and_then(|bytes| Outline::parse(&bytes)).map(|(it, _)| it);
             self.sources.outlines.insert(digest, outline);
         }
@@ -85,7 +101,7 @@ impl<'a> Validity<'a> {
                 None => outlines.get(&digest).or(Some(&empty)),
             };
             let Some(new) = new else {
-                return Impact::of_everything(format!("{place} cannot be parsed").into());
+                return Impact::of_everything(format!("{place} cannot be compiled").into());
             };
             files.push(File { place, role: *role, old: &outlines[old], new });
         }
@@ -93,18 +109,19 @@ impl<'a> Validity<'a> {
     }
 
     /// Why the basis no longer holds, if it does not.
-    pub fn objection(&mut self, Basis { snapshot, group, .. }: Basis) -> Option<Reason> {
+    pub fn objection(&mut self, Basis { snapshot, group, .. }: Basis) -> Option<Objection> {
         if let Some(known) = self.groups.get(&(snapshot, group)) {
             return known.clone();
         }
         let sets = &self.record.groups[group as usize];
-        let objection = self.impact(snapshot).everything.clone().or_else(|| {
-            let of_session = self.objection_to_set(snapshot, sets[0]);
-            let of_session =
-                of_session.map(|it| format!("{it}, and any test can depend on it").into());
-            of_session
-                .or_else(|| sets[1..].iter().find_map(|&it| self.objection_to_set(snapshot, it)))
-        });
+        let of_source = self.impact(snapshot).everything.clone();
+        let of_session = self.objection_to_set(snapshot, sets[0]);
+        let to_all = of_source
+            .or(of_session.map(|it| format!("{it}, and any test can depend on it").into()));
+        let is_to_all_tests = to_all.is_some();
+        let reason =
+            to_all.or_else(|| sets[1..].iter().find_map(|&it| self.objection_to_set(snapshot, it)));
+        let objection = reason.map(|reason| Objection { reason, is_to_all_tests });
         self.groups.entry((snapshot, group)).or_insert(objection).clone()
     }
 
@@ -113,16 +130,20 @@ impl<'a> Validity<'a> {
             return known.clone();
         }
         let (record, impact) = (self.record, &self.impacts[&snapshot]);
-        let objection = record.sets[set as usize].iter().find_map(|&number| {
-            match &record.facts[number as usize] {
-                Fact::Function { file, name } => impact.on_function(file, name).cloned(),
-                Fact::Name(name) => impact.on_name(*name).cloned(),
-                Fact::Unobserved(what) => Some(what.as_str().into()),
-                Fact::Input(input, value) => {
-                    let holds = &mut self.holds[number as usize];
-                    let holds = *holds.get_or_insert_with(|| self.inputs.value(input) == *value);
-                    (!holds).then(|| input.to_string().into())
-                }
+        let facts = || {
+            record.sets[set as usize].iter().map(|&it| (it as usize, &record.facts[it as usize]))
+        };
+        // A setting, such as Python's version, explains the files that have changed with it.
+        let settings =
+            facts().filter(|(_, fact)| matches!(fact, Fact::Input(Input::Setting(_), _)));
+        let objection = settings.chain(facts()).find_map(|(number, fact)| match fact {
+            Fact::Function { file, name } => impact.on_function(file, name).cloned(),
+            Fact::Name(name) => impact.on_name(*name).cloned(),
+            Fact::Unobserved(what) => Some(what.as_str().into()),
+            Fact::Input(input, value) => {
+                let holds =
+                    *self.holds[number].get_or_insert_with(|| self.inputs.value(input) == *value);
+                (!holds).then(|| input.to_string().into())
             }
         });
         self.sets.entry((snapshot, set)).or_insert(objection).clone()

@@ -87,8 +87,9 @@ impl Impact {
         for (number, file) in files.iter().enumerate() {
             for Function { name, mentions, .. } in &file.old.functions {
                 let found = mentions.iter().find_map(|&name| self.names.get(&key(number, name)));
-                if let Some(reason) = found.cloned() {
-                    self.add_function(file.place, name, &reason);
+                if let Some(reason) = found {
+                    let reason = format!("{reason}, which {}::{name} uses", file.place);
+                    self.add_function(file.place, name, &reason.into());
                 }
             }
         }

@@ -48,6 +48,7 @@ fn edits_that_only_define_names_stay_with_their_users() {
         ("def X(a: int): pass", ("int", "str"), "uses"),
         ("def X():\n 'One'\n pass", ("One", "Two"), "uses"),
         ("def X():\n return 1", ("1", "2"), ""),
+        ("def X():\n yield 1", ("yield", "return"), "uses"),
         ("class B: pass\nclass X(B): pass", ("pass", "a = 1"), "uses"),
         ("class X: pass\nclass S(X): pass", ("(X): pass", "(X):\n def m(self): pass"), "uses"),
     ] {

@@ -66,6 +66,7 @@ pub struct Scan<'a> {
     /// Whether code outside any function calls something unknown, or changes an object.
     pub has_unknown_effect: bool,
     pub reads_line_numbers: bool,
+    pub is_generator: bool,
     conditions: usize,
     marks: usize,
 }
@@ -393,6 +394,9 @@ impl<'a> Visitor<'a> for Scan<'a> {
             }
             _ => {
                 match expr {
+                    Expr::Yield(_) | Expr::YieldFrom(_) => {
+                        self.is_generator |= self.scopes.len() == 1
+                    }
                     Expr::Subscript(it) if !it.ctx.is_load() => self.act(Action::Write, expr),
                     Expr::UnaryOp(it) if it.op == UnaryOp::Not => {
                         self.act(Action::CheckIfUnset, &it.operand);

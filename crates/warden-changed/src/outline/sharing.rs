@@ -75,6 +75,11 @@ fn keeps(
         let (words, holders) = (vec![Name::word(name)], class.map(|class| vec![class]));
         return if is_property { Keeps::Under { words, holders } } else { Keeps::ForAll };
     }
+    // Django and Jinja keep what a template tag's function has made of a template.
+    let takes = |name| function.parameters.includes(name);
+    if takes("parser") && (takes("token") || name == "parse") {
+        return Keeps::ForAll;
+    }
     let word = |target: &Target| Name::word(target.attribute.unwrap_or(target.root));
     let checks = scan.actions.iter().filter(|(action, _)| *action != Action::Write);
     let checked: Set<Name> = checks.map(|(_, target)| word(target)).collect();

@@ -178,7 +178,9 @@ impl<'a> Builder<'a> {
             Some(name.as_string_literal_expr()?.value.to_str())
         });
         let names: Vec<&str> = renames.chain([function.name.as_str()]).collect();
-        let digest = self.digest(TextRange::new(of.start(), end_of_header), context.seed);
+        // A call of a generator function runs none of its body.
+        let seed = context.seed ^ u64::from(body.is_generator);
+        let digest = self.digest(TextRange::new(of.start(), end_of_header), seed);
         let mut statement = self.statement(of, digest, &names, context);
         statement.kind =
             if function.name.starts_with("test") { Kind::Test } else { Kind::Function };

@@ -1,7 +1,7 @@
 //! The controller's handle on the record.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use pyo3::exceptions::PyValueError;
@@ -43,6 +43,7 @@ impl ChangedSelection {
         settings: Vec<(String, Bound<PyString>)>,
         import_path: Vec<PathBuf>,
         command: Option<Bound<PyString>>,
+        compiles: Bound<PyAny>,
     ) -> PyResult<Self> {
         let mut inputs = folders.inputs()?;
         inputs.set_variables(std::env::vars_os());
@@ -50,7 +51,10 @@ impl ChangedSelection {
         for (description, value) in &settings {
             inputs.set(description, &lossy(value));
         }
-        let selection = Selection::new(inputs, record, command.as_ref().map(lossy).as_deref());
+        let compiles =
+            |path: &Path| compiles.call1((path,)).and_then(|it| it.is_truthy()).unwrap_or(false);
+        let command = command.as_ref().map(lossy);
+        let selection = Selection::new(inputs, record, command.as_deref(), &compiles);
         Ok(Self {
             plan: selection.plan.to_bytes(),
             is_idle: selection.plan.is_idle,

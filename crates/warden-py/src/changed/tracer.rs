@@ -1,14 +1,15 @@
 //! The callbacks for `sys.monitoring` and `sys.setprofile`, and the recorder that they feed.
 
+use std::ffi::c_int;
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard};
 
 use foldhash::HashMap;
 use pyo3::exceptions::{PyException, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
+use pyo3::{ffi, intern};
 use warden_changed::{Access, Cause, Choice, Code, Collected, Plan, Recorder, Role};
 
 use super::Folders;
@@ -40,6 +41,37 @@ pub struct Tracer {
     on_builtin: Py<PyAny>,
     /// `sys.monitoring.DISABLE`.
     disable: Py<PyAny>,
+}
+
+/// The events of a `Py_tracefunc`.
+const CALL: c_int = 0;
+const RETURN: c_int = 3;
+const C_CALL: c_int = 4;
+
+/// For `PyEval_SetProfile`, with a [`Tracer`] as its object.
+///
+/// `sys.setprofile` is slower, and on Python 3.10 it rewrites each frame's locals, which removes a
+/// class's own `__class__` attribute.
+#[allow(unsafe_code, reason = "Python calls this function from C")]
+unsafe extern "C" fn profile_function(
+    tracer: *mut ffi::PyObject,
+    frame: *mut ffi::PyObject,
+    event: c_int,
+    argument: *mut ffi::PyObject,
+) -> c_int {
+    if ![CALL, RETURN, C_CALL].contains(&event) {
+        return 0;
+    }
+    // SAFETY: the GIL is held, and the caller keeps the objects alive. Only `argument` can be null.
+    unsafe {
+        Python::attach_unchecked(|py| {
+            let (tracer, frame) = (Borrowed::from_ptr(py, tracer), Borrowed::from_ptr(py, frame));
+            let argument = Borrowed::from_ptr_or_opt(py, argument);
+            let result =
+                tracer.cast_unchecked::<Tracer>().get().profile(&frame, event, argument.as_deref());
+            result.map_err(|error| error.restore(py)).map_or(-1, |()| 0)
+        })
+    }
 }
 
 fn address(object: &Bound<PyAny>) -> usize {
@@ -119,6 +151,35 @@ impl Tracer {
         entries.get(&address(object)).inspect(|entry| recorder.leave(entry.code));
     }
 
+    fn profile(
+        &self,
+        frame: &Bound<PyAny>,
+        event: c_int,
+        argument: Option<&Bound<PyAny>>,
+    ) -> PyResult<()> {
+        let py = frame.py();
+        let code = || frame.getattr(intern!(py, "f_code"));
+        match (event, argument) {
+            (CALL, _) => {
+                let code = code()?;
+                let first_line = self.state().entries.get(&address(&code)).map(|it| it.first_line);
+                let line = || frame.getattr(intern!(py, "f_lineno"))?.extract::<Option<u32>>();
+                match first_line {
+                    Some(None) => drop(self.start(&code, false)?),
+                    Some(first) => drop(self.start(&code, line()? != first)?),
+                    None if self.start_new(&code)? => {}
+                    None => self.insert(&code, Code::default(), None, None),
+                }
+            }
+            (RETURN, _) => self.leave(&code()?),
+            (C_CALL, Some(function)) if self.is_watched(function) => {
+                self.contain(py, self.on_builtin.call1(py, (function, &self.disable)))?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
     fn is_watched(&self, callable: &Bound<PyAny>) -> bool {
         self.builtins.iter().any(|builtin| builtin.is(callable))
     }
@@ -174,28 +235,16 @@ impl Tracer {
         self.contain(code.py(), self.on_builtin.call1(code.py(), (callable, first)))
     }
 
-    fn profile(&self, frame: &Bound<PyAny>, event: &str, argument: &Bound<PyAny>) -> PyResult<()> {
-        let py = frame.py();
-        let code = || frame.getattr(intern!(py, "f_code"));
-        match event {
-            "call" => {
-                let code = code()?;
-                let first_line = self.state().entries.get(&address(&code)).map(|it| it.first_line);
-                let line = || frame.getattr(intern!(py, "f_lineno"))?.extract::<Option<u32>>();
-                match first_line {
-                    Some(None) => drop(self.start(&code, false)?),
-                    Some(first) => drop(self.start(&code, line()? != first)?),
-                    None if self.start_new(&code)? => {}
-                    None => self.insert(&code, Code::default(), None, None),
-                }
-            }
-            "return" => self.leave(&code()?),
-            "c_call" if self.is_watched(argument) => {
-                self.contain(py, self.on_builtin.call1(py, (argument, &self.disable)))?;
-            }
-            _ => {}
-        }
-        Ok(())
+    /// For code that saves the profiler, and passes it to `sys.setprofile` again.
+    fn __call__(&self, frame: &Bound<PyAny>, event: &str, argument: &Bound<PyAny>) -> PyResult<()> {
+        let events = [("call", CALL), ("return", RETURN), ("c_call", C_CALL)];
+        let known = events.iter().find(|(name, _)| *name == event);
+        known.map_or(Ok(()), |&(_, event)| self.profile(frame, event, Some(argument)))
+    }
+
+    #[staticmethod]
+    fn profile_function() -> usize {
+        profile_function as *const () as usize
     }
 
     // Code objects.

@@ -79,9 +79,10 @@ class _Controller:
     def _selection(self) -> _native.ChangedSelection:
         chosen, command = self._chosen, None if self.why_all else settings.command(self._given)
         properties, path = settings.properties(self._config), [entry or "." for entry in sys.path]
+        compiles = functools.partial(settings.compiles, self._given)
         try:
             return _native.ChangedSelection(
-                chosen.folders, chosen.record, properties, path, command
+                chosen.folders, chosen.record, properties, path, command, compiles
             )
         except ValueError as error:
             raise pytest.UsageError(f"--warden-changed-ignore: {error}") from None

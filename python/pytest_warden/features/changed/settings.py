@@ -7,6 +7,7 @@ import re
 import sys
 import sysconfig
 import tempfile
+import warnings
 from pathlib import Path
 from typing import NamedTuple
 
@@ -117,3 +118,16 @@ def is_measuring_coverage(given: Sources) -> bool:
     measurement = getattr(sys.modules.get("coverage"), "Coverage", None)
     is_asked = options.get("cov_source") and not options.get("no_cov")
     return bool(is_asked or (measurement and measurement.current()))
+
+
+def compiles(given: Sources, source: Path) -> bool:
+    """Whether the file gets past the compiler, whose warnings a filter may make errors."""
+    configured = given.config.getini("filterwarnings")
+    filters = [*sys.warnoptions, *configured, *(given.options.pythonwarnings or ())]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error" if any(it.startswith("e") for it in filters) else "ignore")
+        try:
+            compile(source.read_bytes(), str(source), "exec", dont_inherit=True)
+        except (SyntaxError, ValueError, RecursionError):
+            return False
+    return True

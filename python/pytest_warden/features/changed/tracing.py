@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import sys
 import threading
 from collections.abc import Callable
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 from pytest_warden import _native
@@ -39,7 +40,6 @@ class Tracing:
         self._callers, self._builtin_names = callers, frozenset(builtins)
         watched = list(builtins.values())
         self.tracer = _native.Tracer(folders, self._describe, watched, on_builtin, UNKNOWN_ARGUMENT)
-        self._profile = self.tracer.profile
         self._tool: int | None = None
         self._events = 0
         # pytest's cached bytecode keeps the path at which it was compiled.
@@ -65,8 +65,17 @@ class Tracing:
         elif _monitoring or _getprofile():
             tracer.unobserved("another tool is in the place of warden's tracer")
         else:
-            threading.setprofile(self._profile)
-            _setprofile(self._profile)
+            import ctypes
+
+            prototype = ctypes.PYFUNCTYPE(None, ctypes.c_void_p, ctypes.py_object)
+            set_profile = prototype(("PyEval_SetProfile", ctypes.pythonapi))
+            self._install = functools.partial(set_profile, tracer.profile_function(), tracer)
+            threading.setprofile(self._start_in_thread)
+            self._install()
+
+    def _start_in_thread(self, frame: FrameType, event: str, argument: object) -> None:
+        self._install()
+        self.tracer(frame, event, argument)
 
     def check(self) -> None:
         """Notes if the tracer has been turned off, and turns it on again."""
@@ -74,7 +83,7 @@ class Tracing:
             if _monitoring.get_events(self._tool) == self._events:
                 return
             _monitoring.set_events(self._tool, self._events)
-        elif _getprofile() is self._profile and threading.getprofile() is self._profile:
+        elif _getprofile() is self.tracer and threading.getprofile() == self._start_in_thread:
             return
         elif not (_monitoring or _getprofile()):
             self.start()
@@ -87,7 +96,7 @@ class Tracing:
         if self._has_tool():
             _monitoring.set_events(self._tool, 0)
             _monitoring.free_tool_id(self._tool)
-        elif _getprofile() is self._profile:
+        elif _getprofile() is self.tracer:
             threading.setprofile(None)
             _setprofile(None)
         self._tool = None
