@@ -6,6 +6,7 @@ from __future__ import annotations
 import argparse
 import collections
 import dataclasses
+import re
 import shutil
 import statistics
 import subprocess
@@ -19,6 +20,8 @@ from corpus.environments import Environment
 from mutations import Mutator
 
 LIMIT = 120
+# Two of marshmallow's tests have the time in their ids, which then differ between two runs.
+_CLOCK = re.compile(r"\d\d:\d\d:\d\d")
 # Each suite's folders that are mutated. The arguments are the corpus's, unless they are given.
 SUITES: dict[str, tuple[list[str], list[str] | None]] = {
     "toolz": (["toolz"], None),
@@ -72,7 +75,7 @@ class Suite:
         (environment.folder / "changed.txt").write_text(measured.output)
         cases = ET.parse(junit).iter("testcase") if junit.exists() else ()
         failed = {
-            f"{case.get('classname')}::{case.get('name')}": any(
+            _CLOCK.sub("", f"{case.get('classname')}::{case.get('name')}"): any(
                 c.tag in ("failure", "error") for c in case
             )
             for case in cases
