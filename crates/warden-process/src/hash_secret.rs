@@ -88,9 +88,12 @@ fn replace_secret(target: Pid, secret: HashSecret) -> nix::Result<()> {
 
 fn entered_getrandom(target: Pid) -> nix::Result<Option<(u64, u64)>> {
     let info = ptrace::syscall_info(target)?;
+    if info.op != libc::PTRACE_SYSCALL_INFO_ENTRY {
+        return Ok(None);
+    }
     // SAFETY: `op` says which member of the union is set.
-    let entry = (info.op == libc::PTRACE_SYSCALL_INFO_ENTRY).then(|| unsafe { info.u.entry });
-    Ok(entry.filter(|it| it.nr == libc::SYS_getrandom as u64).map(|it| (it.args[0], it.args[1])))
+    let entry = unsafe { info.u.entry };
+    Ok((entry.nr == libc::SYS_getrandom as u64).then_some((entry.args[0], entry.args[1])))
 }
 
 fn write_memory(target: Pid, address: u64, bytes: &[u8]) -> nix::Result<()> {

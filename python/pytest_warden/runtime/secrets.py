@@ -1,4 +1,4 @@
-"""Keeping passwords and tokens out of snapshots and records, which end up among a CI job's artifacts."""
+"""Keeping passwords and tokens out of snapshots and records, which CI jobs upload."""
 
 from __future__ import annotations
 

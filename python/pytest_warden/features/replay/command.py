@@ -41,7 +41,7 @@ def run(
     is_module = started.imports_from_folder or not script or sys.platform == "win32"
     program = [sys.executable, *(["-m", "pytest"] if is_module else [str(script)])]
     command = started.with_hash_secret([*program, *started.args[:end], *own, *started.args[end:]])
-    if sys.platform == "win32":
-        return subprocess.call(command, cwd=started.folder, env=started.environ())
-    os.chdir(started.folder)
-    os.execve(command[0], command, started.environ())
+    if sys.platform != "win32":
+        os.chdir(started.folder)
+        os.execve(command[0], command, started.environ())
+    return subprocess.call(command, cwd=started.folder, env=started.environ())

@@ -125,7 +125,7 @@ def read(path: Path) -> Record:
         if content["version"] > VERSION:
             raise pytest.UsageError(f"{path} is from a newer pytest-warden")
         workers = content.pop("workers")
-        attempts = [Attempt(*test, w["number"]) for w in workers for test in w["tests"]]
+        attempts = [Attempt._make([*test, w["number"]]) for w in workers for test in w["tests"]]
         _check(content, attempts)
     except (ValueError, LookupError, TypeError):
         raise pytest.UsageError(f"{path} is damaged") from None

@@ -186,7 +186,8 @@ class _Comparison:
         if test is None:
             return
         if self._outcomes.get(test, "passed") == "passed" or report.failed:
-            self._outcomes[test] = "flaky" if report.outcome == "rerun" else report.outcome
+            outcome: str = report.outcome
+            self._outcomes[test] = "flaky" if outcome == "rerun" else outcome
         if report.failed and report.when == "setup":
             # As for a test that no worker is left to start.
             self._moments.mark(self._attempt(test).start, self._attempt(test).end)

@@ -1,7 +1,7 @@
 """Keeping the workers of a replay in step.
 
-A test starts once every start and end that the record has before its own start has happened. So tests
-that did not overlap then do not overlap now. A shared file has a byte for each start and end.
+A test starts once every start and end that the record has before its own start has happened. So
+tests that did not overlap then do not overlap now. A shared file has a byte for each start and end.
 """
 
 from __future__ import annotations

@@ -45,14 +45,14 @@ class Answer:
             "needs": f"fails alone, and passes after {these}, which it needs:",
             "fails_beside": "fails only while this test runs at the same time:",
             "fails_at_random": f"fails at random: in {self.failures} of {self.runs} runs alone.",
-            "not_reproduced": f"could not be made to fail: it ran {self.runs} times alone, and after "
-            "and beside the other tests."
+            "not_reproduced": f"could not be made to fail: it ran {self.runs} times alone, "
+            "and after and beside the other tests."
             if not self.failures
             else f"failed in {self.failures} of {self.runs} runs alone, but new processes did not "
             "confirm that.",
-            "changed_for_good": "passed alone at first, and fails since other tests have run. One of "
-            "them changes something that cannot be undone here, such as a database or the files "
-            "of a subprocess.",
+            "changed_for_good": "passed alone at first, and fails since other tests have run. "
+            "One of them changes something that cannot be undone here, such as a database or the "
+            "files of a subprocess.",
             "skipped": "is skipped here, so there is nothing to explain.",
             "out_of_time": "could not be explained within the time limit. Raise --time-limit.",
         }[self.verdict]

@@ -79,7 +79,7 @@ class Effects:
         self._on_use(resource, True)
 
     def pause_after(self, uses: int, pause: Callable[[], None]) -> None:
-        """An audit event comes before its operation, so a profiler waits for the operation's end."""
+        """An audit event comes before its operation, so a profiler waits for its end."""
 
         def profile(_frame: FrameType, event: str, function: Any) -> None:
             nonlocal uses

@@ -37,7 +37,8 @@ class Progress:
                 1 - math.log1p(self._left) / math.log1p(self._first_left) if self._first_left else 0
             )
             bar = f"[{'#' * int(_BAR_WIDTH * max(done, 0)):.<{_BAR_WIDTH}}]"
-            line = f"{bar} {now - self._began:.0f}s {self._stage}{f': {self._left}' * bool(self._left)}"
+            left = f": {self._left}" if self._left else ""
+            line = f"{bar} {now - self._began:.0f}s {self._stage}{left}"
             print(
                 f"\r\x1b[K{line[: shutil.get_terminal_size().columns - 1]}",
                 end="",

@@ -143,7 +143,7 @@ class Runner:
     # Tests that run at the same time.
 
     def shared_resources(self, other: int) -> list[str]:
-        """What both tests use and at least one of them takes or changes, or else what ``other`` does."""
+        """What both tests use and one of them takes or changes, or else what ``other`` does."""
         own, theirs = self._uses.get(self._victim, {}), self._uses.get(other, {})
         both = [it for it in own if it in theirs and (own[it] or theirs[it]) and it != PROGRAM]
         return sorted(both, key=lambda resource: not resource.startswith("port"))

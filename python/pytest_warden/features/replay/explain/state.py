@@ -105,7 +105,7 @@ class Snapshot:
         )
 
     def add(self, roots: list[tuple[str, str, Any, int]]) -> None:
-        """Each root has a kind, a name, the object and a depth. An object gets its shortest name."""
+        """A root is a kind, a name, the object and a depth. An object gets its shortest name."""
         pending, seen = collections.deque(roots), self._seen
         seen.update({id(root[2]): root[2] for root in roots})
         while pending and len(self._copies) < _MOST_OBJECTS:

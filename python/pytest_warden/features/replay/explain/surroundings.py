@@ -78,8 +78,8 @@ def _settings() -> _Settings:
         context = decimal.getcontext()
         found.pop("the context variable current_context", None)
         for field in ("prec", "rounding"):
-            setter = functools.partial(setattr, context, field)
-            found[f"decimal.getcontext().{field}"] = ("setting", getattr(context, field), setter)
+            restore = functools.partial(setattr, context, field)
+            found[f"decimal.getcontext().{field}"] = ("setting", getattr(context, field), restore)
     for thread in threading.enumerate():
         found[f"the thread {thread.name!r}"] = ("thread", _Text("running"), None)
     return found
@@ -125,14 +125,14 @@ class Surroundings:
                 _FIELDS_OF_A_NEW_LOGGER.items() if name not in self._loggers else ()
             ):
                 if (value := getattr(logger, field)) != usual:
-                    undo = functools.partial(setattr, logger, field, usual)
-                    yield Change("logger", f"{name}.{field}", None, usual, value, undo)
+                    reset = functools.partial(setattr, logger, field, usual)
+                    yield Change("logger", f"{name}.{field}", None, usual, value, reset)
         for path, copy in _native.journal_entries(self._journal):
             old, new = _describe_file(copy), _describe_file(path)
             if old != new or (copy and path.is_file() and copy.read_bytes() != path.read_bytes()):
                 name = self._effects.name_of(str(path))
-                undo = functools.partial(_native.journal_undo, self._journal, path)
-                yield Change("file", name, path.name, old, new, undo)
+                restore = functools.partial(_native.journal_undo, self._journal, path)
+                yield Change("file", name, path.name, old, new, restore)
         if (state := random.getstate()) != self._random:
             old, new = (
                 _Text(f"state {zlib.crc32(repr(s).encode()):08x}") for s in (self._random, state)
