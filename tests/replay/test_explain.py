@@ -193,3 +193,85 @@ def test_an_unknown_test_is_a_usage_error(project):
     assert result.code == pytest.ExitCode.USAGE_ERROR
     assert "the most similar is test_it.py::test_first" in result.out
     assert "test_broken.py: ModuleNotFoundError" in result.out
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        "os.rename(RC, BAK); os.rename(BAK, RC)",
+        "os.rename(RC, BAK)",
+        "shutil.copy(RC, BAK); os.remove(RC)",
+        "os.symlink(RC, 'link'); open('link', 'w').close()",
+    ],
+)
+def test_a_file_outside_the_project_survives(project, explain, tmp_path_factory, move):
+    rc = tmp_path_factory.mktemp("home") / "rc"
+    rc.write_text("mine")
+    project.tests(f"""
+    import shutil
+    RC = {str(rc)!r}; BAK = RC + ".bak"
+    def test_victim(): {move}; assert False
+    """)
+    assert explain("test_victim")["verdict"] == "fails_alone"
+    assert {file.name: file.read_text() for file in rc.parent.iterdir()} == {"rc": "mine"}
+
+
+@pytest.mark.parametrize(
+    ("size", "move"),
+    [
+        (300 << 20, "os.rename('data', 'new/data')"),
+        (
+            4,
+            "subprocess.run([sys.executable, '-c', 'import os; os.rename(\"data\", \"new/data\")'])",
+        ),
+    ],
+)
+def test_a_moved_file_without_a_copy_is_not_removed(project, explain, size, move):
+    with open(project.path / "data", "wb") as file:
+        file.truncate(size)
+    project.tests(f"""
+    import subprocess, sys
+    def test_victim(): os.mkdir("new"); {move}; assert False
+    """)
+    assert any("cannot be put back" in note for note in explain("test_victim")["notes"])
+    assert (project.path / "new/data").stat().st_size == size
+
+
+def test_what_the_victims_session_fixture_sets_is_no_leak(project, explain):
+    project.tests("""
+    @pytest.fixture(scope="session")
+    def app():
+        os.environ["APP"] = "1"
+        yield
+        del os.environ["APP"]
+    SEEN = []
+    def test_pollutes(app): SEEN.append(1)
+    def test_victim(app): assert not SEEN
+    """)
+    answer = explain("test_victim")
+    assert answer["message"] == "assert not [1]"
+    assert [leak["name"] for leak in answer["causes"]] == ["test_it.SEEN"]
+    assert {leak["kind"] for leak in answer["other_changes"]} <= {"cache", "import"}
+
+
+def test_tests_that_keep_apart_by_their_workers_names_do_not_collide(project, explain):
+    project.tests("""
+    @pytest.fixture
+    def database(worker_id):
+        with open(f"db-{worker_id}", "x"):
+            yield
+        os.remove(f"db-{worker_id}")
+    def test_other(database): pass
+    def test_victim(database): pass
+    """)
+    assert explain("test_victim")["verdict"] == "not_reproduced"
+
+
+def test_a_file_that_an_earlier_run_has_left_is_pointed_out(project, explain):
+    project.tests("""
+    def test_writes(): open("left", "w").close()
+    def test_victim(): assert not os.path.exists("left")
+    """)
+    project.run("-n1").expect("1 failed, 1 passed")
+    notes = explain("test_victim")["notes"]
+    assert any(note.startswith("test_it.py::test_writes writes left.") for note in notes)

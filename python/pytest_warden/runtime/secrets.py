@@ -24,6 +24,8 @@ _PAIR = re.compile(
 _ASSIGNMENT = re.compile(
     rf"""((?:{_WORDS})\w{{0,40}} += b?)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""", re.IGNORECASE
 )
+# As an HTTP header has it.
+_BEARER = re.compile(r"\b((?:Bearer|(?<=: )Basic) )[\w.~+/=-]{8,}")
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]{0,200}:)[^/\s@]{1,200}@")
 # As pytest shows a long text in an assertion.
 _SHORTENED = re.compile(r"""(?<=['"])([^'"]{4,400}?)\.\.\.([^'"]{4,400})(?=['"])""")
@@ -36,6 +38,7 @@ def is_secret(name: object) -> bool:
 
 
 def mask_pairs(text: str) -> str:
+    text = _BEARER.sub(rf"\1{MASK}", text)
     return _URL_PASSWORD.sub(rf"\1{MASK}@", _PAIR.sub(rf"\1'{MASK}'", text))
 
 

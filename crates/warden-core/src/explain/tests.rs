@@ -106,7 +106,10 @@ proptest! {
     fn chance_never_names_a_test(draws in proptest::collection::vec(0..100_u8, 2000), percent in 10..90_u8) {
         let mut draws = draws.into_iter().cycle();
         let (verdict, _) = explain((20, 2), None, |_, _| draws.next().unwrap() < percent);
-        prop_assert!(matches!(verdict, Verdict::FailsAtRandom { .. } | Verdict::NotReproduced { .. }), "{verdict:?}");
+        // A test that nearly always fails may well fail in every run that the search makes.
+        let has_always_failed = percent > 70 && verdict == Verdict::FailsAlone;
+        let is_chance = matches!(verdict, Verdict::FailsAtRandom { .. } | Verdict::NotReproduced { .. });
+        prop_assert!(is_chance || has_always_failed, "{percent}: {verdict:?}");
     }
 }
 

@@ -90,7 +90,7 @@ def _find_rootdir(record: Record) -> Path:
     down = [
         here / Path(*recorded.parts[-count:]) for count in (1, 2) if count < len(recorded.parts)
     ]
-    folders = [here, *here.parents, *down, recorded]
+    folders = [here, *here.parents, *down, *record.path.parents, recorded]
     return max(folders, key=lambda folder: sum(os.path.exists(folder / file) for file in files))
 
 

@@ -32,7 +32,8 @@ class Recording:
         now = time.time()
         stamp = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(now))}.{int(now % 1 * 1000):03}Z"
         name = f"run-{stamp}-{os.urandom(2).hex()}.json"
-        self._path = self._given or self._state_folder / record.FOLDER / name
+        self._usual = self._state_folder / record.FOLDER / name
+        self._path = self._given or self._usual
         self._header = self._ids = ""
         if self._given and self._given.is_file():
             # It would pass for this run's, if this one runs no test.
@@ -63,7 +64,7 @@ class Recording:
             "is_single": controller.invocation.is_single,
             "hash_seed": None if is_drawn else controller.worker_environ.get("PYTHONHASHSEED"),
             "hash_secret": secret.hex() if secret else None,
-            "seeds": {k: v for k, v in options if k.endswith("seed") and type(v) in (int, str)},
+            "seeds": {k: v for k, v in options if k.endswith("seed") and _is_random_seed(v)},
             "versions": record.versions(config),
         }
 
@@ -87,17 +88,24 @@ class Recording:
         terminalreporter.write_line(printable(text))
 
     def pytest_warden_exiting(self) -> None:
+        if not self._header:
+            return
+        # If this fails, a warning about the history has already said why.
+        with contextlib.suppress(OSError):
+            _native.create_state_folder(self._state_folder)
+            self._recorder.write(self._usual, self._header, self._ids, True)
         try:
-            if self._header:
-                if not self._given:
-                    _native.create_state_folder(self._state_folder)
-                self._recorder.write(self._path, self._header, self._ids, not self._given)
-        except OSError as error:
-            # A warning about the history has already said so of the usual folder.
             if self._given:
-                print(f"warden: warning: cannot write {self._path}: {error}", file=sys.stderr)
+                self._recorder.write(self._given, self._header, self._ids, False)
+        except OSError as error:
+            print(f"warden: warning: cannot write {self._given}: {error}", file=sys.stderr)
 
 
 def _relative(path: Path, folder: Path) -> str:
     """Absolute for a path on another of Windows' drives."""
     return Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()
+
+
+def _is_random_seed(value: object) -> bool:
+    """Another text may be a secret, such as a wallet's seed. pytest-random-order has the prefix."""
+    return type(value) in (int, str) and str(value).removeprefix("default:").lstrip("-").isdigit()

@@ -75,7 +75,8 @@ def similar(nodeid: str, ids: list[str]) -> str:
     """A guess at the test that is meant, as the end of a sentence."""
     file, _, name = nodeid.partition("::")
     near = [it for it in ids if it.startswith(f"{file}::") or it.endswith(f"::{name or file}")]
-    found = difflib.get_close_matches(nodeid, near[:2000], n=1, cutoff=0.3)
+    cases = [it for it in ids if it.startswith(f"{nodeid}[")]
+    found = cases or difflib.get_close_matches(nodeid, near[:2000], n=1, cutoff=0.3)
     return f"; the most similar is {found[0]}" if found else ""
 
 

@@ -28,6 +28,8 @@ from pytest_warden.features.replay.replaying import similar
 from pytest_warden.runtime import private
 from pytest_warden.runtime.text import printable
 
+_MOST_FILES = 5
+
 
 class Suspects(NamedTuple):
     """See ``warden_core::explain::Suspects``."""
@@ -52,7 +54,9 @@ def run(
     """Returns 0 if a cause was found."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for name in {"SIGTERM", "SIGHUP", "SIGQUIT"} & signal.Signals.__members__.keys():
+        if signal.getsignal(signal.Signals[name]) == signal.SIG_DFL:
+            signal.signal(signal.Signals[name], signal.default_int_handler)
     began, progress = time.monotonic(), Progress(is_quiet=as_json)
     recorded = _choose_record(nodeid, path)
     started = (
@@ -161,6 +165,13 @@ def _search(
         progress.update("trying a command that shows it", 0)
         with contextlib.suppress(TimeoutError):
             answer.command = showing_command(runner, started, loaded, recorded, tests, answer)
+    if answer.verdict == "fails_alone":
+        files = runner.files_of_others().items()
+        present = [(name, test) for name, test in files if Path(loaded.rootdir, name).exists()]
+        answer.notes += [
+            f"{ids[test]} writes {name}. If an earlier run has left that, remove it and ask again"
+            for name, test in present[:_MOST_FILES]
+        ]
     if not is_complete and answer.verdict != "out_of_time":
         answer.notes.append("the time limit ended the search for more")
     if missing := len(seconds.keys() - set(ids)):

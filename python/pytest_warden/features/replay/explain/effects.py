@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from os.path import abspath, isdir, lexists
+from os.path import abspath, isdir, islink, lexists, realpath
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -37,7 +37,10 @@ class Effects:
 
     def _on_event(self, event: str, args: tuple[Any, ...]) -> None:
         if event == "open":
-            self._use_file(audit.as_path(args[0]), bool(args[2] & (audit.WRITING | os.O_CREAT)))
+            path, writes = audit.as_path(args[0]), bool(args[2] & (audit.WRITING | os.O_CREAT))
+            if writes and path and "\0" not in path and islink(path):
+                path = realpath(path)
+            self._use_file(path, writes, is_destroyed=bool(args[2] & os.O_TRUNC))
         elif event == "sqlite3.connect":
             path = (audit.as_path(args[0]) or "").removeprefix("file:").partition("?")[0]
             for suffix in ("-journal", "-wal", "-shm", "") if path not in ("", ":memory:") else ():
@@ -45,7 +48,8 @@ class Effects:
         elif event in audit.CHANGING:
             for changed in audit.changed_paths(event, args):
                 # mkdir or chmod of a folder that exists changes none of its files.
-                self._use_file(changed, event in audit.REPLACING or not isdir(changed))
+                replaces = event in audit.REPLACING
+                self._use_file(changed, replaces or not isdir(changed), is_destroyed=replaces)
         elif not event.startswith("socket."):
             self._on_use(PROGRAM, True)
         elif type(args[1]) is not tuple:
@@ -53,14 +57,16 @@ class Effects:
         elif len(args[1]) > 1 and args[1][1]:
             self._take(f"port {args[1][1]}")
 
-    def _use_file(self, given: str | None, is_changed: bool, is_named: bool = True) -> None:
+    def _use_file(
+        self, given: str | None, is_changed: bool, is_named: bool = True, is_destroyed: bool = False
+    ) -> None:
         path = abspath(given) if given and "\0" not in given else _NEVER[0]
         is_temporary = path.startswith(self._temp)
         if (path.startswith(self._own) and not is_temporary) or any(it in path for it in _NEVER):
             return
         is_projects = path.startswith(self._root)
-        # Another program may be writing to a file that exists elsewhere.
-        if is_changed and (is_temporary or is_projects or not lexists(path)):
+        # Another program may be adding to a file that exists elsewhere.
+        if is_changed and (is_temporary or is_projects or is_destroyed or not lexists(path)):
             _native.journal_protect(self._journal, Path(path))
         if not is_named:
             return

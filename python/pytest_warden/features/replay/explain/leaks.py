@@ -26,7 +26,12 @@ _LAST = ("cache", "import")
 class Leaks:
     """Notes the state when it is made. As a plugin, it adds the values of wide fixtures."""
 
-    def __init__(self, rootdir: Path, effects: Effects, journal: Path) -> None:
+    def __init__(
+        self, rootdir: Path, effects: Effects, journal: Path, victims_fixtures: list[str]
+    ) -> None:
+        self._victims_fixtures = victims_fixtures
+        # What those fixtures have set, by name. The victim has that when it runs alone too.
+        self._expected: dict[str, object] = {}
         self._surroundings = surroundings.Surroundings(effects, journal)
         self._snapshot = Snapshot(CodeOrigin(str(rootdir)))
         self._snapshot.skip(logging.root.manager)
@@ -37,23 +42,38 @@ class Leaks:
     def pytest_fixture_setup(
         self, fixturedef: pytest.FixtureDef[object]
     ) -> Generator[None, object, object]:
+        if fixturedef.scope == "function" or fixturedef.func.__module__.startswith("_pytest"):
+            return (yield)
+        is_victims = fixturedef.scope == "session" and fixturedef.argname in self._victims_fixtures
+        earlier = {change.name for change in self._changes()} if is_victims else None
         value = yield
-        if fixturedef.scope != "function" and not fixturedef.func.__module__.startswith("_pytest"):
-            self._snapshot.add([("fixture", fixturedef.argname, value, 4)])
+        if earlier is not None:
+            self._expected |= {c.name: c.after for c in self._changes() if c.name not in earlier}
+        self._snapshot.add([("fixture", fixturedef.argname, value, 4)])
         return value
+
+    def _is_leak(self, change: Change) -> bool:
+        if change.name not in self._expected:
+            return not _is_about_pytests_handlers(change)
+        expected = self._expected[change.name]
+        try:
+            return not (expected is change.after or expected == change.after)
+        except Exception:
+            return True
 
     def _changes(self) -> list[Change]:
         changes = [*self._surroundings.changes(), *self._snapshot.changes()]
-        return sorted(changes, key=lambda change: change.kind in _LAST)[:_MOST_LEAKS]
+        leaks = filter(self._is_leak, changes)
+        return sorted(leaks, key=lambda change: change.kind in _LAST)[:_MOST_LEAKS]
 
     def describe(self) -> list[Leak]:
-        reprs = Reprs()
+        changes, reprs = self._changes(), Reprs()
 
         def show(change: Change, value: object) -> str:
             return "absent" if value is ABSENT else reprs.named(change.key, value, _LONGEST_VALUE)
 
         with reprs.guarded():
-            rows = [[c.kind, c.name, show(c, c.before), show(c, c.after)] for c in self._changes()]
+            rows = [[c.kind, c.name, show(c, c.before), show(c, c.after)] for c in changes]
         return [Leak(*row) for row in secrets.scrub(rows, reprs.seen_secrets)]
 
     def undo(self, names: tuple[str, ...]) -> None:
@@ -63,3 +83,15 @@ class Leaks:
                 # What cannot be undone is then not found to be the cause.
                 with contextlib.suppress(Exception):
                     change.undo()
+
+
+def _is_about_pytests_handlers(change: Change) -> bool:
+    """pytest adds its own handlers to loggers for each phase of a test."""
+    if not change.name.endswith(".handlers"):
+        return False
+
+    def others(handlers: object) -> list[object]:
+        listed = handlers if isinstance(handlers, list) else [handlers]
+        return [it for it in listed if not type(it).__module__.startswith("_pytest")]
+
+    return others(change.before) == others(change.after)

@@ -31,6 +31,8 @@ class Order(NamedTuple):
     waits_for_start: bool = False
     # Stand still after this many uses of a file or port. 0 means never.
     pause: int = 0
+    # Steps that run beside each other have workers' names, by which plugins keep databases apart.
+    worker: str | None = None
 
     def write(self, folder: Path) -> None:
         (folder / _ORDER).write_text(json.dumps(self))

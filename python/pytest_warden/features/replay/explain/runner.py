@@ -85,7 +85,8 @@ class Runner:
                 self.left_out.add(tests[reached - 1])
                 return None
             outcome, message = "failed", "It crashed" if process.has_exited else "It hung"
-        if outcome == "failed":
+        # With a change undone, the victim may fail in another way.
+        if outcome == "failed" and not process.order.undo:
             self.message = message
         return outcome or "skipped"
 
@@ -136,9 +137,11 @@ class Runner:
             mode="arguments", seeds={}, imports_from_folder=started.imports_from_folder
         )
         process = processes.start(order, is_new=True, started=started)
-        processes.wait(lambda: process.is_over(_HANG_SECONDS if process.position else None))
+        limits = [self._loaded.timeouts[test] or _HANG_SECONDS for test in (*tests, self._victim)]
+        processes.wait(lambda: process.is_over(max(limits) if process.position else None))
         processes.finish(shared)
-        return process.outcome
+        has_hung_or_crashed = process.position and not process.has_ended
+        return process.outcome or ("failed" if has_hung_or_crashed else None)
 
     # Tests that run at the same time.
 
@@ -151,6 +154,14 @@ class Runner:
     def taken_by(self, test: int) -> list[str]:
         uses = self._uses.get(test, {})
         return [resource for resource, is_taken in uses.items() if is_taken and resource != PROGRAM]
+
+    def files_of_others(self) -> dict[str, int]:
+        """Each file that a test other than the victim writes, with the first such test."""
+        taken = (
+            (it, test) for test in sorted(self._uses, reverse=True) for it in self.taken_by(test)
+        )
+        own = set(self.taken_by(self._victim))
+        return {it[5:]: test for it, test in taken if it.startswith("file ") and it not in own}
 
     def rivals(self, tests: list[int], have_overlapped: bool) -> list[int]:
         def rank(test: int) -> int:
@@ -171,7 +182,7 @@ class Runner:
         pair: dict[int, Process] = {}
         for test, own_pause in ((first, abs(pause)), (second, 0)):
             order = self._order([test], shared)._replace(waits_for_start=True, pause=own_pause)
-            pair[test] = processes.start(order, is_new)
+            pair[test] = processes.start(order._replace(worker=f"gw{len(pair)}"), is_new)
         processes.wait(lambda: all(p.waits_for or p.has_exited for p in pair.values()))
         pair[first].release(protocol.START)
         if pause:

@@ -17,7 +17,7 @@ def _plugin_flags(args: list[str]) -> list[str]:
     flags = []
     for before, arg in zip(["", *args], args, strict=False):
         name = arg if before == "-p" else arg[2:] if arg.startswith("-p") else ""
-        if name and not name.startswith("pytest_warden."):
+        if name and name != "randomly" and not name.startswith("pytest_warden."):
             flags += ["-p", name]
     return flags
 

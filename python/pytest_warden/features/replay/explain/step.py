@@ -67,6 +67,10 @@ class Step:
         descriptor = os.open(folder / protocol.RESULTS, os.O_WRONLY | os.O_APPEND)
         self._results, self._pid = files.raw_file(descriptor), os.getpid()
         tempfile.tempdir = os.environ["TMPDIR"] = str(Path(self.order.shared) / TEMP)
+        self._base_temp = str(folder / "pytest")
+        if name := self.order.worker:
+            os.environ.update(PYTEST_XDIST_WORKER=name, PYTEST_XDIST_WORKER_COUNT="2")
+            self._base_temp = str(Path(self.order.shared) / TEMP / f"popen-{name}")
 
     def _write(self, *event: object) -> None:
         self._results.append(f"{_encode(event)}\n".encode())
@@ -97,7 +101,7 @@ class Step:
             "distload": False,
             "tx": [],
         }
-        vars(option).update(serial, reruns=0, no_cov=True, basetemp=str(self._folder / "pytest"))
+        vars(option).update(serial, reruns=0, no_cov=True, basetemp=self._base_temp)
         return (yield)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -144,7 +148,7 @@ class Step:
         os.dup2(stdin, 0)
         random.setstate(state)
         generators.reseed(unseeded)
-        session_api.move_base_temp(session.config, str(self._folder / "pytest"))
+        session_api.move_base_temp(session.config, self._base_temp)
         try:
             self._run(session, collected)
         finally:
@@ -160,8 +164,12 @@ class Step:
             tests = [(-1, item) for item in session.items]
         self._victim = collected.get(order.tests[-1])
         effects = Effects(config.rootpath, shared, self._folder, self._on_use)
+        if order.worker:
+            identity = {"workerid": order.worker, "workercount": 2, "testrunuid": shared.name}
+            vars(config).update(workerinput=identity, workeroutput={})
         if order.lists_leaks or order.undo:
-            self._leaks = Leaks(config.rootpath, effects, shared / JOURNAL)
+            own = getattr(self._victim, "fixturenames", [])
+            self._leaks = Leaks(config.rootpath, effects, shared / JOURNAL, own)
             config.pluginmanager.register(self._leaks)
         if order.waits_for_start:
             self._wait_for(protocol.START)
