@@ -46,7 +46,8 @@ BOUNDS = ["--timeout=3", "--session-timeout=20", "--warden-max-memory=2G"]
 class Result:
     seconds: float
     ran: set[str]
-    failed: set[str]
+    # Each with its message.
+    failed: dict[str, str]
     code: int
 
 
@@ -74,15 +75,12 @@ class Suite:
         measured = timing.measure(command, self.project, env, LIMIT)
         (environment.folder / "changed.txt").write_text(measured.output)
         cases = ET.parse(junit).iter("testcase") if junit.exists() else ()
-        failed = {
-            _CLOCK.sub("", f"{case.get('classname')}::{case.get('name')}"): any(
-                c.tag in ("failure", "error") for c in case
-            )
-            for case in cases
-        }
-        return Result(
-            measured.seconds or LIMIT, set(failed), {*filter(failed.get, failed)}, measured.code
-        )
+        ran, failed = set(), {}
+        for case in cases:
+            ran.add(name := _CLOCK.sub("", f"{case.get('classname')}::{case.get('name')}"))
+            for failure in (it for it in case if it.tag in ("failure", "error")):
+                failed[name] = failure.get("message", "")
+        return Result(measured.seconds or LIMIT, ran, failed, measured.code)
 
     def git(self, *args: str) -> str:
         command = [
@@ -117,13 +115,12 @@ class Misses:
         full = chosen if is_whole else self._suite.run("--warden", *BOUNDS, variables=variables)
         self._shares[kind].append(len(chosen.ran) / max(len(full.ran), 1))
         # A run that its session timeout has ended has not reached all that it chose.
-        missed = full.failed - chosen.ran if chosen.seconds < 20 else set()
+        missed = full.failed.keys() - chosen.ran if chosen.seconds < 20 else set()
         self.counts.update(changes=1, failing=bool(full.failed), failures=len(full.failed))
         self.counts.update(missed=len(missed), false_greens=bool(full.code and not chosen.code))
-        if missed:
-            print(
-                f"  {description}: exit code {chosen.code}, missed {sorted(missed)[:3]}", flush=True
-            )
+        for name in sorted(missed)[:3]:
+            found = f"missed {name}: {full.failed[name][:200]}"
+            print(f"  {description}: exit code {chosen.code}, {found}", flush=True)
 
     def show(self, name: str) -> None:
         shares = [
