@@ -28,7 +28,7 @@ impl HostedCommand {
         let kept = Arc::clone(&output);
         let keep = move |bytes: &[u8]| kept.lock().expect("no holder panics").extend(bytes);
         let end = move |_| {
-            on_exit(String::from_utf8_lossy(&output.lock().expect("no holder panics")).into())
+            on_exit(String::from_utf8_lossy(&output.lock().expect("no holder panics")).into());
         };
         SupervisedChild::monitor(spawner.start(Some(&program))?, keep, end).map(Self)
     }

@@ -128,7 +128,7 @@ mod tests {
     fn time_in_which_the_process_was_stopped_does_not_count() {
         let state = State::default();
         state.renew(Some(Duration::from_secs(1)));
-        assert!(!state.tick(Duration::from_secs(3600)));
+        assert!(!state.tick(Duration::from_hours(1)));
     }
 
     #[test]
@@ -147,7 +147,7 @@ mod tests {
         let on_expiry = move || expire.send(()).unwrap();
         let mut watchdog = Watchdog::start(move || blocked.recv().is_ok(), on_expiry).unwrap();
         watchdog.renew(Some(TICK * 2));
-        expired.recv_timeout(Duration::from_secs(60)).unwrap();
+        expired.recv_timeout(Duration::from_mins(1)).unwrap();
         drop(unblock);
         watchdog.stop();
     }

@@ -37,7 +37,7 @@ impl Machine {
 
     fn with(self, files: &[(&str, &str)]) -> Self {
         for (name, text) in files {
-            self.write(name, text, SystemTime::now() - Duration::from_secs(60));
+            self.write(name, text, SystemTime::now() - Duration::from_mins(1));
         }
         self
     }

@@ -249,7 +249,7 @@ impl RunLoop {
         let history = self.shared.model().history.clone();
         args.extend(history.and_then(|it| Some(format!("--record={}", it.parent()?.display()))));
         self.shared.update_model(|model| {
-            model.summary.explanation = Some(Explanation { test, text: None })
+            model.summary.explanation = Some(Explanation { test, text: None });
         });
         let shared = Arc::clone(&self.shared);
         let on_exit = move |output| shared.send(Input::Explained(output));

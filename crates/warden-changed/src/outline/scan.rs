@@ -395,7 +395,7 @@ impl<'a> Visitor<'a> for Scan<'a> {
             _ => {
                 match expr {
                     Expr::Yield(_) | Expr::YieldFrom(_) => {
-                        self.is_generator |= self.scopes.len() == 1
+                        self.is_generator |= self.scopes.len() == 1;
                     }
                     Expr::Subscript(it) if !it.ctx.is_load() => self.act(Action::Write, expr),
                     Expr::UnaryOp(it) if it.op == UnaryOp::Not => {
