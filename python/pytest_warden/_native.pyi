@@ -486,6 +486,9 @@ class Link:
         """The worker times out unless it starts the clock, or stops it anew, within ``limit``."""
 
     def start_clock(self) -> None: ...
+    def held_slots(self) -> list[tuple[str, list[int]]]:
+        """What the running test holds of each resource. Blocks for the answer."""
+
     def cancel_timeout(self) -> bool:
         """Asks to go on, because a debugger is attached. Blocks for the answer."""
 

@@ -1,5 +1,6 @@
-"""Set-up that runs once, however many processes ask for it. This module is public."""
+"""Helpers for fixtures that share something with other workers. This module is public."""
 
+from pytest_warden.features.resources.declarations import needs_resource
 from pytest_warden.features.run_once.sharing import RunOnceError, run_once
 
-__all__ = ["RunOnceError", "run_once"]
+__all__ = ["RunOnceError", "needs_resource", "run_once"]

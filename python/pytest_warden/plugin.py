@@ -106,6 +106,14 @@ def warden_run_once(request: pytest.FixtureRequest) -> Iterator[Callable[..., An
         yield run_once
 
 
+@pytest.fixture
+def warden_slots(request: pytest.FixtureRequest) -> dict[str, tuple[int, ...]]:
+    """The slots that this test holds of each of its resources, such as ``{"gpu": (2, 3)}``."""
+    from pytest_warden.features.resources import held
+
+    return held.slots_of(request.node)
+
+
 @pytest.fixture(scope="session")
 def worker_id(request: pytest.FixtureRequest) -> str:
     """The worker's name, such as ``gw0``, or ``master`` in a run that is not parallel."""

@@ -102,6 +102,37 @@ def test_groups_locks_and_serial_hold_across_nodes_and_run_once_is_for_each(clus
     assert sorted(set(project.notes("workers"))) == ["gw0", "gw1", "gw2", "gw3"]
 
 
+def test_resources_hold_across_nodes_and_cores_and_memory_on_each(cluster):
+    project = cluster.project.tests("""
+        @pytest.fixture(autouse=True)
+        def timed(request, warden_slots):
+            event = [request.node.name, os.environ["NODE"], warden_slots.get("gpu", [])]
+            note("events", ["+", *event]); time.sleep(0.03); yield; note("events", ["-", *event])
+        @pytest.mark.warden_resource("gpu", 2)
+        @pytest.mark.parametrize("n", range(8))
+        def test_gpu(n, warden_slots): assert len(warden_slots["gpu"]) == 2
+        @pytest.mark.warden_cpus(2)
+        @pytest.mark.parametrize("n", range(4))
+        def test_cores(n): pass
+        @pytest.mark.parametrize("n", range(4))
+        def test_large(n): block = b"x" * (100 << 20); time.sleep(0.2)
+    """)
+    args = "--warden-resource=gpu=4", "--warden-memory-budget=150M"
+    cluster.add("a", "b", threads=2).run(*args).expect("16 passed")
+    project.forget_notes()
+    cluster.run(*args).expect("16 passed")
+    running = {}
+    for sign, name, node, slots in project.notes("events"):
+        running[name] = node, slots
+        here = [each for each in running if running[each][0] == node]
+        assert len(here) == 1 or not any("cores" in each for each in here)
+        assert sum("large" in each for each in here) <= 1
+        held = [slot for _, slots in running.values() for slot in slots]
+        assert len(held) == len(set(held))
+        if sign == "-":
+            del running[name]
+
+
 def test_errors_and_stops_end_the_run_as_they_do_locally(cluster):
     project = cluster.add("a", "b").project
     for suite, args in [

@@ -222,6 +222,19 @@ def test_a_page_of_another_origin_cannot_act_even_with_the_token(project, page, 
     assert (refusal.value.status, project.notes("runs")) == (403, [True])
 
 
+def test_the_header_shows_the_tests_that_wait_for_a_resource(project, page, dashboard):
+    project.tests("""
+    @pytest.mark.warden_resource("gpu", 2)
+    @pytest.mark.parametrize("n", range(3))
+    def test_it(n):
+        while not noted("go"): time.sleep(0.01)
+    """)
+    dashboard("-n2", "--warden-resource=gpu=3", "--warden-watch")
+    expect(page.get_by_text("2 waiting for gpu (2 of 3 held)")).to_be_visible()
+    project.note("go")
+    expect(page.get_by_role("status")).to_have_text("Passed")
+
+
 def test_the_explain_button_names_the_polluter(project, page, dashboard):
     project.tests("L = []\ndef test_pollutes(): L.append(1)\ndef test_victim(): assert not L")
     dashboard("--warden-watch")

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use warden_core::cluster_schedule::{ClusterSchedule, Node};
 use warden_core::matching::compare;
 use warden_core::run::Input;
-use warden_engine::Error;
+use warden_engine::{Error, NodeCommand};
 use warden_protocol::Payload;
 use warden_protocol::collection::Test;
 use warden_protocol::event::{Collected, NodeChanged, WorkerWithdrawn};
@@ -82,6 +82,9 @@ impl Hub {
         self.cores += node.cores;
         if let Some(schedule) = self.control.state.scheduler_mut() {
             schedule.join(number, workers);
+            let peaks = schedule.peaks().iter().map(|&(test, bytes)| (node.position(test), bytes));
+            let command = NodeCommand::Peaks(peaks.collect());
+            node.outgoing.push(ToNode::Node(command));
         }
         if self.ending_since.is_some() {
             node.outgoing.push(ToNode::Stop);

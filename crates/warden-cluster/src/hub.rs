@@ -326,7 +326,9 @@ impl Hub {
         // A node's status is older than its events.
         let running = running.filter(|running| state.test_of(running.worker) == Some(running.test));
         let seconds_left = state.scheduler().map_or(0.0, ClusterSchedule::seconds_left);
-        Status { now: self.timeline_now(), seconds_left, running: running.cloned().collect() }
+        let resources = state.scheduler().map(ClusterSchedule::resource_status).unwrap_or_default();
+        let running = running.cloned().collect();
+        Status { now: self.timeline_now(), seconds_left, running, resources }
     }
 
     fn send_to_node_of(&mut self, worker: WorkerId, message: ToNode) {
@@ -430,6 +432,7 @@ impl Hub {
             tests: tests.map(|test| node.position(test)).collect(),
             quarantined: quarantined.map(|test| node.position(test)).collect(),
             urgent: batch.urgent,
+            slots: batch.slots,
         };
         node.outgoing.push(ToNode::Node(command));
         true

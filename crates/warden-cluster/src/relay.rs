@@ -84,6 +84,9 @@ impl Hub {
                 self.nodes[node].outgoing.push(ToNode::Node(number));
                 self.workers.push(RemoteWorker { node, ..RemoteWorker::default() });
             }
+            Event::NodeRequest(NodeRequest::RecordPeak(test, bytes)) => {
+                self.control.record_peak(self.nodes[node].test(test), bytes);
+            }
             // The tests that one node cannot start may well run on another.
             Event::NodeRequest(NodeRequest::TakeBack(tests))
             | Event::TestsAbandoned(TestsAbandoned { tests, .. }) => self.take_back(node, &tests),

@@ -11,7 +11,9 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use crate::TestIndex;
 use crate::costs::{CostEstimate, Costs};
 use crate::plan::{Unit, units};
-use crate::resources::{Request, ResourcePool};
+use crate::resources::memory::Peaks;
+use crate::resources::slot_numbers::{HeldSlots, SlotNumbers};
+use crate::resources::{Owner, Request, ResourcePool, ResourceStatus};
 use warden_protocol::collection::Collection;
 
 /// A batch is this fraction of the work that is left for each worker, within the bounds below.
@@ -35,6 +37,7 @@ pub struct Batch {
     pub tests: Vec<TestIndex>,
     /// The batch holds resources that others may wait for, so the node should run it first.
     pub urgent: bool,
+    pub slots: HeldSlots,
 }
 
 /// A batch that a node has been sent and has not finished.
@@ -63,6 +66,7 @@ pub struct ClusterSchedule {
     queued_tests: usize,
     /// Each batch is a holder of its own, because a node runs its batches side by side.
     resources: ResourcePool,
+    slot_numbers: SlotNumbers,
     batches: BTreeMap<BatchId, OpenBatch>,
     next_id: BatchId,
     /// The batch of each test that is on a node and unfinished.
@@ -74,7 +78,7 @@ pub struct ClusterSchedule {
 
 impl ClusterSchedule {
     pub fn new(suite: Collection, costs: Costs) -> Self {
-        let mut resources = ResourcePool::new(&suite);
+        let mut resources = ResourcePool::new(&suite, Owner::Hub);
         let mut queue = resources.enqueue(&suite, units(&suite, 0..suite.tests.len()));
         let is_ordered = suite.is_ordered();
         if !is_ordered {
@@ -85,6 +89,7 @@ impl ClusterSchedule {
             queued_tests: queue.iter().map(Vec::len).sum(),
             queue: queue.into(),
             resources,
+            slot_numbers: SlotNumbers::default(),
             batches: BTreeMap::new(),
             next_id: 0,
             batch_of: vec![None; suite.tests.len()],
@@ -98,6 +103,15 @@ impl ClusterSchedule {
 
     pub fn suite(&self) -> &Collection {
         &self.suite
+    }
+
+    pub fn peaks(&self) -> &Peaks {
+        &self.costs.peaks
+    }
+
+    /// The resources for which tests are waiting.
+    pub fn resource_status(&self) -> Vec<ResourceStatus> {
+        self.resources.status(&self.suite)
     }
 
     /// Expected seconds until the last test ends, if all tests are average.
@@ -145,9 +159,10 @@ impl ClusterSchedule {
         let batch = if batches <= max_batches
             && let Some(tests) = self.resources.acquire(self.resource_request())
         {
-            Batch { tests, urgent: true }
+            let slots = self.slot_numbers.take(&self.suite, self.next_id, &tests);
+            Batch { tests, urgent: true, slots }
         } else if batches < max_batches && !self.queue.is_empty() {
-            Batch { tests: self.take_from_queue(), urgent: false }
+            Batch { tests: self.take_from_queue(), urgent: false, slots: HeldSlots::new() }
         } else {
             return None;
         };
@@ -229,6 +244,7 @@ impl ClusterSchedule {
         if batch.unfinished == 0 {
             self.loads[batch.node].batches -= 1;
             self.batches.remove(&id);
+            self.slot_numbers.give_back(id);
         }
         true
     }

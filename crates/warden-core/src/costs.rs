@@ -5,6 +5,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::TestIndex;
+use crate::resources::memory::Peaks;
 use warden_protocol::collection::Collection;
 
 /// The guess for every test until one has finished. The value hardly matters, as all tests share it.
@@ -44,6 +45,7 @@ pub struct Costs {
     fixtures_by_name: Vec<Mean>,
     /// For each definition, an index into `fixtures_by_name`.
     name_of_definition: Vec<usize>,
+    pub peaks: Peaks,
 }
 
 impl Costs {
@@ -63,6 +65,7 @@ impl Costs {
             definitions: vec![None; definitions.len()],
             fixtures_by_name: vec![Mean::default(); names.len()],
             name_of_definition,
+            peaks: Peaks::new(),
         };
         for (test, seconds) in tests.iter().enumerate() {
             if let Some(seconds) = *seconds {

@@ -9,7 +9,7 @@ pub mod fixture_losses;
 pub mod matching;
 pub mod plan;
 pub mod record;
-mod resources;
+pub mod resources;
 pub mod run;
 pub mod schedule;
 pub mod shard;

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::TestIndex;
 use crate::costs::Costs;
-use crate::resources::ResourcePool;
+use crate::resources::{Owner, ResourcePool};
 use warden_protocol::collection::{Collection, Order};
 
 /// The number of chunks for each worker, when the user names no chunk size.
@@ -76,7 +76,7 @@ pub fn plan(suite: &Collection, costs: &Costs, workers: usize, strategy: Strateg
         }
         return Plan { queues, is_pinned: true, ..Plan::default() };
     }
-    let mut resources = ResourcePool::new(suite);
+    let mut resources = ResourcePool::new(suite, Owner::Machine(workers));
     let ordinary = resources.enqueue(suite, units(suite, 0..suite.tests.len()));
     let useful_workers = ordinary.len() + resources.useful_holders();
     let workers = workers.min(useful_workers).max(1);

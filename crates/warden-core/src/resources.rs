@@ -1,23 +1,48 @@
 //! Decides whether a test that needs resources may start now, on one machine or in a cluster.
 //!
-//! A named lock is a resource of capacity 1, and a serial test takes every resource. A
-//! [unit](Unit) with such a demand belongs to no worker at first. The unit waits in the
-//! [`ResourcePool`] until a holder [acquires](ResourcePool::acquire) it, and then keeps its
-//! resources until its last test is [released](ResourcePool::release). A unit gets all its
+//! A resource has a capacity, which is 1 for a named lock. Memory is one too (`memory`), and a serial
+//! test takes every resource. A [unit](Unit) with such a demand belongs to no worker at first. The
+//! unit waits in the [`ResourcePool`] until a holder [acquires](ResourcePool::acquire) it, and then
+//! keeps its resources until its last test is [released](ResourcePool::release). A unit gets all its
 //! resources at once or none, so holders cannot deadlock.
 
 mod demand;
+pub mod memory;
+mod resource;
+pub mod slot_numbers;
 mod wait_list;
 
 use std::collections::{BTreeMap, HashMap};
 
-use self::demand::{Demand, ResourceId};
+use serde::{Deserialize, Serialize};
+
+use self::demand::Demand;
+use self::resource::{Hold, Resource};
 use self::wait_list::{WaitList, WaitingUnit};
 use crate::TestIndex;
 use crate::plan::Unit;
-use warden_protocol::collection::Collection;
+use warden_protocol::collection::{Collection, Need};
 
-const LOCK_CAPACITY: usize = 1;
+/// Who owns a pool, which settles what the pool must decide.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    /// A run on one machine, with this many workers. Its pool decides everything.
+    Machine(usize),
+    /// A cluster's hub, which decides all but memory.
+    Hub,
+    /// A cluster's node with this many workers, which decides only its memory.
+    Node(usize),
+}
+
+/// The use of one resource at a moment.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ResourceStatus {
+    pub name: String,
+    pub capacity: usize,
+    pub held: usize,
+    /// How many tests that need the resource have yet to get it.
+    pub waiting: usize,
+}
 
 /// Whoever runs units one after another: a slot on one machine, or a batch in a cluster.
 ///
@@ -54,21 +79,6 @@ pub enum Availability {
     NothingDue,
 }
 
-#[derive(Debug)]
-struct Resource {
-    capacity: usize,
-    /// How many tests of the suite name the resource.
-    users: usize,
-    /// One entry for each grant that includes the resource.
-    holders: Vec<Holder>,
-}
-
-impl Resource {
-    fn has_room_for(&self, holder: Holder) -> bool {
-        self.holders.iter().filter(|&&other| other != holder).count() < self.capacity
-    }
-}
-
 /// The resources that one acquired unit holds.
 #[derive(Debug)]
 struct Grant {
@@ -81,6 +91,7 @@ struct Grant {
 #[derive(Debug, Default)]
 pub struct ResourcePool {
     resources: Vec<Resource>,
+    decides_serial: bool,
     /// Units that any holder may acquire are under `None`, and pinned units under their holder.
     /// No list is empty.
     waiting: BTreeMap<Option<Holder>, WaitList>,
@@ -90,21 +101,18 @@ pub struct ResourcePool {
 }
 
 impl ResourcePool {
-    pub fn new(suite: &Collection) -> Self {
-        let mut resources = Vec::new();
-        for &lock in suite.tests.iter().flat_map(|test| &test.locks) {
-            let unused = || Resource { capacity: LOCK_CAPACITY, users: 0, holders: Vec::new() };
-            resources.resize_with(resources.len().max(lock + 1), unused);
-            resources[lock].users += 1;
-        }
-        Self { resources, ..Self::default() }
+    pub fn new(suite: &Collection, owner: Owner) -> Self {
+        let decides_serial = !matches!(owner, Owner::Node(_));
+        Self { resources: Resource::all_of(suite, owner), decides_serial, ..Self::default() }
     }
 
     /// Keeps the units that must wait for resources. Returns the others, which are called ordinary.
     pub fn enqueue(&mut self, suite: &Collection, units: Vec<Unit>) -> Vec<Unit> {
         let mut ordinary = Vec::new();
         for tests in units {
-            match Demand::of(suite, &tests, &self.resources) {
+            let is_serial = self.decides_serial && tests.iter().any(|&t| suite.tests[t].serial);
+            let demand = is_serial.then_some(Demand::Everything);
+            match demand.or_else(|| Demand::of(suite, &tests, &self.resources)) {
                 Some(demand) => self.push(None, WaitingUnit { tests, demand }),
                 None => ordinary.push(tests),
             }
@@ -138,8 +146,9 @@ impl ResourcePool {
         if list.is_empty() {
             self.waiting.remove(&pinned_to);
         }
-        for &resource in demand.resources() {
-            self.resources[resource].holders.push(request.holder);
+        for &Need { resource, amount } in demand.needs() {
+            let hold = Hold { holder: request.holder, unit: last_test, amount };
+            self.resources[resource].holds.insert(self.next_grant, hold);
         }
         let grant = Grant { holder: request.holder, demand, unreleased_tests: tests.len() };
         self.grants.insert(self.next_grant, grant);
@@ -157,7 +166,9 @@ impl ResourcePool {
         let is_serial_turn = request.is_alone
             && !self.has_locked_units()
             && self.grants.values().all(|grant| grant.holder == request.holder);
-        let has_room = |id: ResourceId| self.resources[id].has_room_for(request.holder);
+        let has_room = |need: Need, reservation| {
+            self.resources[need.resource].has_room_for(request.holder, need.amount, reservation)
+        };
         let is_due = |last_test| request.is_due(last_test);
         let first_in_list = |pinned_to| {
             let list = self.waiting.get_mut(&pinned_to)?;
@@ -180,10 +191,8 @@ impl ResourcePool {
         if grant.unreleased_tests > 0 {
             return;
         }
-        for &resource in grant.demand.resources() {
-            let holders = &mut self.resources[resource].holders;
-            let entry = holders.iter().position(|&holder| holder == grant.holder);
-            holders.swap_remove(entry.expect("the grant was entered"));
+        for need in grant.demand.needs() {
+            self.resources[need.resource].holds.remove(&id);
         }
         self.grants.remove(&id);
     }
@@ -213,7 +222,7 @@ impl ResourcePool {
         }
     }
 
-    /// Whether any waiting unit needs a lock, as opposed to being serial.
+    /// Whether any waiting unit needs a lock or another resource, as opposed to being serial.
     pub fn has_locked_units(&self) -> bool {
         self.waiting.values().any(WaitList::has_locked_units)
     }
@@ -225,10 +234,35 @@ impl ResourcePool {
             || self.waiting.get(&None).is_some_and(|list| is_last || list.has_locked_units())
     }
 
-    /// An upper bound on the holders that the waiting units can keep busy. Units with the same locks
-    /// run one after another, and serial units need no holder of their own.
+    /// An upper bound on the holders that the waiting units can keep busy. Serial units need no
+    /// holder of their own.
     pub fn useful_holders(&self) -> usize {
-        self.waiting.values().map(WaitList::distinct_lock_sets).sum()
+        let at_once = |need: &Need| self.resources[need.resource].capacity / need.amount;
+        let classes = self.waiting.values().flat_map(WaitList::classes);
+        classes.map(|(needs, units)| needs.iter().map(at_once).fold(units, usize::min)).sum()
+    }
+
+    /// The resources for which tests are waiting, the most wanted first. Reads every waiting unit.
+    pub fn status(&self, suite: &Collection) -> Vec<ResourceStatus> {
+        let mut waiting = BTreeMap::<usize, usize>::new();
+        for unit in self.waiting.values().flat_map(WaitList::units) {
+            for need in unit.demand.needs() {
+                *waiting.entry(need.resource).or_default() += unit.tests.len();
+            }
+        }
+        let status = |(id, waiting): (usize, usize)| {
+            let resource = &self.resources[id];
+            let name = suite.resources[id].name.clone();
+            ResourceStatus {
+                name,
+                capacity: resource.capacity,
+                held: resource.held(|_| true),
+                waiting,
+            }
+        };
+        let mut all: Vec<_> = waiting.into_iter().map(status).collect();
+        all.sort_by_key(|status| std::cmp::Reverse(status.waiting));
+        all
     }
 
     pub fn waiting_tests(&self) -> impl Iterator<Item = TestIndex> {

@@ -16,6 +16,7 @@
 //! 2. Otherwise, if the worker has run out of tests or is about to skip over another slot's tests,
 //!    it steals from that slot, provided that the run then ends sooner (`stealing`).
 //! 3. The worker gets the earliest test of its own queue and the shared queue.
+//!    It waits first if other tests keep its slot, or its test needs other slots (`cores`).
 //! 4. With no test left, the worker waits if work may still come, and otherwise finishes.
 //!
 //! Asking costs a round trip, so a worker is also *leased* tests in advance (`leases`). The caller
@@ -37,6 +38,8 @@
 //! a worker which has passed them. A node runs batches in the order in which its hub sends them,
 //! unless the suite [is ordered](Collection::is_ordered).
 
+mod cores;
+mod held;
 mod layout;
 mod leases;
 mod node;
@@ -47,6 +50,8 @@ mod steal_search;
 mod stealing;
 mod suite_info;
 
+use self::cores::Cores;
+use self::held::Held;
 use self::layout::Layout;
 use self::queue::SharedQueue;
 use self::slot_queue::{SlotQueue, SlotState};
@@ -83,6 +88,8 @@ pub struct Schedule {
     queues: Vec<SlotQueue>,
     shared: SharedQueue,
     resources: ResourcePool,
+    cores: Cores,
+    held: Held,
     /// The schedule is a node's, so more tests may arrive through [`Self::add_batch`].
     expects_batches: bool,
     /// How long a new worker takes to load the suite.
@@ -93,10 +100,18 @@ impl Schedule {
     /// Plans the whole suite for at most `workers` slots.
     pub fn new(suite: Collection, costs: Costs, workers: usize, strategy: Strategy) -> Self {
         let plan = plan(&suite, &costs, workers, strategy);
-        Self::from_plan(suite, costs, plan, true)
+        Self::from_plan(suite, costs, plan, workers, true)
     }
 
-    fn from_plan(suite: Collection, costs: Costs, plan: Plan, is_ordered: bool) -> Self {
+    fn from_plan(
+        suite: Collection,
+        costs: Costs,
+        plan: Plan,
+        workers: usize,
+        is_ordered: bool,
+    ) -> Self {
+        // Pinned tests wait for each other in their workers, so a wait here could deadlock.
+        let cores = Cores::new(&suite, if plan.is_pinned { 1 } else { workers });
         let layout = Layout::new(&suite, &costs, is_ordered);
         let info = SuiteInfo { suite, costs, layout };
         let slot_queue = |tests| {
@@ -116,6 +131,8 @@ impl Schedule {
             queues: plan.queues.into_iter().map(slot_queue).collect(),
             shared,
             resources: plan.resources,
+            cores,
+            held: Held::default(),
             expects_batches: false,
             worker_start_seconds: 0.0,
             info,
@@ -139,12 +156,17 @@ impl Schedule {
     /// The slot's next test, for a worker that has only just started the one before.
     ///
     /// Such a worker cannot wait for a chance to steal, so the answer is [`Answer::Wait`] only while
-    /// the resource pool or a hub may still bring the slot work.
+    /// the resource pool or a hub may still bring the slot work, or while cores are lacking.
     pub fn next_ahead(&mut self, slot: Slot, now: f64) -> Answer {
         self.answer(slot, now, Asked::Ahead)
     }
 
     fn answer(&mut self, slot: Slot, now: f64, asked: Asked) -> Answer {
+        if self.queues[slot].must_retire() && self.wants_worker(slot) {
+            self.cores.stop_waiting(slot);
+            self.queues[slot].state = SlotState::Retiring;
+            return Answer::Finish;
+        }
         let own_test_goes_first =
             self.queues[slot].continues_group(&self.info) || self.starts_split_file(slot);
         self.queues[slot].state = SlotState::Open;
@@ -152,6 +174,7 @@ impl Schedule {
 
         if self.queues[slot].priority.is_empty()
             && !own_test_goes_first
+            && self.has_cores(slot, 1)
             && let Some(unit) = self.resources.acquire(self.resource_request(slot))
         {
             self.queues[slot].priority = unit.into();
@@ -160,6 +183,7 @@ impl Schedule {
             self.steal(slot, now, asked);
         }
         if self.is_retiring(slot) {
+            self.cores.stop_waiting(slot);
             return Answer::Finish;
         }
         if self.queues[slot].priority.is_empty() && self.shared_is_next(slot) {
@@ -167,7 +191,9 @@ impl Schedule {
             self.queues[slot].stealable.extend(&self.info.layout, batch);
         }
 
-        if let Some(test) = self.queues[slot].assign_next(&self.info) {
+        if self.must_wait_for_cores(slot, asked) {
+            Answer::Wait
+        } else if let Some(test) = self.queues[slot].assign_next(&self.info) {
             Answer::Run(test)
         } else if self.awaits_work(slot) || (asked == Asked::AfterTest && self.may_steal(slot)) {
             Answer::Wait
@@ -179,13 +205,16 @@ impl Schedule {
 
     /// Records that the slot's worker began the first test assigned to it, and returns that test.
     pub fn start(&mut self, slot: Slot, now: f64) -> Option<TestIndex> {
-        self.queues[slot].start(&self.info, now)
+        let test = self.queues[slot].start(&self.info, now)?;
+        self.take_slot_numbers(slot, test);
+        Some(test)
     }
 
     /// Records that the slot's running test ended after `seconds`.
     pub fn finish(&mut self, slot: Slot, seconds: f64) {
         if let Some(test) = self.queues[slot].assigned.pop_front() {
             self.resources.release(test);
+            self.held.give_back(slot, test);
             self.info.costs.record_test(&self.info.suite, test, seconds);
         }
     }

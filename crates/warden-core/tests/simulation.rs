@@ -9,7 +9,10 @@ use proptest::test_runner::RngSeed;
 use warden_core::costs::Costs;
 use warden_core::plan::Strategy as PlanStrategy;
 use warden_core::schedule::{Answer, Schedule};
-use warden_protocol::collection::{Collection, Fixture, Order, Test};
+use warden_protocol::collection::{Collection, Fixture, Need, Order, Resource, Test};
+
+const LOCKS: usize = 6;
+const GPUS: usize = 3;
 
 /// One thing that happens to a slot.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +27,8 @@ enum Act {
     Lease,
     /// Kills the worker. Its running test may run `again`.
     Kill { again: bool },
+    /// Finds the worker too large.
+    Grow,
     /// Pins a test to the slot.
     Pin(usize),
 }
@@ -43,6 +48,7 @@ struct Worker {
 struct Run {
     schedule: Schedule,
     suite: Collection,
+    cores: usize,
     workers: Vec<Worker>,
     started_workers: usize,
     killed: HashSet<usize>,
@@ -102,6 +108,7 @@ impl Run {
             assert!(!test.serial && !other.serial, "a serial test did not run alone");
             assert!(!test.locks.iter().any(|lock| other.locks.contains(lock)), "a lock was shared");
         }
+        self.check_capacities(index);
         let number = self.workers[slot].number;
         if let Some((before, on)) = test.group.and_then(|g| self.groups.insert(g, (index, number)))
         {
@@ -111,6 +118,21 @@ impl Run {
         self.check_order(slot, index);
         self.workers[slot].started.push(index);
         self.workers[slot].running = Some(index);
+    }
+
+    /// With `started`, the running tests have no slot of a resource twice, and not too many cores.
+    fn check_capacities(&self, started: usize) {
+        let running = self.workers.iter().filter_map(|worker| worker.running).chain([started]);
+        let (mut cores, mut slots) = (0, HashSet::new());
+        for index in running {
+            let test = &self.suite.tests[index];
+            cores += test.cores.unwrap_or(1).min(self.cores);
+            let held = self.schedule.held_slots(index);
+            let own = held.iter().filter(|(name, _)| name == "gpu").flat_map(|(_, slots)| slots);
+            assert_eq!(own.clone().count(), test.needs.first().map_or(0, |need| need.amount));
+            assert!(own.into_iter().all(|&slot| slots.insert(slot)), "a slot was shared");
+        }
+        assert!(cores <= self.cores, "too many cores were in use");
     }
 
     fn check_order(&self, slot: usize, test: usize) {
@@ -172,19 +194,26 @@ impl Run {
             Act::Lease => worker.leased.extend((0..3).map_while(|_| self.schedule.lease(slot))),
             Act::Kill { .. } if worker.finished && worker.running.is_none() => {}
             Act::Kill { again } => self.kill(slot, again),
+            Act::Grow if worker.finished => {}
+            Act::Grow => {
+                self.recall();
+                self.schedule.retire_soon(slot);
+            }
             Act::Pin(test) => self.pin(slot, test % self.suite.tests.len()),
         }
     }
 }
 
 fn test() -> impl Strategy<Value = (Test, Option<f64>)> {
-    let constraints = (weighted(0.3, 0..3_usize), weighted(0.2, vec(0..6_usize, 1..4)), 0..12_u8);
-    (0..3_usize, constraints, prop::bool::weighted(0.1), weighted(0.6, 0.0..2.0)).prop_map(
-        |(file, (group, locks, serial), placed, seconds)| {
+    let constraints = (weighted(0.3, 0..3_usize), weighted(0.2, vec(0..LOCKS, 1..4)), 0..12_u8);
+    let counted = (weighted(0.2, 1..=GPUS), weighted(0.15, 2..6_usize));
+    (0..3_usize, constraints, counted, prop::bool::weighted(0.1), weighted(0.6, 0.0..2.0)).prop_map(
+        |(file, (group, locks, serial), (gpus, cores), placed, seconds)| {
             let (locks, serial) = (locks.unwrap_or_default(), serial == 0);
             let test =
                 Test { file, fixture_set: file, group, locks, serial, placed, ..Test::default() };
-            (test, seconds)
+            let needs = Vec::from_iter(gpus.map(|amount| Need { resource: LOCKS, amount }));
+            (Test { needs, cores, ..test }, seconds)
         },
     )
 }
@@ -196,6 +225,7 @@ fn act() -> impl Strategy<Value = Act> {
         4 => Just(Act::ClaimAhead),
         4 => Just(Act::Lease),
         2 => any::<bool>().prop_map(|again| Act::Kill { again }),
+        1 => Just(Act::Grow),
         1 => any::<usize>().prop_map(Act::Pin),
     ]
 }
@@ -224,7 +254,7 @@ proptest! {
         for (test, _) in &mut tests {
             test.group = test.group.map(|group| if separate_files { group + 3 * test.file } else { group });
             if unconstrained {
-                (test.locks, test.serial) = (Vec::new(), false);
+                (test.locks, test.needs, test.serial) = (Vec::new(), Vec::new(), false);
             }
         }
         let (tests, seconds): (Vec<_>, Vec<_>) =
@@ -235,19 +265,25 @@ proptest! {
             fixtures: [false, true].map(|session_scoped| Fixture { definition: 0, session_scoped }).into(),
             fixture_sets: vec![vec![], vec![0], vec![0, 1]],
             order,
+            resources: (0..LOCKS)
+                .map(|lock| Resource { name: lock.to_string(), capacity: 1 })
+                .chain([Resource { name: "gpu".into(), capacity: GPUS }])
+                .collect(),
+            memory: None,
         };
         let costs = Costs::new(&suite, seconds, &[Some(1.5)]);
         let strategy = chunks.map_or(PlanStrategy::LongestFirst, PlanStrategy::Chunks);
         let schedule = Schedule::new(suite.clone(), costs, workers, strategy);
         let (slots, count) = (schedule.slots(), suite.tests.len());
         prop_assert!(slots <= workers.min(count));
-        let waits = |t: usize| suite.tests[t].serial || !suite.tests[t].locks.is_empty();
+        let waits = |t: usize| suite.tests[t].serial || suite.tests[t].all_needs().next().is_some();
         let delayable = |&a: &usize| waits(a) || (0..count).any(|b| suite.joined(a, b) && waits(b));
         let mut run = Run {
             delayable: (0..count).filter(delayable).collect(),
             answers: Vec::new(),
             schedule,
             suite,
+            cores: workers,
             workers: (0..slots).map(|number| Worker { number, ..Worker::default() }).collect(),
             started_workers: slots,
             killed: HashSet::new(),
@@ -260,7 +296,7 @@ proptest! {
             run.act(slot % slots, act);
         }
         // Once the faults stop, every test must get its turn within a bounded number of steps.
-        for turn in 0..(2 * count + 3) * slots {
+        for turn in 0..(3 * count + 5) * slots {
             run.act(turn % slots, Act::Step);
         }
 

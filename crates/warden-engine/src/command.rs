@@ -3,6 +3,9 @@
 use std::sync::mpsc::Sender;
 
 use serde::{Deserialize, Serialize};
+use warden_core::resources::ResourceStatus;
+use warden_core::resources::memory::Peaks;
+use warden_core::resources::slot_numbers::HeldSlots;
 use warden_protocol::outcome::PhaseReport;
 use warden_protocol::{Slot, TestIndex, WorkerId};
 
@@ -78,7 +81,9 @@ pub enum NodeCommand {
     /// The number for the node's next worker.
     WorkerNumber(WorkerId),
     /// More tests for the node. `urgent` ones hold a lock, and go first.
-    AddBatch { tests: Vec<TestIndex>, quarantined: Vec<TestIndex>, urgent: bool },
+    AddBatch { tests: Vec<TestIndex>, quarantined: Vec<TestIndex>, urgent: bool, slots: HeldSlots },
+    /// The peaks that the hub's history knows. They come before the first batch.
+    Peaks(Peaks),
     /// Asks for the tests that another node would finish sooner.
     GiveBack,
 }
@@ -89,6 +94,8 @@ pub struct Status {
     pub now: f64,
     pub seconds_left: f64,
     pub running: Vec<RunningTest>,
+    /// The resources for which tests are waiting.
+    pub resources: Vec<ResourceStatus>,
 }
 
 /// A test in progress, as the dashboard shows it.

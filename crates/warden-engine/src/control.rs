@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use warden_core::costs::Costs;
 use warden_core::run::{Effect, Input, Policy, RunState, Scheduler};
+use warden_protocol::TestIndex;
 use warden_protocol::collection::Collection;
 use warden_protocol::event::{EngineWarning, Event, Planned};
 use warden_protocol::loss::Leak;
@@ -22,6 +23,8 @@ pub struct RunControl<S> {
     history: BackgroundHistory,
     /// This run's slowest set-up of each fixture definition.
     set_ups: HashMap<usize, f64>,
+    /// This run's peak in bytes of each test that takes memory, or did in history.
+    peaks: HashMap<TestIndex, u64>,
     /// Events gather here, so that a batch of inputs wakes the controller once.
     unpublished: Vec<Event>,
     bus: Arc<EventBus>,
@@ -35,6 +38,7 @@ impl<S: Scheduler> RunControl<S> {
             settings,
             history: BackgroundHistory::default(),
             set_ups: HashMap::new(),
+            peaks: HashMap::new(),
             unpublished: Vec::new(),
             bus,
         }
@@ -63,6 +67,7 @@ impl<S: Scheduler> RunControl<S> {
         let (history, warning) = self.history.finish_loading();
         self.warn(warning);
         let history = history.of(&suite);
+        self.peaks = history.costs.peaks.iter().map(|&(test, _)| (test, 0)).collect();
         let (scheduler, workers) = schedule(suite, history.costs);
         self.state.plan(scheduler);
         let quarantined = if self.settings.quarantine { history.flaky } else { Vec::new() };
@@ -111,6 +116,11 @@ impl<S: Scheduler> RunControl<S> {
         }
     }
 
+    pub fn record_peak(&mut self, test: TestIndex, bytes: u64) {
+        let peak = self.peaks.entry(test).or_default();
+        *peak = bytes.max(*peak);
+    }
+
     pub fn publish(&mut self, event: impl Into<Event>) {
         let event = event.into();
         tracing::debug!(?event);
@@ -135,7 +145,8 @@ impl<S: Scheduler> RunControl<S> {
 
     fn save_history(&mut self) {
         if let Some(scheduler) = self.state.scheduler() {
-            let results = Results::of(scheduler.suite(), self.state.results(), &self.set_ups);
+            let results =
+                Results::of(scheduler.suite(), self.state.results(), &self.set_ups, &self.peaks);
             self.history.start_saving(results);
         }
     }

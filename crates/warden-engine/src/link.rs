@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
+use warden_core::resources::slot_numbers::HeldSlots;
 use warden_process::{Channel, StartTime, StartTimeClock, UsageMeter, monotonic};
 use warden_protocol::outcome::{Phase, PhaseReport};
 use warden_protocol::{Payload, frame};
@@ -125,6 +126,15 @@ impl Link {
     pub fn cancel_timeout(&self) -> io::Result<bool> {
         self.send(&Message::Debugged)?;
         Ok(wire::read::<Reply>(self.channel.reader())? == Reply::Proceed)
+    }
+
+    /// What the running test holds of its resources.
+    pub fn held_slots(&self) -> io::Result<HeldSlots> {
+        self.send(&Message::AskForSlots)?;
+        Ok(match wire::read(self.channel.reader())? {
+            Reply::Slots(slots) => slots,
+            _ => HeldSlots::new(),
+        })
     }
 
     /// Blocks until the terminal is this worker's. Returns `false` if it never will be.

@@ -76,6 +76,8 @@ pub struct Settings {
     /// A test without a deadline is reported as slow after this long.
     pub slow_after: Duration,
     pub max_memory: Option<u64>,
+    /// The bytes that the running tests of one machine may take. By default, most of what is free.
+    pub memory_budget: Option<u64>,
     pub leaks: Leaks,
     pub history: Option<PathBuf>,
     pub quarantine: bool,

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use warden_core::fingerprint::Fingerprint;
+use warden_core::resources::slot_numbers::HeldSlots;
 use warden_process::{StartTime, TreeUsage};
 use warden_protocol::Payload;
 use warden_protocol::collection::Collection;
@@ -35,6 +36,8 @@ pub enum Message {
     Fingerprint(Fingerprint),
     /// The worker's lease is empty, and the worker waits for a [`Reply`].
     Ask(Need),
+    /// The worker waits for [`Reply::Slots`].
+    AskForSlots,
     /// The worker has begun the next test that it was assigned.
     Started {
         start_time: StartTime,
@@ -154,6 +157,8 @@ pub(crate) enum Reply {
         reseed: Vec<usize>,
     },
     Run(Assignment),
+    /// What the running test holds of its resources.
+    Slots(HeldSlots),
     /// No test is available now.
     Later,
     /// No more tests will come, or the request is refused.

@@ -18,6 +18,8 @@ mod cpus;
     path = "no_hash_secret.rs"
 )]
 mod hash_secret;
+mod machine_memory;
+mod memory_watch;
 mod shared_memory;
 mod types;
 #[cfg(unix)]
@@ -29,6 +31,7 @@ mod windows;
 
 pub use cpus::{is_overloaded, logical_cpus, physical_cpus};
 pub use hash_secret::{give_hash_secret_to_next_program, hash_secret};
+pub use machine_memory::{free_memory, out_of_memory_kills};
 pub use shared_memory::SharedWords;
 pub use types::{
     Exit, KeeperCommand, KeeperEvent, Process, ProcessFilter, ProcessUsage, Program, ScopeOptions,

@@ -11,8 +11,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{ChannelReader, ChannelWriter, KeeperEvents, Tree};
 
-/// How often a tree with a memory limit is measured.
-pub(crate) const MEMORY_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a process gets to exit by itself before it counts as leaked. Helpers such as
 /// multiprocessing's resource tracker exit soon after the worker.
 pub(crate) const SELF_EXIT_TIMEOUT: Duration = Duration::from_millis(300);
@@ -60,6 +58,12 @@ pub enum Exit {
     /// The keeper died, which kills its worker.
     KeeperLost,
     NotStarted(String),
+}
+
+impl Exit {
+    pub fn is_forced_kill(&self) -> bool {
+        matches!(self, Self::Signal(name) if name == "SIGKILL")
+    }
 }
 
 impl fmt::Display for Exit {
@@ -119,8 +123,9 @@ pub enum KeeperCommand {
     Pause,
     /// Continues the processes after a `Pause`.
     Resume,
-    /// Asks for a [`KeeperEvent::OverMemory`] once the tree uses more than this many bytes.
-    LimitMemory(u64),
+    /// Asks for a [`KeeperEvent::Resident`] whenever the tree's memory has changed, and for a
+    /// [`KeeperEvent::OverMemory`] once the tree uses more than this many bytes.
+    WatchMemory(Option<u64>),
     /// Ends the worker and its processes. Answered by [`KeeperEvent::Cleared`].
     Kill(ProcessFilter),
     /// Lists the processes that outlive the worker and are not spared. Answered by
@@ -142,6 +147,8 @@ pub enum KeeperEvent {
     Asleep,
     /// The tree uses this many bytes, which is over its limit.
     OverMemory(u64),
+    /// The sum of the resident bytes of the tree's processes.
+    Resident(u64),
     /// What the whole tree has used. Sent once the tree has been killed.
     Used(TreeUsage),
     /// The processes that a `Kill` has killed, or that a `Survey` has found.

@@ -1,6 +1,6 @@
 //! What a worker collected, reduced to what scheduling needs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,27 @@ pub struct Collection {
     /// Distinct sets of indexes into `fixtures`. Most tests share theirs with their neighbours.
     pub fixture_sets: Vec<Vec<usize>>,
     pub order: Order,
+    /// The locks and counted resources that tests name, by their numbers.
+    #[serde(default)]
+    pub resources: Vec<Resource>,
+    /// The number of the resource that stands for the machine's memory, if that is scarce.
+    #[serde(default)]
+    pub memory: Option<usize>,
+}
+
+/// Something of which running tests may hold only so much between them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Resource {
+    pub name: String,
+    pub capacity: usize,
+}
+
+/// How much of a resource a test holds while it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Need {
+    /// An index into [`Collection::resources`].
+    pub resource: usize,
+    pub amount: usize,
 }
 
 /// What the schedulers know about one test.
@@ -43,6 +64,20 @@ pub struct Test {
     /// The slot in which the test must run, as in a replay. Either all tests have one, or none.
     #[serde(default)]
     pub slot: Option<usize>,
+    /// What the test holds of counted resources. No amount is above its resource's capacity.
+    #[serde(default)]
+    pub needs: Vec<Need>,
+    /// How many workers' slots the test keeps for itself, if that is more than its own.
+    #[serde(default)]
+    pub cores: Option<usize>,
+}
+
+impl Test {
+    /// The needs, with each lock as a need for one of a resource of capacity 1.
+    pub fn all_needs(&self) -> impl Iterator<Item = Need> {
+        let locks = self.locks.iter().map(|&resource| Need { resource, amount: 1 });
+        locks.chain(self.needs.iter().copied())
+    }
 }
 
 /// One set-up of a definition: for one module, class or parameter.
@@ -68,6 +103,20 @@ pub enum Order {
 }
 
 impl Collection {
+    pub fn capacity(&self, resource: usize) -> usize {
+        self.resources.get(resource).map_or(1, |resource| resource.capacity)
+    }
+
+    /// What tests that run one after another need between them: the most of each resource.
+    pub fn needs_of(&self, tests: &[TestIndex]) -> Vec<Need> {
+        let mut most = BTreeMap::new();
+        for need in tests.iter().flat_map(|&test| self.tests[test].all_needs()) {
+            let amount = most.entry(need.resource).or_default();
+            *amount = need.amount.max(*amount);
+        }
+        most.into_iter().map(|(resource, amount)| Need { resource, amount }).collect()
+    }
+
     pub fn fixtures_of(&self, test: TestIndex) -> &[usize] {
         &self.fixture_sets[self.tests[test].fixture_set]
     }

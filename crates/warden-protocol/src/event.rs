@@ -249,4 +249,6 @@ pub enum NodeRequest {
     WorkerNumber,
     /// These tests will not run on this node.
     TakeBack(Vec<TestIndex>),
+    /// The history should know that this test has taken this many bytes of memory.
+    RecordPeak(TestIndex, u64),
 }

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use warden_core::plan::Strategy;
 use warden_engine::{Launch, Leaks, Settings, Start};
 use warden_process::Program;
-use warden_protocol::collection::{Collection, Fixture, Order, Test};
+use warden_protocol::collection::{Collection, Fixture, Need, Order, Resource, Test};
 
 /// The longest duration in seconds. It stands for never, and overflows no clock.
 const LONGEST: f64 = 1e9;
@@ -86,6 +86,7 @@ pub struct SettingsArgument {
     session_timeout: Option<f64>,
     slow_after: f64,
     max_memory: Option<u64>,
+    memory_budget: Option<u64>,
     leaks: String,
     history: Option<PathBuf>,
     quarantine: bool,
@@ -109,6 +110,7 @@ impl TryFrom<SettingsArgument> for Settings {
             session_timeout: given.session_timeout.map(duration),
             slow_after: duration(given.slow_after),
             max_memory: given.max_memory,
+            memory_budget: given.memory_budget,
             leaks: choose(&given.leaks, &leaks)?,
             history: given.history,
             quarantine: given.quarantine,
@@ -130,6 +132,8 @@ struct TestArgument {
     placed: bool,
     ignored: bool,
     slot: Option<usize>,
+    needs: Vec<(usize, usize)>,
+    cores: Option<usize>,
 }
 
 /// Python's form of [`Collection`].
@@ -140,6 +144,7 @@ pub struct SuiteArgument {
     fixtures: Vec<(usize, bool)>,
     fixture_sets: Vec<Vec<usize>>,
     order: String,
+    resources: Vec<(String, usize)>,
 }
 
 impl TryFrom<SuiteArgument> for Collection {
@@ -147,6 +152,8 @@ impl TryFrom<SuiteArgument> for Collection {
 
     fn try_from(suite: SuiteArgument) -> PyResult<Self> {
         use Order::{Free, Requested, WithinWorker};
+        let need = |(resource, amount)| Need { resource, amount };
+        let resource = |(name, capacity)| Resource { name, capacity };
         let test = |given: TestArgument| Test {
             id: given.id,
             values: given.values,
@@ -158,6 +165,8 @@ impl TryFrom<SuiteArgument> for Collection {
             placed: given.placed,
             ignored: given.ignored,
             slot: given.slot,
+            needs: given.needs.into_iter().map(need).collect(),
+            cores: given.cores,
         };
         let fixture = |(definition, session_scoped)| Fixture { definition, session_scoped };
         let orders = [("free", Free), ("within worker", WithinWorker), ("requested", Requested)];
@@ -167,6 +176,8 @@ impl TryFrom<SuiteArgument> for Collection {
             fixtures: suite.fixtures.into_iter().map(fixture).collect(),
             fixture_sets: suite.fixture_sets,
             order: choose(&suite.order, &orders)?,
+            resources: suite.resources.into_iter().map(resource).collect(),
+            memory: None,
         })
     }
 }

@@ -252,6 +252,10 @@ impl Link {
         self.send(&Message::ShareProcesses(since.0..self.now().0));
     }
 
+    fn held_slots(&self) -> Vec<(String, Vec<usize>)> {
+        self.with(Inner::held_slots)
+    }
+
     fn cancel_timeout(&self) -> bool {
         self.with(Inner::cancel_timeout)
     }

@@ -160,6 +160,17 @@ function slowestFixtures() {
   return rows.length > 0 && panel("Slowest fixtures", table(["Fixture", "Set-ups", "Workers", "Time", "Repeated"], rows));
 }
 
+function resources() {
+  const rows = warden.resources.map((/** @type {any} */ resource) => [
+    nameCell(resource.name),
+    count(resource.capacity),
+    duration(resource.idle_seconds),
+    duration(resource.wall_seconds_with_double),
+  ]);
+  const headings = ["Resource", "Capacity", "Idle slot time", "Wall time with twice as much"];
+  return rows.length > 0 && panel("Waiting for resources", table(headings, rows));
+}
+
 function underfill() {
   const longest = [...report.underfill_windows].sort((a, b) => b.duration_seconds - a.duration_seconds);
   const rows = longest.slice(0, MAX_ROWS).map((window) => [
@@ -176,5 +187,5 @@ fill(
   /** @type {Element} */ (document.querySelector("main")),
   [heading(), cards(), advice(), data.attempts.length > 0 && workers()],
   h("div", { className: "columns" }, smallPanels),
-  [slowestTests(), warden && slowestFixtures(), underfill()],
+  [warden && resources(), slowestTests(), warden && slowestFixtures(), underfill()],
 );

@@ -177,6 +177,14 @@ pub fn findings_summary(report: &Report, findings: &Findings) -> Value {
     let idle_by_cause: Value = causes
         .map(|(cause, seconds)| (cause.words().replace(' ', "_"), rounded(seconds)))
         .collect();
+    let resources = findings.resources.iter().map(|wait| {
+        json!({
+            "name": wait.name,
+            "capacity": wait.capacity,
+            "idle_seconds": rounded(wait.idle_seconds),
+            "wall_seconds_with_double": rounded(wait.wall_with_double),
+        })
+    });
     let fixtures = findings.fixtures.iter().map(|fixture| {
         let (name, defined_in) = fixture.definition.split_once('@').unwrap_or_default();
         json!({
@@ -213,6 +221,7 @@ pub fn findings_summary(report: &Report, findings: &Findings) -> Value {
         "cpu_seconds": rounded(findings.cpu),
         "idle_seconds_by_cause": idle_by_cause,
         "fixtures": fixtures.collect::<Value>(),
+        "resources": resources.collect::<Value>(),
         "predictions": predictions.collect::<Value>(),
         "advice": advice.collect::<Value>(),
     })

@@ -96,7 +96,14 @@ fn supervised_rows(findings: &Findings, workers: usize) -> Vec<String> {
         ("CPU time of tests", findings.cpu),
         ("Repeated fixture set-up", repeated),
     ];
-    causes.chain(times.map(|(label, seconds)| row(label, duration(seconds)))).collect()
+    let waits = findings.resources.iter().flat_map(|wait| {
+        let with_more = format!("  wall time with {}", wait.doubled());
+        [
+            row(&format!("Idle for lack of {}", wait.name), duration(wait.idle_seconds)),
+            row(&with_more, format!("~{}", duration(wait.wall_with_double))),
+        ]
+    });
+    causes.chain(times.map(|(label, seconds)| row(label, duration(seconds)))).chain(waits).collect()
 }
 
 fn loss_rows(total: &LossTotal) -> [String; 2] {

@@ -9,11 +9,23 @@ fn sample(seconds: f32) -> Sample {
 
 fn save(path: &Path, ids: impl IntoIterator<Item = impl Into<Vec<u8>>>, seconds: f32) {
     let tests = ids.into_iter().map(|id| (id.into(), sample(seconds))).collect();
-    Store::open(path).unwrap().save(Results { tests, fixtures: Vec::new() }).unwrap();
+    Store::open(path).unwrap().save(Results { tests, ..Results::default() }).unwrap();
 }
 
 fn load(path: &Path) -> Result<History, Error> {
     Store::open(path)?.load()
+}
+
+#[test]
+fn a_peak_is_the_largest_of_the_last_five() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("history");
+    let after_saving = |mebibytes: u64| {
+        let peaks = vec![(b"test".to_vec(), mebibytes << 20)];
+        Store::open(&path).unwrap().save(Results { peaks, ..Results::default() }).unwrap();
+        load(&path).unwrap().peak(b"test").map_or(0, |bytes| bytes >> 20)
+    };
+    assert_eq!([90, 40, 0, 0, 0, 0, 0].map(after_saving), [90, 90, 90, 90, 90, 40, 0]);
 }
 
 #[test]
@@ -76,7 +88,7 @@ fn run_with(path: &Path) -> (usize, Vec<String>) {
     let mut background = BackgroundHistory::start_loading(path.to_owned());
     let (history, warning) = background.finish_loading();
     let tests = vec![(b"t".to_vec(), sample(1.0))];
-    background.start_saving(Results { tests, fixtures: Vec::new() });
+    background.start_saving(Results { tests, ..Results::default() });
     (history.test(b"t").len(), warning.into_iter().chain(background.finish_saving()).collect())
 }
 

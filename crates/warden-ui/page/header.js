@@ -5,6 +5,8 @@ import { count, duration } from "./format.js";
 import { sendAction } from "./api.js";
 import { RESULTS } from "./model.js";
 
+const MAX_RESOURCES = 4;
+
 /** @type {Record<import("./model.js").Verdict["state"], [label: string, colour: string]>} */
 const STATE_LABELS = {
   passed: ["Passed", "passed"],
@@ -69,6 +71,9 @@ export class Header {
     const facts = [
       planned > 0 && `${progress} ${duration(status.now)}`,
       stage === "running" && done > 0 && `about ${left < 60 ? `${left} s` : duration(left)} left`,
+      ...(stage === "running" ? status.resources.slice(0, MAX_RESOURCES) : []).map(
+        ({ name, capacity, held, waiting }) => `${count(waiting)} waiting for ${name} (${count(held)} of ${count(capacity)} held)`,
+      ),
       summary.has_queued_run && "a rerun is queued",
       summary.is_watching && canRerun && "watching files",
     ];

@@ -20,7 +20,8 @@ import { attemptBlock } from "./timeline.js";
  *   deadline: [left: number, limit: number] | null, is_held: boolean}} RunningTest
  * @typedef {{project: string, is_watching: boolean, allows_reruns: boolean, has_queued_run: boolean,
  *   stage: "collecting" | "running" | "stopping" | "finished", notice: string | null,
- *   status: {now: number, seconds_left: number, running: RunningTest[]},
+ *   status: {now: number, seconds_left: number, running: RunningTest[],
+ *     resources: {name: string, capacity: number, held: number, waiting: number}[]},
  *   problems: {title: string, text: string}[], planned: number, done: number, slots: number,
  *   details_version: number, explanation: {test: string, text: string | null} | null}} Summary
  * @typedef {{state: "passed" | "failed" | "error" | "no_tests" | "out_of_date" | "incomplete",

@@ -20,6 +20,8 @@ class Option(NamedTuple):
     implies_warden: bool = False
     # Whether another plugin may define it already, in which case that definition is used.
     is_shared: bool = False
+    # Whether the flag's value is the list of all that were given.
+    is_repeatable: bool = False
 
     @property
     def key(self) -> str:

@@ -51,6 +51,11 @@ OWN = (
     Option(
         "warden-max-memory", "SIZE", "Kill a worker whose processes use more than this, such as 2G."
     ),
+    Option(
+        "warden-memory-budget",
+        "SIZE",
+        "The memory that running tests may take together. Default: most of what is free.",
+    ),
 )
 
 # The flags of pytest-xdist and pytest-timeout, added only where nobody else has them.
@@ -111,7 +116,10 @@ def add(parser: pytest.Parser, options: Iterable[Option]) -> None:
         if option.is_shared and parser_api.find_option(parser, flag):
             continue
         if option.metavar:
-            group.addoption(flag, default=None, help=option.help, metavar=option.metavar)
+            action = "append" if option.is_repeatable else "store"
+            group.addoption(
+                flag, default=None, help=option.help, metavar=option.metavar, action=action
+            )
         else:
             group.addoption(flag, default=None, help=option.help, action="store_true")
         parser.addini(option.key, option.help)

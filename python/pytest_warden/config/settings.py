@@ -99,6 +99,7 @@ class Settings:
     grace: float
     leaks: str
     max_memory: int | None
+    memory_budget: int | None
     max_crashes: int | None
     max_failures: int
     disabled_plugins: list[str]
@@ -131,6 +132,7 @@ class Settings:
             session_timeout=self.deadlines.session_timeout,
             slow_after=SLOW_AFTER,
             max_memory=self.max_memory,
+            memory_budget=self.memory_budget,
             leaks=self.leaks,
             history=None if self.needs.without_history else self.history,
             quarantine=self.needs.quarantine,
@@ -195,6 +197,7 @@ def read(given: Sources) -> Settings:
         grace=DEFAULT_GRACE if grace is None else grace,
         leaks=first(one_of("kill", "fail", "keep"), *given.own("leaks")) or "kill",
         max_memory=first(_SIZE, *given.own("max-memory")),
+        memory_budget=first(_SIZE, *given.own("memory-budget")),
         max_crashes=first(
             ("an integer, 0 or more", integer(0)),
             given.flag("--max-worker-restart", "maxworkerrestart"),

@@ -25,6 +25,7 @@ NAMES = (
     "poolwatch",
     "quarantine",
     "replay",
+    "resources",
     "run_once",
     "shards",
     "watch",

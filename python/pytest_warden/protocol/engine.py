@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    import pytest
 
 # A program's arguments, environment and working folder.
 Program = tuple[list[str], list[tuple[str, str]], Path]
@@ -40,6 +43,7 @@ class EngineSettings(NamedTuple):
     session_timeout: float | None
     slow_after: float
     max_memory: int | None
+    memory_budget: int | None
     leaks: str
     history: Path | None
     quarantine: bool
@@ -59,6 +63,9 @@ class CollectedTest(NamedTuple):
     placed: bool
     ignored: bool
     slot: int | None
+    # The number of each counted resource, and the amount.
+    needs: Sequence[tuple[int, int]]
+    cores: int | None
 
 
 class CollectedSuite(NamedTuple):
@@ -70,3 +77,13 @@ class CollectedSuite(NamedTuple):
     fixtures: list[tuple[int, bool]]
     fixture_sets: list[tuple[int, ...]]
     order: Literal["free", "within worker", "requested"]
+    # The name and the capacity of each lock and counted resource.
+    resources: list[tuple[str, int]]
+
+
+class Demands(NamedTuple):
+    """The counted resources and cores that tests need. Most tests are in neither table."""
+
+    capacities: dict[str, int]
+    amounts: dict[pytest.Item, dict[str, int]]
+    cores: dict[pytest.Item, int]

@@ -83,6 +83,20 @@ def fixture_functions(info: Any) -> list[object]:
     return [fixture.func for defined in info.name2fixturedefs.values() for fixture in defined]
 
 
+def used_fixture_functions(info: Any) -> Iterator[object]:
+    """The functions in a ``fixture_info`` that run. An overridden one runs only if asked for."""
+    for name, definitions in info.name2fixturedefs.items():
+        for fixture in reversed(definitions):
+            yield fixture.func
+            if name not in fixture.argnames:
+                break
+
+
+def is_fixture(value: object) -> bool:
+    """Whether ``@pytest.fixture`` has been applied. pytest 8.4 changed how it marks that."""
+    return hasattr(value, "_fixture_function_marker") or hasattr(value, "_pytestfixturefunction")
+
+
 def wide_fixtures(info: Any) -> Iterator[pytest.FixtureDef[object]]:
     """The fixtures in a ``fixture_info`` whose scope is wider than a function."""
     for definitions in info.name2fixturedefs.values() if info else ():

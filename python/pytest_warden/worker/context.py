@@ -13,7 +13,7 @@ from pytest_warden import _native
 from pytest_warden._native import Phase
 from pytest_warden.protocol import codec
 from pytest_warden.protocol.codec import M, Message
-from pytest_warden.protocol.engine import CollectedSuite
+from pytest_warden.protocol.engine import CollectedSuite, Demands
 from pytest_warden.protocol.messages import Keep
 from pytest_warden.runtime import files
 from pytest_warden.worker import suite
@@ -72,6 +72,10 @@ class WorkerContext:
     def is_test_quarantined(self) -> bool:
         return bool(self._state.assignment and self._state.assignment.quarantined)
 
+    def held_slots(self) -> dict[str, tuple[int, ...]]:
+        """What the running test holds of each resource that it names."""
+        return {name: tuple(slots) for name, slots in self._state.link.held_slots()}
+
     def is_terminating(self) -> bool:
         """Whether the engine is ending this worker, as it does when a test misses its deadline."""
         return self._state.link.is_terminating()
@@ -120,6 +124,10 @@ class WorkerContext:
         self._loop().reports.send_unlogged()
 
     # Selecting tests.
+
+    def declare(self, demands: Demands) -> None:
+        """Has the tests scheduled by what they need."""
+        self.config.stash[suite.DEMANDS] = demands
 
     def describe_for_other_machines(self, items: list[pytest.Item], dist: str) -> CollectedSuite:
         """The tests in a form that is the same on every machine."""

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import pytest
 
 from pytest_warden.config import marks
 from pytest_warden.protocol import wire
-from pytest_warden.protocol.engine import CollectedSuite, CollectedTest
+from pytest_warden.protocol.engine import CollectedSuite, CollectedTest, Demands
 from pytest_warden.pytest_api import cache, session
 from pytest_warden.worker import dependencies, order, parameters
 
@@ -17,6 +17,7 @@ from pytest_warden.worker import dependencies, order, parameters
 PUT_FIRST = pytest.StashKey[Callable[[str], bool]]()
 # The slot in which each test must run, if a feature has decided that.
 PINNED = pytest.StashKey[dict[pytest.Item, int]]()
+DEMANDS = pytest.StashKey[Demands]()
 
 
 class _Numbering(dict[Any, int]):
@@ -53,13 +54,14 @@ class _SuiteBuilder:
     ) -> CollectedSuite:
         inherited: dict[object, list[pytest.Mark]] = {}
         all_marks = [marks.read(item, inherited) for item in items]
-        files, groups, locks = _Numbering(), _Numbering(), _Numbering()
+        files, groups, resources = _Numbering(), _Numbering(), _Numbering()
         first = config.stash.get(PUT_FIRST, None) or cache.put_first(config)
         markers = dependencies.Markers(items)
         chosen = [self._group(*pair) for pair in zip(items, all_marks, strict=True)]
         joined = dependencies.join(config, items, markers, chosen)
 
         pinned = config.stash.get(PINNED, {})
+        capacities, amounts, cores = config.stash.get(DEMANDS, Demands({}, {}, {}))
         tests = []
         path = None
         file = 0
@@ -68,22 +70,34 @@ class _SuiteBuilder:
             if item.path is not path:
                 path = item.path
                 file = files[path]
+            locks: Sequence[int] = ()
+            needs: Sequence[tuple[int, int]] = ()
+            if marked.locks or amounts:
+                locks = [resources[name] for name in marked.locks if name not in capacities]
+                # A lock on a counted resource takes all of it, so that its holders never overlap.
+                whole = {name: capacities[name] for name in marked.locks if name in capacities}
+                needs = [(resources[k], v) for k, v in (amounts.get(item, {}) | whole).items()]
             test = CollectedTest(
                 id=wire.relocated(nodeid).encode("utf-8", "surrogatepass"),
                 values=parameters.digest(item, root),
                 file=file,
                 fixture_set=self._fixture_set(item),
                 group=None if group is None else groups[group],
-                locks=[locks[name] for name in marked.locks] if marked.locks else (),
+                locks=locks,
                 serial=marked.serial,
                 placed=bool(first and first(nodeid)),
                 ignored=marked.ignored,
                 slot=pinned.get(item) if pinned else None,
+                needs=needs,
+                cores=cores.get(item) if cores else None,
             )
             tests.append(test)
 
         fixtures = [(number, is_session) for number, is_session, *_ in self._fixtures]
-        suite = CollectedSuite(tests, list(self._definitions), fixtures, list(self._sets), "free")
+        named = [(_printable(name), capacities.get(name, 1)) for name in resources]
+        suite = CollectedSuite(
+            tests, list(self._definitions), fixtures, list(self._sets), "free", named
+        )
         if first or order.is_requested(config, set(markers)):
             return suite._replace(order="requested")
         if self._spans_files or order.may_be_relied_on(config, items):
@@ -122,3 +136,8 @@ def _scope_owner(item: pytest.Item, fixture: pytest.FixtureDef[object]) -> objec
     if fixture.scope == "class":
         return item.parent
     return item.path if fixture.scope == "module" else None
+
+
+def _printable(name: str) -> str:
+    """A resource's name is shown in the terminal."""
+    return name if name.isprintable() else ascii(name)

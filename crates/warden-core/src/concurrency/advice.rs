@@ -46,6 +46,7 @@ impl Adviser<'_> {
             self.lost_tests(),
             self.longest_test(),
             self.constraints(),
+            self.resource(),
             self.narrow_fixture(),
             self.shared_fixture(),
             self.start_up(),
@@ -129,6 +130,15 @@ impl Adviser<'_> {
         };
         let wall = self.wall_with(|model| model.tests.clone_from(&self.model.without_losses));
         Some(self.advice("lost_tests", &finding, change, wall))
+    }
+
+    /// Locks and cores have their own advice, which is on constraints and on workers.
+    fn resource(&self) -> Option<Advice> {
+        let needs = || self.model.suite.tests.iter().flat_map(|test| &test.needs);
+        let mut waits = self.findings.resources.iter();
+        let wait = waits.find(|wait| needs().any(|need| Some(need.resource) == wait.resource))?;
+        let (finding, change) = (format!("tests wait for {}", wait.name), wait.doubled());
+        Some(self.advice("resource", &finding, &format!("with {change}"), wait.wall_with_double))
     }
 
     fn longest_test(&self) -> Option<Advice> {

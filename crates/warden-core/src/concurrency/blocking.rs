@@ -1,4 +1,4 @@
-//! Works out from the attempts when groups, locks and serial tests kept queued tests from starting.
+//! Works out from the attempts when groups, resources and serial tests kept queued tests from starting.
 //!
 //! The scheduler's queues cannot tell, because it leases a group's tests to their worker in advance.
 
@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::Recording;
+use super::shortages::shortages;
 use super::units::{Unit, units};
 
 /// When tests were blocked. Times are on the recording's clock.
@@ -69,6 +70,25 @@ impl Blocking {
             all_runs = hull(&all_runs, run);
         }
 
+        // Locks are dealt with above, where a group holds its locks between its tests too.
+        let is_lock = |attempt: usize, resource: Option<usize>| {
+            let locks = &suite.tests[recording.attempts[attempt].test].locks;
+            resource.is_some_and(|id| locks.contains(&id))
+        };
+        for shortage in shortages(recording) {
+            if units.is_empty() || is_lock(shortage.attempts[0], shortage.resource) {
+                continue;
+            }
+            for attempt in shortage.attempts.iter().map(|&index| &recording.attempts[index]) {
+                let begun = shortage.periods.partition_point(|period| period.start < attempt.start);
+                if let Some(period) = shortage.periods[..begun].last() {
+                    let ready = &mut ready_at[attempt.test];
+                    *ready = ready.max(period.end.min(attempt.start));
+                }
+            }
+            periods.extend(shortage.periods);
+        }
+
         let periods = merged(periods);
         let starts = runs.iter().map(|run| run.start).filter(|start| start.is_finite());
         Self {
@@ -80,7 +100,7 @@ impl Blocking {
 }
 
 /// The union of the periods, sorted.
-fn merged(mut periods: Vec<Range<f64>>) -> Vec<Range<f64>> {
+pub(super) fn merged(mut periods: Vec<Range<f64>>) -> Vec<Range<f64>> {
     periods.retain(|period| !period.is_empty());
     periods.sort_by(|a, b| a.start.total_cmp(&b.start));
     periods.dedup_by(|later, earlier| {

@@ -22,6 +22,8 @@ pub struct Bound {
     pub longest_lock: Chain,
     /// The longest test or group, with the set-up of its fixtures.
     longest_unit: f64,
+    /// The time for which the busiest counted resource would be fully in use.
+    busiest_resource: f64,
     /// All tests, and one set-up of each fixture.
     pub total: Cost,
 }
@@ -50,6 +52,14 @@ impl Bound {
                 bound.longest_group = Chain { tests: unit.tests, seconds };
             }
         }
+        let mut in_use = vec![0.0; suite.resources.len()];
+        for (test, cost) in suite.tests.iter().zip(&model.tests).filter(|(test, _)| !test.serial) {
+            for need in &test.needs {
+                let part = need.amount as f64 / suite.capacity(need.resource) as f64;
+                in_use[need.resource] += part * cost.seconds;
+            }
+        }
+        bound.busiest_resource = in_use.into_iter().fold(0.0, f64::max);
         let shared = locks.into_iter().filter(|(_, (_, holders))| *holders > 1);
         if let Some((lock, (seconds, _))) = shared.max_by(|a, b| a.1.0.total_cmp(&b.1.0)) {
             let tests = (0..suite.tests.len()).filter(|&t| suite.tests[t].locks.contains(&lock));
@@ -62,6 +72,7 @@ impl Bound {
     /// evenly or its longest indivisible part, whichever is longer.
     pub fn seconds(&self, workers: usize) -> f64 {
         let spread = (self.total.seconds - self.serial.seconds) / workers as f64;
-        self.serial.seconds + spread.max(self.longest_unit).max(self.longest_lock.seconds)
+        let longest = self.longest_unit.max(self.longest_lock.seconds).max(self.busiest_resource);
+        self.serial.seconds + spread.max(longest)
     }
 }

@@ -7,7 +7,8 @@ use super::forecast::{CostModel, Overheads};
 use super::idle::IdleTotals;
 use super::prediction::Predictor;
 use super::{
-    Advice, FixtureTime, IdleSpan, Metrics, Prediction, Recording, UnderfillWindow, fixtures, idle,
+    Advice, FixtureTime, IdleSpan, Metrics, Prediction, Recording, ResourceWait, UnderfillWindow,
+    fixtures, idle, shortages,
 };
 use warden_protocol::timeline::IdleCause;
 
@@ -37,6 +38,7 @@ pub struct Findings {
     /// The CPU time of all tests.
     pub cpu: f64,
     pub fixtures: Vec<FixtureTime>,
+    pub resources: Vec<ResourceWait>,
     /// No schedule of these tests on this many workers gives less wall time.
     pub lower_bound: f64,
     /// In rising order of workers.
@@ -66,6 +68,7 @@ impl Findings {
             before_tests: before,
             after_tests: after,
             idle,
+            resources: shortages::waits(recording, &spans, metrics.origin),
             idle_spans: spans,
             cpu: attempts
                 .iter()
@@ -96,6 +99,12 @@ impl Findings {
         let avoidable = if recording.plan.informed { 0.0 } else { self.poorly_planned_seconds() };
         let predictor = Predictor::new(&model, workers, self.wall, avoidable / workers as f64);
         self.lower_bound = predictor.baseline.lower_bound;
+        for wait in &mut self.resources {
+            let mut changed = model.clone();
+            wait.resource.inspect(|&resource| changed.double(resource));
+            let workers = if wait.resource.is_some() { workers } else { workers * 2 };
+            wait.wall_with_double = predictor.predict(&changed, workers).seconds;
+        }
 
         let max_workers =
             (workers * PREDICTED_WORKERS_FACTOR).max(MIN_PREDICTED_WORKERS).max(model.cores);

@@ -10,7 +10,7 @@ use crate::TestIndex;
 use crate::costs::Costs;
 use crate::plan::Strategy;
 use crate::schedule::{Answer, Schedule};
-use warden_protocol::collection::{Collection, Test};
+use warden_protocol::collection::{Collection, Need, Test};
 use warden_protocol::timeline::Attempt;
 
 /// The assumed cost of starting or ending a fork, when the run had one worker and so shows none.
@@ -122,13 +122,15 @@ impl CostModel {
             }
         }
         let ran = plan.suite.tests.iter().zip(&costs).filter(|(_, cost)| cost.is_some());
-        let without_id = |test: &Test| Test { id: Vec::new(), locks: test.locks.clone(), ..*test };
+        let without_id = |test: &Test| Test { id: Vec::new(), ..test.clone() };
         let suite = Collection {
             tests: ran.map(|(test, _)| without_id(test)).collect(),
             definitions: plan.suite.definitions.clone(),
             fixtures: plan.suite.fixtures.clone(),
             fixture_sets: plan.suite.fixture_sets.clone(),
             order: plan.suite.order,
+            resources: plan.suite.resources.clone(),
+            memory: plan.suite.memory,
         };
         let (tests, without_losses) = costs.into_iter().flatten().unzip();
         Self {
@@ -174,6 +176,15 @@ impl CostModel {
         }
         let copies = vec![self.suite.tests[test].clone(); parts];
         self.suite.tests.splice(test..=test, copies);
+    }
+
+    /// Doubles a resource's capacity, which makes a counted resource of a lock.
+    pub fn double(&mut self, resource: usize) {
+        self.suite.resources[resource].capacity *= 2;
+        for test in self.suite.tests.iter_mut().filter(|test| test.locks.contains(&resource)) {
+            test.locks.retain(|&lock| lock != resource);
+            test.needs.push(Need { resource, amount: 1 });
+        }
     }
 
     /// Workers per core, and at least 1.

@@ -15,6 +15,7 @@ mod metrics;
 mod observer;
 mod prediction;
 mod recording;
+mod shortages;
 mod text;
 mod units;
 
@@ -26,4 +27,5 @@ pub use metrics::{LossTotal, Metrics, Point, UnderfillWindow};
 pub use observer::{Observation, Observer, TEARDOWN};
 pub use prediction::Prediction;
 pub use recording::Recording;
+pub use shortages::ResourceWait;
 pub use text::plural;

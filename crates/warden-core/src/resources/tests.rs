@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use warden_protocol::collection::Test;
+use warden_protocol::collection::{self, Test};
 
 const HOLDERS: usize = 3;
 
@@ -62,7 +62,7 @@ proptest! {
         steps in vec((0..12_u8, 0..HOLDERS, weighted(0.3, 0..25_usize)), 0..100),
     ) {
         let suite = Collection { tests: tests.clone(), ..Collection::default() };
-        let mut pool = ResourcePool::new(&suite);
+        let mut pool = ResourcePool::new(&suite, Owner::Machine(HOLDERS));
         pool.enqueue(&suite, (0..tests.len()).map(|test| vec![test]).collect());
         let waiting = pool.waiting_tests().collect();
         let mut model = Model { tests, waiting, pins: HashMap::new(), running: Vec::new() };
@@ -97,14 +97,15 @@ proptest! {
 fn a_search_does_not_visit_the_units_behind_taken_locks_again() {
     let mut list = WaitList::default();
     for test in 0..1000 {
-        let demand = Demand::Resources([0, 1, test + 2].into());
+        let demand =
+            Demand::Resources([0, 1, test + 2].map(|resource| Need { resource, amount: 1 }).into());
         list.push(WaitingUnit { tests: vec![test], demand });
     }
     let mut checks_while_taken = |taken| {
         let checks = std::cell::Cell::new(0);
-        let has_room = |resource| {
+        let has_room = |need: Need, _| {
             checks.set(checks.get() + 1);
-            resource != taken
+            need.resource != taken
         };
         assert_eq!(list.first_unblocked(|_| true, has_room), None);
         checks.get()
@@ -118,7 +119,24 @@ fn a_search_does_not_visit_the_units_behind_taken_locks_again() {
 fn a_lock_that_only_one_test_names_makes_no_test_wait() {
     let tests = [vec![0], vec![1, 2], vec![2]].map(|locks| Test { locks, ..Test::default() });
     let suite = Collection { tests: tests.into(), ..Collection::default() };
-    let mut pool = ResourcePool::new(&suite);
+    let mut pool = ResourcePool::new(&suite, Owner::Machine(HOLDERS));
     assert_eq!(pool.enqueue(&suite, vec![vec![0], vec![1], vec![2]]), [[0]]);
     assert_eq!(pool.useful_holders(), 1);
+}
+
+#[test]
+fn later_tests_hold_only_what_a_waiting_large_need_leaves_over() {
+    let needs = |amount| Test { needs: vec![Need { resource: 0, amount }], ..Test::default() };
+    let suite = Collection {
+        tests: [2, 3, 1, 1, 1].map(needs).into(),
+        resources: vec![collection::Resource { name: "gpu".into(), capacity: 4 }],
+        ..Collection::default()
+    };
+    let mut pool = ResourcePool::new(&suite, Owner::Machine(4));
+    pool.enqueue(&suite, (0..5).map(|test| vec![test]).collect());
+    let request = |holder| Request { holder, before: None, is_alone: false };
+    let given = [0, 1, 2].map(|holder| pool.acquire(request(holder)));
+    assert_eq!(given, [Some(vec![0]), Some(vec![2]), None]);
+    pool.release(0);
+    assert_eq!(pool.acquire(request(2)), Some(vec![1]));
 }

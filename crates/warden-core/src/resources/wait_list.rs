@@ -1,6 +1,6 @@
 //! The units that wait for resources, indexed so that a search does not visit the blocked ones.
 //!
-//! Units that need the same set of resources form a class. Only the first unit of a class is a
+//! Units with the same needs form a class. Only the first unit of a class is a
 //! candidate, because what blocks that unit blocks the rest.
 //!
 //! Candidates stand in wait queues. A queue's key is a list of resources that all its candidates
@@ -16,9 +16,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::demand::{Demand, ResourceId, ResourceSet};
+use super::demand::{Demand, NeedSet};
+use super::resource::Reservation;
 use crate::TestIndex;
 use crate::plan::Unit;
+use warden_protocol::collection::Need;
 
 #[derive(Debug)]
 pub struct WaitingUnit {
@@ -31,21 +33,21 @@ pub struct WaitingUnit {
 struct Class {
     units: BTreeSet<TestIndex>,
     /// The key of the wait queue in which the first unit stands.
-    queue: ResourceSet,
+    queue: NeedSet,
 }
 
 /// The candidates, in queues that are keyed by resources which they need.
 #[derive(Debug, Default)]
 struct WaitQueues {
     /// No queue is empty.
-    queues: HashMap<ResourceSet, BTreeSet<TestIndex>>,
+    queues: HashMap<NeedSet, BTreeSet<TestIndex>>,
     /// The first unit of each queue, with the queue's key.
-    heads: BTreeMap<TestIndex, ResourceSet>,
+    heads: BTreeMap<TestIndex, NeedSet>,
 }
 
 impl WaitQueues {
     /// Changes a queue, and keeps its entry in `heads` up to date.
-    fn edit(&mut self, key: &ResourceSet, edit: impl FnOnce(&mut BTreeSet<TestIndex>) -> bool) {
+    fn edit(&mut self, key: &NeedSet, edit: impl FnOnce(&mut BTreeSet<TestIndex>) -> bool) {
         let queue = self.queues.entry(key.clone()).or_default();
         if let Some(head) = queue.first() {
             self.heads.remove(head);
@@ -63,8 +65,10 @@ impl WaitQueues {
 pub struct WaitList {
     units: BTreeMap<TestIndex, WaitingUnit>,
     /// Serial units are in no class.
-    classes: HashMap<ResourceSet, Class>,
+    classes: HashMap<NeedSet, Class>,
     queues: WaitQueues,
+    /// For each resource, the units that would reserve it and their amounts. The first one does.
+    reservations: HashMap<usize, BTreeMap<TestIndex, usize>>,
 }
 
 impl WaitList {
@@ -76,8 +80,13 @@ impl WaitList {
         !self.classes.is_empty()
     }
 
-    pub fn distinct_lock_sets(&self) -> usize {
-        self.classes.len()
+    /// Each distinct set of needs, and how many units have it.
+    pub fn classes(&self) -> impl Iterator<Item = (&NeedSet, usize)> {
+        self.classes.iter().map(|(needs, class)| (needs, class.units.len()))
+    }
+
+    pub fn units(&self) -> impl Iterator<Item = &WaitingUnit> {
+        self.units.values()
     }
 
     pub fn tests(&self) -> impl Iterator<Item = TestIndex> {
@@ -93,6 +102,9 @@ impl WaitList {
         if let Demand::Resources(set) = &unit.demand {
             self.edit_class(set, |class| _ = class.units.insert(last_test));
         }
+        for need in unit.demand.reserved() {
+            self.reservations.entry(need.resource).or_default().insert(last_test, need.amount);
+        }
         self.units.insert(last_test, unit);
     }
 
@@ -101,11 +113,20 @@ impl WaitList {
         if let Demand::Resources(set) = &unit.demand {
             self.edit_class(set, |class| _ = class.units.remove(&last_test));
         }
+        for need in unit.demand.reserved() {
+            self.reservations.entry(need.resource).or_default().remove(&last_test);
+        }
         unit
     }
 
+    /// The reservation of the resource by a unit before `unit`.
+    fn reservation(&self, resource: usize, unit: TestIndex) -> Option<Reservation> {
+        let (&first, &amount) = self.reservations.get(&resource)?.first_key_value()?;
+        (first < unit).then_some(Reservation { unit: first, amount })
+    }
+
     /// Changes a class, and keeps its entry in the wait queues up to date.
-    fn edit_class(&mut self, set: &ResourceSet, edit: impl FnOnce(&mut Class)) {
+    fn edit_class(&mut self, set: &NeedSet, edit: impl FnOnce(&mut Class)) {
         let new_class = || Class { units: BTreeSet::new(), queue: set[..1].into() };
         let class = self.classes.entry(set.clone()).or_insert_with(new_class);
         if let Some(&first) = class.units.first() {
@@ -133,15 +154,16 @@ impl WaitList {
     pub fn first_unblocked(
         &mut self,
         is_due: impl Fn(TestIndex) -> bool,
-        has_room: impl Fn(ResourceId) -> bool,
+        has_room: impl Fn(Need, Option<Reservation>) -> bool,
     ) -> Option<TestIndex> {
         loop {
+            let fits = |need: &Need, unit| has_room(*need, self.reservation(need.resource, unit));
             let mut due_heads = self.queues.heads.iter().take_while(|&(&unit, _)| is_due(unit));
-            let (&unit, _) = due_heads.find(|(_, key)| key.iter().all(|&id| has_room(id)))?;
+            let (&unit, _) = due_heads.find(|&(&unit, key)| key.iter().all(|n| fits(n, unit)))?;
             let Demand::Resources(set) = self.units[&unit].demand.clone() else {
                 unreachable!("serial units are in no wait queue");
             };
-            match set.iter().position(|&id| !has_room(id)) {
+            match set.iter().position(|need| !fits(need, unit)) {
                 Some(blocker) => {
                     self.edit_class(&set, |class| class.queue = set[..=blocker].into());
                 }

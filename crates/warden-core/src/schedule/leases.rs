@@ -45,7 +45,10 @@ impl Schedule {
         let queue = &self.queues[slot];
         queue.state != SlotState::Open
             || !queue.priority.is_empty()
+            || queue.must_retire()
             || self.shared_is_next(slot)
+            || self.needs_several_cores(slot)
+            || !self.has_cores(slot, 1)
             || (queue.leased_seconds >= LEASE_SECONDS_BEFORE_SKIP && self.is_about_to_skip(slot))
     }
 

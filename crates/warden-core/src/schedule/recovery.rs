@@ -18,6 +18,7 @@ impl Schedule {
     /// A test that was `running` keeps its locks until [`Self::resolve_lost_test`].
     pub fn worker_lost(&mut self, slot: Slot, running: bool) -> usize {
         self.recall(slot, self.queues[slot].assigned.len() - usize::from(running));
+        self.cores.stop_waiting(slot);
         let queue = &mut self.queues[slot];
         let unstarted = queue.unassigned_count();
         if matches!(queue.state, SlotState::Open | SlotState::Retiring) || unstarted > 0 {
@@ -32,6 +33,7 @@ impl Schedule {
     pub fn resolve_lost_test(&mut self, slot: Slot, again: bool) {
         let queue = &mut self.queues[slot];
         let Some(test) = queue.assigned.pop_front() else { return };
+        self.held.give_back(slot, test);
         if !again {
             self.resources.release(test);
             return;
@@ -44,6 +46,13 @@ impl Schedule {
         if queue.state == SlotState::Closed {
             queue.state = SlotState::Starting;
         }
+    }
+
+    /// Has the slot's worker replaced at the next point between tests that splits no group. Its
+    /// lease must be recalled first.
+    pub fn retire_soon(&mut self, slot: Slot) {
+        self.queues[slot].mark_assigned_as_begun(&self.info);
+        self.queues[slot].mark_too_large();
     }
 
     /// Whether the slot's worker was told to finish so that a new one can take its place.

@@ -18,7 +18,7 @@ pub enum SlotState {
     Starting,
     /// The worker takes tests.
     Open,
-    /// The worker has passed the tests that are now queued, so they wait for its replacement.
+    /// The worker has passed the queued tests or is too large, so they wait for its replacement.
     Retiring,
     /// The slot takes no more tests.
     Closed,
@@ -40,6 +40,7 @@ struct WorkerProgress {
     /// The latest test in the collection that the worker has begun.
     furthest: Option<TestIndex>,
     furthest_in_file: HashMap<usize, TestIndex>,
+    is_too_large: bool,
 }
 
 /// The tests of one slot. They run in this order: `assigned`, then `priority`, and then `stealable`
@@ -180,6 +181,15 @@ impl SlotQueue {
                 }
             }
         }
+    }
+
+    pub fn mark_too_large(&mut self) {
+        self.worker.is_too_large = true;
+    }
+
+    /// Whether the worker is too large, and has no test left that must run in this very worker.
+    pub fn must_retire(&self) -> bool {
+        self.worker.is_too_large && self.priority.is_empty() && self.unstealable.len() == 0
     }
 
     /// Prepares for a new worker, which has no fixtures set up and may begin anywhere.

@@ -76,7 +76,9 @@ impl Pool {
         }
         // The lease may have been filled since the worker found it empty.
         self.recall_lease(index);
-        if self.schedule().is_some_and(|schedule| schedule.will_try_stealing(slot)) {
+        let concerns_others =
+            |it: &Schedule| it.will_try_stealing(slot) || it.needs_several_cores(slot);
+        if self.schedule().is_some_and(concerns_others) {
             self.recall_leases();
         }
         let now = self.clock.now().as_secs_f64();
@@ -87,7 +89,7 @@ impl Pool {
         }
     }
 
-    fn recall_lease(&mut self, index: usize) {
+    pub(super) fn recall_lease(&mut self, index: usize) {
         let worker = &self.workers[index];
         if let (count @ 1.., Some(schedule)) =
             (worker.shared.recall(), self.control.state.scheduler_mut())
@@ -102,6 +104,10 @@ impl Pool {
 
     /// Answers the workers that wait, where that has become possible, and fills the leases.
     pub(super) fn hand_out(&mut self) -> Result<(), Error> {
+        // The test that waits for cores may have come from the resource pool, or been stolen.
+        if self.schedule().is_some_and(Schedule::is_gathering_cores) {
+            self.recall_leases();
+        }
         let mut is_any_waiting = false;
         for index in self.alive() {
             if self.workers[index].waiting == Some(Waiting::ForTest) {

@@ -1,5 +1,6 @@
 //! Showing the running tests: their status, stacks, output and processes.
 
+use warden_core::schedule::Schedule;
 use warden_process::{KeeperCommand, ProcessUsage};
 use warden_protocol::WorkerId;
 use warden_protocol::event::{StacksDumped, WorkerInspected};
@@ -85,7 +86,8 @@ impl Pool {
     pub(super) fn status(&self) -> Status {
         let now = self.timeline_now();
         let running = self.alive().filter_map(|index| self.running_test(&self.workers[index], now));
-        Status { now, seconds_left: self.seconds_left(), running: running.collect() }
+        let resources = self.schedule().map(Schedule::resource_status).unwrap_or_default();
+        Status { now, seconds_left: self.seconds_left(), running: running.collect(), resources }
     }
 
     fn running_test(&self, worker: &Worker, now: f64) -> Option<RunningTest> {

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use warden_core::Slot;
+use warden_core::resources::memory::WorkerMemory;
 use warden_process::{Console, ProcessFilter, Spawned, Spawner};
 use warden_protocol::timeline::IdleCause;
 
@@ -126,7 +127,7 @@ impl Pool {
         let slots = schedule.slots();
         let is_retiring = slot < slots && schedule.is_retiring(slot);
         let stays = waiting.is_some() && self.workers[index].termination.is_none();
-        if !is_retiring || !stays || self.shared.is_stopped() {
+        if !is_retiring || !stays || self.shared.is_stopped() || self.dismiss_if_too_large(index) {
             return Ok(());
         }
         self.apply(Input::PlaceVacated(slot))?;
@@ -217,6 +218,8 @@ impl Pool {
             set_ups: Vec::new(),
             starts: Vec::new(),
             timeline: AttemptTimeline::default(),
+            memory: WorkerMemory::default(),
+            is_too_large: false,
             epoch: 0,
             timer: None,
             hold: None,

@@ -13,7 +13,7 @@ use warden_protocol::timeline::{IdleCause, Interruption};
 
 use super::launch::Source;
 use super::state::Pool;
-use super::termination::{Cause, Termination};
+use super::termination::Termination;
 use super::worker::{Life, Progress, Timer, Worker};
 use crate::{Error, evidence};
 
@@ -51,7 +51,8 @@ impl Pool {
                 self.vacate(index)?;
                 return self.refill(index);
             }
-            self.kill(index, Cause::Exited(exit));
+            let cause = self.cause_of_exit(index, exit);
+            self.kill(index, cause);
         }
         let worker = &self.workers[index];
         let is_tree_gone = worker.survivors.is_some() || worker.tree.is_none();

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use warden_core::matching::compare;
 use warden_core::plan::Strategy;
+use warden_core::resources::memory;
 use warden_core::run::Input;
 use warden_core::schedule::Schedule;
 use warden_process::{Exit, KeeperCommand, KeeperEvent, StartTime};
@@ -13,11 +14,12 @@ use warden_protocol::event::{Collected, Collecting, Reported, TestRestarted, Wor
 use warden_protocol::timeline::{IdleCause, Planned, SetUp, TimelineEvent};
 
 use super::launch::Source;
+use super::memory::MachineMemory;
 use super::readers::WorkerUpdate;
 use super::state::Pool;
 use super::termination::Cause;
 use super::worker::{Life, Progress, Running, Timer, Waiting, Worker};
-use crate::wire::Message;
+use crate::wire::{Message, Reply};
 use crate::{Error, evidence};
 
 impl Pool {
@@ -66,6 +68,7 @@ impl Pool {
                 let limit = self.control.settings.max_memory.unwrap_or(0);
                 self.terminate(index, None, Cause::Memory { used, limit });
             }
+            KeeperEvent::Resident(bytes) => self.handle_memory_sample(index, bytes),
             KeeperEvent::Used(usage) => worker.timeline.add_usage(usage),
             KeeperEvent::Cleared(killed) => worker.survivors = Some(killed),
             KeeperEvent::Measured(processes) => self.publish_inspection(index, processes),
@@ -94,6 +97,7 @@ impl Pool {
             }
             Message::Fingerprint(fingerprint) => self.handle_fingerprint(index, fingerprint)?,
             Message::Ask(need) => self.handle_request(index, need),
+            Message::AskForSlots => self.tell_slots(index),
             Message::Started { start_time, at, payload } => {
                 self.start_test(index, start_time, at, payload)?;
             }
@@ -133,6 +137,7 @@ impl Pool {
                 worker.running = None;
                 self.apply(Input::TestFinished { worker: number, seconds })?;
                 self.close_timeline_attempt(index, None);
+                self.check_growth(index);
             }
             Message::ShareProcesses(span) => worker.filter.spare.push(span),
             Message::Debugged => self.cancel_timeout(index),
@@ -154,6 +159,12 @@ impl Pool {
             Message::Collecting { .. } => {}
         }
         Ok(())
+    }
+
+    fn tell_slots(&mut self, index: usize) {
+        let running = self.schedule().zip(self.workers[index].running);
+        let slots = running.map(|(schedule, running)| schedule.held_slots(running.test));
+        self.workers[index].reply(&Reply::Slots(slots.unwrap_or_default()));
     }
 
     fn handle_collection(
@@ -180,9 +191,10 @@ impl Pool {
         self.definitions = suite.definitions.iter().cloned().zip(0..).collect();
         let settings = &self.control.settings;
         let (workers, strategy) = (settings.workers, settings.strategy);
-        let suite_for_timeline = settings.has_timeline.then(|| suite.clone());
+        self.memory = MachineMemory::read(settings.memory_budget);
         let mut informed = false;
-        self.control.plan(suite, |suite, costs| {
+        self.control.plan(suite, |mut suite, costs| {
+            memory::add_needs(&mut suite, &costs.peaks, self.memory.budget, workers);
             informed = costs.has_history() && strategy == Strategy::LongestFirst;
             let schedule = if self.sources.launch.is_node {
                 Schedule::for_node(suite, costs, workers)
@@ -192,7 +204,8 @@ impl Pool {
             let slots = schedule.slots();
             (schedule, slots)
         });
-        if let Some(suite) = suite_for_timeline {
+        if let Some(schedule) = self.schedule().filter(|_| self.control.settings.has_timeline) {
+            let suite = schedule.suite().clone();
             self.control.publish_timeline(TimelineEvent::Planned(Box::new(Planned {
                 suite,
                 workers,
@@ -259,13 +272,11 @@ impl Pool {
         if worker.starts.is_empty() {
             self.slots[slot].failed_starts = 0;
             // Not earlier: the worker might have become the template, whose tree holds all others.
-            if let Some(bytes) = self.control.settings.max_memory {
-                worker.send_to_keeper(KeeperCommand::LimitMemory(bytes));
-            }
+            worker.send_to_keeper(KeeperCommand::WatchMemory(self.control.settings.max_memory));
         }
         worker.starts.push((start_time, test));
         let slow_at = Some(now + self.control.settings.slow_after);
-        worker.running = Some(Running { test, since: now, slow_at });
+        worker.running = Some(Running { test, since: now, slow_at, peak: 0 });
         self.apply(Input::TestStarted { worker: number, place: slot, test, payload })?;
         self.open_timeline_attempt(index, test, self.sources.launch.timeline_seconds(at));
         Ok(())

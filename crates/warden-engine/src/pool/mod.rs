@@ -10,6 +10,7 @@ mod holds;
 mod inspection;
 mod launch;
 mod loss;
+mod memory;
 mod messages;
 mod node;
 mod readers;

@@ -14,12 +14,22 @@ impl Pool {
                     self.start_numbered(slot, number)?;
                 }
             }
-            NodeCommand::AddBatch { tests, quarantined, urgent } => {
+            NodeCommand::AddBatch { tests, quarantined, urgent, slots } => {
                 if let Some(schedule) = self.control.state.scheduler_mut() {
+                    schedule.hold(&tests, &slots);
                     schedule.add_batch(tests, urgent);
                     for test in quarantined {
                         self.control.state.quarantine(test);
                     }
+                }
+            }
+            NodeCommand::Peaks(peaks) => {
+                if let Some(schedule) = self.control.state.scheduler_mut() {
+                    schedule.limit_memory(
+                        &peaks,
+                        self.memory.budget,
+                        self.control.settings.workers,
+                    );
                 }
             }
             NodeCommand::GiveBack => {

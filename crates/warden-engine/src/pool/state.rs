@@ -20,6 +20,7 @@ use super::deadlines::RunClock;
 use super::forking::Forking;
 use super::holds::Holds;
 use super::launch::Sources;
+use super::memory::MachineMemory;
 use super::readers::WorkerUpdate;
 use super::worker::{Life, Worker};
 use crate::shared_state::SharedRunState;
@@ -69,6 +70,7 @@ pub(crate) struct Pool {
     /// The index of each fixture definition in the run's collection, by name.
     pub(super) definitions: HashMap<String, usize>,
     pub(super) holds: Holds,
+    pub(super) memory: MachineMemory,
     pub(super) forking: Forking,
     pub(super) fixture_losses: FixtureLosses,
     pub(super) clock: RunClock,
@@ -125,6 +127,7 @@ impl Pool {
             has_reporters: false,
             definitions: HashMap::new(),
             holds: Holds::default(),
+            memory: MachineMemory::default(),
             forking: Forking::default(),
             fixture_losses: FixtureLosses::default(),
             clock: RunClock::new(Instant::now()),

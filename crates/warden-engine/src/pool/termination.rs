@@ -34,6 +34,8 @@ pub(super) enum Cause {
         limit: u64,
     },
     Exited(Exit),
+    /// The kernel has killed the worker to free memory.
+    OutOfMemory,
     /// A test wrote into a message on the worker's channel.
     DamagedChannel,
     KilledByUser,
@@ -63,6 +65,9 @@ impl From<Cause> for LossCause {
                 format!("{} MiB, over the limit of {} MiB", mebibytes(used), mebibytes(limit)),
             ),
             Cause::Exited(exit) => (LossKind::Crash, exit.to_string()),
+            Cause::OutOfMemory => {
+                (LossKind::Crash, "was killed by the kernel, because memory ran out".to_owned())
+            }
             Cause::DamagedChannel => {
                 (LossKind::Crash, "had its channel to the controller overwritten".to_owned())
             }

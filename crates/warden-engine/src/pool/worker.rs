@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use warden_core::matching::Matching;
+use warden_core::resources::memory::WorkerMemory;
 use warden_core::{Slot, TestIndex, WorkerId};
 use warden_process::{ChannelWriter, Exit, KeeperCommand, Process, ProcessFilter, StartTime, Tree};
 use warden_protocol::loss::LossCause;
@@ -74,6 +75,8 @@ pub(super) struct Running {
     pub since: Duration,
     /// When to report the test as slow.
     pub slow_at: Option<Duration>,
+    /// The most bytes by which the worker has grown in the test.
+    pub peak: u64,
 }
 
 /// One worker process, from its start until the end of the run.
@@ -103,6 +106,9 @@ pub(super) struct Worker {
     /// When each of its tests began, to attribute a leaked process to a test.
     pub starts: Vec<(StartTime, TestIndex)>,
     pub timeline: AttemptTimeline,
+    pub memory: WorkerMemory,
+    /// The worker keeps so much memory that it is to be replaced.
+    pub is_too_large: bool,
 
     /// The epoch of the worker's latest deadline. See [`SharedWorkerState`].
     pub epoch: u64,
@@ -169,6 +175,11 @@ impl Worker {
     }
 
     /// Whether the messages being read now were sent after the worker's termination began.
+    /// Whether the worker has set something up for the whole run, which it tears down as it ends.
+    pub fn owns_shared_set_up(&self) -> bool {
+        !self.filter.spare.is_empty()
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.termination.as_ref().is_some_and(|termination| termination.awaited_epoch.is_none())
     }

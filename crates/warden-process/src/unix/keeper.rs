@@ -21,7 +21,8 @@ use super::system::{self, TreeMonitor};
 use super::worker::{self, Started, WorkerFds};
 use super::{Channel, usage, worker_signals};
 use crate::ancestry::ProcessInfo;
-use crate::types::{KILL_TIMEOUT, MEMORY_INTERVAL, SELF_EXIT_TIMEOUT};
+use crate::memory_watch::MemoryWatch;
+use crate::types::{KILL_TIMEOUT, SELF_EXIT_TIMEOUT};
 use crate::{Exit, KeeperCommand, KeeperEvent, Process, ProcessFilter, Program};
 
 /// The pause between rounds of killing. A child's exit ends the pause sooner.
@@ -61,7 +62,7 @@ struct Keeper {
     /// In the root keeper, the controller. Its pid is watched because a fork of the controller may
     /// keep the control socket open after the controller has died.
     parent: Option<Pid>,
-    memory_limit: Option<u64>,
+    memory: Option<MemoryWatch>,
     /// The processes for the next [`KeeperEvent::Cleared`].
     listed: Vec<Process>,
     /// The folder to remove at exit.
@@ -85,7 +86,7 @@ impl Keeper {
             monitor: TreeMonitor::new()?,
             worker: None,
             parent: None,
-            memory_limit: None,
+            memory: None,
             listed: Vec::new(),
             folder: None,
         })
@@ -93,9 +94,12 @@ impl Keeper {
 
     fn serve(mut self) -> io::Result<Channel> {
         loop {
-            let ready = self.wait(self.memory_limit.map(|_| MEMORY_INTERVAL), true);
+            let ready = self.wait(self.memory.as_ref().map(MemoryWatch::interval), true);
             self.reap();
             self.check_memory();
+            if self.worker.is_none() {
+                self.memory.take_if(|watch| watch.limit.is_none());
+            }
             if self.parent.is_some_and(|parent| parent != Pid::parent()) {
                 self.kill_and_exit();
             }
@@ -169,7 +173,10 @@ impl Keeper {
             }
             KeeperCommand::Pause => self.signal_all(Signal::SIGSTOP),
             KeeperCommand::Resume => self.signal_all(Signal::SIGCONT),
-            KeeperCommand::LimitMemory(bytes) => self.memory_limit = Some(bytes),
+            KeeperCommand::WatchMemory(limit) => {
+                self.memory = Some(MemoryWatch::new(limit));
+                self.check_memory();
+            }
             KeeperCommand::Kill(filter) => {
                 self.list(&filter);
                 self.kill(&filter);
@@ -241,10 +248,15 @@ impl Keeper {
     }
 
     fn check_memory(&mut self) {
-        let Some(limit) = self.memory_limit else { return };
-        if let Some(bytes) = system::memory_over(&self.monitor.members(), limit) {
-            self.memory_limit = None;
-            self.notify(&KeeperEvent::OverMemory(bytes));
+        let Some(watch) = &mut self.memory else { return };
+        let members = self.monitor.members();
+        let resident = system::resident_bytes(&members);
+        // The exact size is slow to read, and never above the resident size.
+        let limit = watch.limit.filter(|&limit| resident > limit);
+        let over = limit.and_then(|limit| Some(system::own_bytes(&members)).filter(|&b| b > limit));
+        watch.limit.take_if(|_| over.is_some());
+        for event in watch.sample(resident).into_iter().chain(over.map(KeeperEvent::OverMemory)) {
+            self.notify(&event);
         }
     }
 

@@ -227,13 +227,16 @@ pub(super) fn cpu_and_memory(pid: u32) -> Option<(f64, u64)> {
     Some((ticks * f64::from(ratio[0]) / f64::from(ratio[1]) / 1e9, task.pti_resident_size))
 }
 
-/// The tree's resident memory, if it is over the limit.
-pub(super) fn memory_over(members: &[ProcessInfo], limit: u64) -> Option<u64> {
+pub(super) fn resident_bytes(members: &[ProcessInfo]) -> u64 {
     // SAFETY: the structure belongs to the flavor.
     let task =
         |m: &ProcessInfo| unsafe { info::<libc::proc_taskinfo>(m.pid, libc::PROC_PIDTASKINFO) };
-    let bytes = members.iter().filter_map(task).map(|task| task.pti_resident_size).sum();
-    (bytes > limit).then_some(bytes)
+    members.iter().filter_map(task).map(|task| task.pti_resident_size).sum()
+}
+
+/// The tree's memory. macOS does not divide shared pages among their users.
+pub(super) fn own_bytes(members: &[ProcessInfo]) -> u64 {
+    resident_bytes(members)
 }
 
 /// Does nothing, because macOS cannot tie a process to its parent. If a keeper dies, the root

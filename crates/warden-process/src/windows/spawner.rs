@@ -15,7 +15,8 @@ use super::job::{Job, ProcessHandle};
 use super::spawn::spawn;
 use super::{Console, usage};
 use crate::ancestry::ProcessInfo;
-use crate::types::{KILL_TIMEOUT, MEMORY_INTERVAL, SELF_EXIT_TIMEOUT};
+use crate::memory_watch::MemoryWatch;
+use crate::types::{KILL_TIMEOUT, SELF_EXIT_TIMEOUT};
 use crate::{
     ChannelWriter, Exit, KeeperCommand, KeeperEvent, Process, ProcessFilter, Program, Spawned,
     StartTime,
@@ -73,7 +74,7 @@ impl Spawner {
         let _ = events.send(KeeperEvent::Started);
         let exits = events.clone();
         thread::Builder::new().spawn(move || exits.send(KeeperEvent::Exited(wait_for(&worker))))?;
-        let keeper = Keeper { job, signal_pipe, events, memory_limit: None, listed: Vec::new() };
+        let keeper = Keeper { job, signal_pipe, events, memory: None, listed: Vec::new() };
         thread::Builder::new().spawn(move || keeper.serve(&commands))?;
         let notices = receiver.into_iter();
         Ok(Spawned { tree: Tree(tree), notices, reader, writer, stdout, stderr })
@@ -110,14 +111,14 @@ struct Keeper {
     job: Job,
     signal_pipe: PipeWriter,
     events: Sender<KeeperEvent>,
-    memory_limit: Option<u64>,
+    memory: Option<MemoryWatch>,
     listed: Vec<Process>,
 }
 
 impl Keeper {
     fn serve(mut self, commands: &Receiver<KeeperCommand>) {
         loop {
-            let timeout = self.memory_limit.map_or(Duration::MAX, |_| MEMORY_INTERVAL);
+            let timeout = self.memory.as_ref().map_or(Duration::MAX, MemoryWatch::interval);
             match commands.recv_timeout(timeout) {
                 Ok(KeeperCommand::Dump | KeeperCommand::DumpUnlessAsleep) => {
                     self.signal_worker(DUMP);
@@ -128,7 +129,9 @@ impl Keeper {
                 }
                 // A console has no Ctrl-Z.
                 Ok(KeeperCommand::Pause | KeeperCommand::Resume) => {}
-                Ok(KeeperCommand::LimitMemory(bytes)) => self.memory_limit = Some(bytes),
+                Ok(KeeperCommand::WatchMemory(limit)) => {
+                    self.memory = Some(MemoryWatch::new(limit))
+                }
                 Ok(KeeperCommand::Kill(filter)) => {
                     self.list(&filter);
                     self.kill(&filter);
@@ -199,8 +202,12 @@ impl Keeper {
     }
 
     fn check_memory(&mut self) {
+        let Some(watch) = &mut self.memory else { return };
         let bytes = self.job.processes().iter().map(ProcessHandle::memory).sum();
-        if self.memory_limit.take_if(|limit| bytes > *limit).is_some() {
+        if let Some(event) = watch.sample(bytes) {
+            let _ = self.events.send(event);
+        }
+        if watch.limit.take_if(|limit| bytes > *limit).is_some() {
             let _ = self.events.send(KeeperEvent::OverMemory(bytes));
         }
     }

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior, params};
 use warden_core::record::{KEPT, Outcome, Sample};
+use warden_core::resources::memory::MEBIBYTE;
 
 /// "WRDN": marks the file as ours.
 const APPLICATION_ID: i32 = 0x5752_444E;
@@ -22,7 +23,10 @@ const LARGEST_RUNS: usize = 2;
 const LONGEST_KEY: usize = 300;
 /// An outcome's letter, then seconds as a little-endian `f32`.
 const SAMPLE_BYTES: usize = 5;
-const TABLES: [&str; 2] = ["tests", "fixtures"];
+/// Mebibytes as a little-endian `u32`.
+const PEAK_BYTES: usize = 4;
+const KEPT_PEAKS: usize = 5;
+const TABLES: [&str; 3] = ["tests", "fixtures", "peaks"];
 
 /// Why a history file cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -66,12 +70,20 @@ type Table = HashMap<Vec<u8>, Vec<u8>>;
 pub struct History {
     tests: Table,
     fixtures: Table,
+    peaks: Table,
 }
 
 impl History {
     /// A test's samples, newest first.
     pub fn test(&self, id: &[u8]) -> Vec<Sample> {
         samples(&self.tests, id)
+    }
+
+    /// The largest of a test's recent peaks in bytes, if it has taken any memory to speak of.
+    pub fn peak(&self, id: &[u8]) -> Option<u64> {
+        let peaks = self.peaks.get(&*key(id))?.as_chunks::<PEAK_BYTES>().0;
+        let largest = peaks.iter().map(|&bytes| u32::from_le_bytes(bytes)).max()?;
+        (largest > 0).then_some(u64::from(largest) * MEBIBYTE)
     }
 
     /// The samples of a fixture's set-up, newest first.
@@ -105,6 +117,8 @@ fn key(id: &[u8]) -> Cow<'_, [u8]> {
 pub struct Results {
     pub tests: Vec<(Vec<u8>, Sample)>,
     pub fixtures: Vec<(Vec<u8>, Sample)>,
+    /// The bytes that tests took at their peaks.
+    pub peaks: Vec<(Vec<u8>, u64)>,
 }
 
 /// An open history file.
@@ -124,14 +138,14 @@ impl Store {
         if is_new(&transaction)? {
             return Ok(History::default());
         }
-        let [tests, fixtures] = TABLES.map(|table| -> rusqlite::Result<Table> {
+        let [tests, fixtures, peaks] = TABLES.map(|table| -> rusqlite::Result<Table> {
             if !transaction.table_exists(None, table)? {
                 return Ok(Table::new());
             }
             let mut rows = transaction.prepare(&format!("SELECT id, samples FROM {table}"))?;
             rows.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
         });
-        Ok(History { tests: tests?, fixtures: fixtures? })
+        Ok(History { tests: tests?, fixtures: fixtures?, peaks: peaks? })
     }
 
     /// One test's samples, newest first, without loading the others.
@@ -156,8 +170,10 @@ impl Store {
         )?;
         let room = ROWS.max(largest as usize * LARGEST_RUNS);
         for (table, rows) in TABLES.into_iter().zip([results.tests, results.fixtures]) {
-            add(&transaction, table, rows, room)?;
+            add(&transaction, table, rows, encode_sample, KEPT, room)?;
         }
+        let encode_peak = |bytes: u64| (bytes.div_ceil(MEBIBYTE) as u32).to_le_bytes();
+        add(&transaction, "peaks", results.peaks, encode_peak, KEPT_PEAKS, room)?;
         Ok(transaction.commit()?)
     }
 }
@@ -188,24 +204,30 @@ fn create_missing_tables(transaction: &Transaction) -> rusqlite::Result<()> {
     )
 }
 
-/// Prepends each sample to its row, then deletes the oldest rows beyond `room`.
-fn add(
+fn encode_sample(sample: Sample) -> [u8; SAMPLE_BYTES] {
+    let [a, b, c, d] = sample.seconds.to_le_bytes();
+    [sample.outcome.letter(), a, b, c, d]
+}
+
+/// Prepends each sample to its row, which keeps `kept`. Then deletes the oldest rows beyond `room`.
+fn add<T, const BYTES: usize>(
     transaction: &Transaction,
     table: &str,
-    mut rows: Vec<(Vec<u8>, Sample)>,
+    mut rows: Vec<(Vec<u8>, T)>,
+    encode: impl Fn(T) -> [u8; BYTES],
+    kept: usize,
     room: usize,
 ) -> rusqlite::Result<()> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
-    let kept = KEPT * SAMPLE_BYTES;
+    let kept = kept * BYTES;
     let mut upsert = transaction.prepare(&format!(
         "INSERT INTO {table} VALUES (?1, ?2, ?3) ON CONFLICT (id) DO UPDATE
          SET samples = substr(CAST(excluded.samples || samples AS BLOB), 1, {kept}), seen = ?3"
     ))?;
     // In key order, each page of the file is visited once. The sort keeps a test's samples in order.
     rows.sort_by(|a, b| a.0.cmp(&b.0));
-    for (id, sample) in &rows {
-        let bytes = [&[sample.outcome.letter()][..], &sample.seconds.to_le_bytes()].concat();
-        upsert.execute(params![key(id), bytes, now])?;
+    for (id, sample) in rows {
+        upsert.execute(params![key(&id), encode(sample), now])?;
     }
     let count = format!("SELECT count(*) FROM {table}");
     let excess = transaction.query_row(&count, [], |row| row.get::<_, i64>(0))? - room as i64;

@@ -6,7 +6,8 @@ use warden_core::costs::Costs;
 use warden_core::record::{Outcome, Sample, is_flaky, median_seconds};
 use warden_core::run::TestResult;
 use warden_protocol::TestIndex;
-use warden_protocol::collection::Collection;
+use warden_protocol::collection::{Collection, Test};
+use warden_protocol::outcome::TestOutcome;
 
 use super::{History, Results};
 
@@ -31,19 +32,29 @@ impl History {
         }
         let set_up = |definition: &String| median_seconds(&self.fixture(definition));
         let set_ups: Vec<_> = suite.definitions.iter().map(set_up).collect();
-        SuiteHistory { costs: Costs::new(suite, medians, &set_ups), flaky }
+        let mut costs = Costs::new(suite, medians, &set_ups);
+        let peak = |(index, test): (_, &Test)| Some((index, self.peak(&test.id)?));
+        costs.peaks = suite.tests.iter().enumerate().filter_map(peak).collect();
+        SuiteHistory { costs, flaky }
     }
 }
 
 impl Results {
-    /// `set_ups` holds the run's slowest set-up of each fixture definition.
+    /// `set_ups` holds the run's slowest set-up of each fixture definition, and `peaks` the bytes
+    /// of the tests that take memory or once did.
     pub fn of(
         suite: &Collection,
         finished: impl Iterator<Item = (TestIndex, TestResult)>,
         set_ups: &HashMap<usize, f64>,
+        peaks: &HashMap<TestIndex, u64>,
     ) -> Self {
         let mut results = Self::default();
         for (test, result) in finished {
+            if let Some(&bytes) =
+                peaks.get(&test).filter(|_| result.outcome != TestOutcome::Skipped)
+            {
+                results.peaks.push((suite.tests[test].id.clone(), bytes));
+            }
             for &outcome in Outcome::of(result.outcome) {
                 let sample = Sample { outcome, seconds: result.seconds as f32 };
                 results.tests.push((suite.tests[test].id.clone(), sample));

@@ -247,18 +247,18 @@ pub(super) fn cpu_and_memory(pid: u32) -> Option<(f64, u64)> {
     Some((seconds, stat.rss * procfs::page_size()))
 }
 
-/// The tree's memory, if it is over the limit. Shared pages are divided among their users.
-pub(super) fn memory_over(members: &[ProcessInfo], limit: u64) -> Option<u64> {
-    let processes = || members.iter().flat_map(|member| Process::new(member.pid as i32));
-    let resident = |process: Process| Some(process.statm().ok()?.resident * procfs::page_size());
-    let proportional = |process: Process| {
-        let rollup = process.smaps_rollup().ok()?.memory_map_rollup;
+pub(super) fn resident_bytes(members: &[ProcessInfo]) -> u64 {
+    let sizes = members.iter().flat_map(|member| Process::new(member.pid as i32)?.statm());
+    sizes.map(|size| size.resident * procfs::page_size()).sum()
+}
+
+/// The tree's memory, with shared pages divided among their users. This walks every page.
+pub(super) fn own_bytes(members: &[ProcessInfo]) -> u64 {
+    let proportional = |member: &ProcessInfo| {
+        let rollup = Process::new(member.pid as i32).ok()?.smaps_rollup().ok()?.memory_map_rollup;
         rollup.iter().next()?.extension.map.get("Pss").copied()
     };
-    // Reading the proportional size walks every page, so the cheap resident size comes first.
-    let over = |bytes: u64| (bytes > limit).then_some(bytes);
-    over(processes().filter_map(resident).sum())?;
-    over(processes().filter_map(proportional).sum())
+    members.iter().filter_map(proportional).sum()
 }
 
 /// Has the kernel kill this worker as soon as the pipe's write end, held by the keeper, is closed.
