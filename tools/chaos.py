@@ -27,6 +27,7 @@ INTERRUPTED = 2
 PIDFD_SEND_SIGNAL = 424
 HEAD = """\
 import ctypes, os, subprocess, time, pytest
+KEPT = []
 @pytest.fixture(scope="session", autouse=True)
 def session():
     yield
@@ -41,6 +42,7 @@ def deadlock():
 GOOD = [
     "pass",
     "time.sleep(0.05)",
+    "KEPT.append(b'x' * (20 << 20)); time.sleep(0.1)",
     "subprocess.Popen(['sleep', '999'])",
     "os.system('(setsid env -i /bin/sleep 999 &)')",
 ]
@@ -53,7 +55,19 @@ BAD = [
     "ctypes.string_at(0)",
     "os.fork() and os.abort(); time.sleep(999)",
 ]
-MARKS = ["", "", "", "warden_lock('a')", "warden_group('a')", "warden_group('b')", "warden_serial"]
+MARKS = [
+    *(
+        "",
+        "",
+        "",
+        "",
+        "warden_lock('a')",
+        "warden_group('a')",
+        "warden_group('b')",
+        "warden_serial",
+    ),
+    *("warden_resource('gpu')", "warden_resource('gpu', 2)", "warden_cpus(2)", "warden_cpus(9)"),
+]
 
 
 def write_suite(folder: Path, rng: random.Random) -> list[bool]:
@@ -126,6 +140,8 @@ def run(seed: int, bystander: subprocess.Popen[bytes], totals: collections.Count
         command += [f"-n{rng.randint(1, 4)}", "--timeout=1", "--warden-dist=loadgroup"]
         command += [f"--warden-start={rng.choice(['auto', 'auto', 'fork', 'spawn'])}"]
         command += rng.choice([[], ["--warden-work-stealing"]])
+        command += ["--warden-resource=gpu=3", *rng.choice([[], ["--warden-memory-budget=30M"]])]
+        command += rng.choice([[], ["--warden-changed"]])
         env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         controller = subprocess.Popen(command, cwd=folder, env=env, stdout=output, stderr=output)
         kills = 0
