@@ -83,11 +83,12 @@ def memory_cap() -> Iterator[tuple[str, ...]]:
 
 
 def memory(folder: Path, _seed: int) -> None:
-    (folder / "test_memory.py").write_text(
-        f"import time, pytest\n@pytest.mark.parametrize('n', range({LARGE_TESTS}))\n"
-        f"def test_large(n): block = b'x' * ({LARGE_MEBIBYTES} << 20); time.sleep(0.5)\n"
-        "@pytest.mark.parametrize('n', range(60))\ndef test_small(n): time.sleep(0.1)\n"
-    )
+    for n in range(LARGE_TESTS):
+        (folder / f"test_{n}.py").write_text(
+            "import time, pytest\n"
+            f"def test_large(): block = b'x' * ({LARGE_MEBIBYTES} << 20); time.sleep(0.5)\n"
+            "@pytest.mark.parametrize('n', range(8))\ndef test_small(n): time.sleep(0.1)\n"
+        )
     warden = ["-pwarden", "--warden", "-n4"]
     runs = [("xdist", ["-pxdist", "-n4"]), ("warden, first run", warden), ("warden", warden)]
     with memory_cap() as launcher:

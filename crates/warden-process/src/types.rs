@@ -54,7 +54,8 @@ pub struct Process {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
     Code(i32),
-    Signal(String),
+    /// The signal's number, and its name if it has one.
+    Signal(i32, Option<String>),
     /// The keeper died, which kills its worker.
     KeeperLost,
     NotStarted(String),
@@ -62,7 +63,7 @@ pub enum Exit {
 
 impl Exit {
     pub fn is_forced_kill(&self) -> bool {
-        matches!(self, Self::Signal(name) if name == "SIGKILL")
+        matches!(self, Self::Signal(_, Some(name)) if name == "SIGKILL")
     }
 }
 
@@ -72,7 +73,8 @@ impl fmt::Display for Exit {
             // Windows reports an exception as an exit code, which users know in hexadecimal.
             Self::Code(code) if *code < 0 => write!(f, "exited with exit code {code:#X}"),
             Self::Code(code) => write!(f, "exited with exit code {code}"),
-            Self::Signal(signal) => write!(f, "was killed by {signal}"),
+            Self::Signal(number, Some(name)) => write!(f, "was killed by signal {number} ({name})"),
+            Self::Signal(number, None) => write!(f, "was killed by signal {number}"),
             Self::KeeperLost => write!(f, "lost its keeper process"),
             Self::NotStarted(error) => write!(f, "could not be started: {error}"),
         }

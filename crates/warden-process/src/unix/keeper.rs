@@ -286,10 +286,7 @@ impl Keeper {
         self.worker = None;
         self.notify(&KeeperEvent::Exited(if libc::WIFSIGNALED(status) {
             let number = libc::WTERMSIG(status);
-            Exit::Signal(match Signal::try_from(number) {
-                Ok(name) => format!("signal {number} ({name})"),
-                Err(_) => format!("signal {number}"),
-            })
+            Exit::Signal(number, Signal::try_from(number).ok().map(|name| name.to_string()))
         } else {
             Exit::Code(libc::WEXITSTATUS(status))
         }));
