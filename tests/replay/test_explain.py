@@ -254,13 +254,17 @@ def test_what_the_victims_session_fixture_sets_is_no_leak(project, explain):
     assert {leak["kind"] for leak in answer["other_changes"]} <= {"cache", "import"}
 
 
-def test_tests_that_keep_apart_by_their_workers_names_do_not_collide(project, explain):
-    project.tests("""
+@pytest.mark.parametrize(
+    ("name", "mark"), [("worker_id", "[]"), ("'db'", "pytest.mark.warden_lock('db')")]
+)
+def test_tests_that_a_real_run_keeps_apart_do_not_collide(project, explain, name, mark):
+    project.tests(f"""
+    pytestmark = {mark}
     @pytest.fixture
     def database(worker_id):
-        with open(f"db-{worker_id}", "x"):
+        with open({name}, "x"):
             yield
-        os.remove(f"db-{worker_id}")
+        os.remove({name})
     def test_other(database): pass
     def test_victim(database): pass
     """)

@@ -12,6 +12,8 @@ const STEPS: u64 = 128;
 const SMALL_TESTS_PART: u64 = 4;
 /// Two samples of a changing worker are well within this many seconds of each other.
 const SETTLING_SECONDS: f64 = 0.1;
+/// A quicker set-up cannot fill much memory.
+const SLOW_SET_UP_SECONDS: f64 = 0.02;
 
 /// Each test that history knows to take memory, with the bytes that it takes at its peak.
 pub type Peaks = Vec<(TestIndex, u64)>;
@@ -48,8 +50,10 @@ pub struct WorkerMemory {
     /// The time since which `lowest_in_period` holds. A period begins at the end of a test.
     period_start: Option<f64>,
     lowest_in_period: Option<u64>,
-    /// What the worker had after its first test, which sets up what all its tests share.
-    baseline: Option<u64>,
+    /// Whether a slow fixture was set up in this period. What it takes is in use, and is no leak.
+    has_set_up: bool,
+    /// The lowest sample of the period before, and whether that period had such a set-up.
+    previous: Option<(u64, bool)>,
     kept: u64,
 }
 
@@ -72,13 +76,22 @@ impl WorkerMemory {
                 return;
             }
             if let Some(lowest) = self.lowest_in_period {
-                self.kept = lowest.saturating_sub(*self.baseline.get_or_insert(lowest));
+                let (before, is_excused) = self.previous.unwrap_or((lowest, true));
+                let counted = if is_excused { lowest.min(before) } else { lowest };
+                self.kept = (self.kept + counted).saturating_sub(before);
+                self.previous = Some((lowest, self.has_set_up));
             }
         }
         (self.period_start, self.lowest_in_period) = (Some(now), self.latest);
+        self.has_set_up = false;
     }
 
-    /// The bytes that tests have left behind in the worker.
+    /// Records the set-up of a fixture wider than a function.
+    pub fn end_set_up(&mut self, seconds: f64) {
+        self.has_set_up |= seconds >= SLOW_SET_UP_SECONDS;
+    }
+
+    /// The bytes that tests have left behind in the worker, since its first one.
     pub fn kept(&self) -> u64 {
         self.kept
     }
@@ -135,6 +148,17 @@ mod tests {
             follow(&[&[50, 450], &[50, 450], &[50, 450], &[50]]),
             (vec![400, 400, 400, 0], 0)
         );
+    }
+
+    #[test]
+    fn what_a_slow_fixture_takes_later_is_not_kept() {
+        let mut memory = WorkerMemory::default();
+        for (second, bytes) in [50, 50, 950, 950, 960, 960].into_iter().enumerate() {
+            memory.sample(bytes);
+            memory.end_set_up(if second == 2 { 0.5 } else { 0.001 });
+            memory.end_test(second as f64);
+        }
+        assert_eq!(memory.kept(), 10);
     }
 
     #[test]

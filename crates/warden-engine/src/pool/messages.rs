@@ -238,6 +238,7 @@ impl Pool {
     }
 
     fn end_set_up(&mut self, index: usize, name: &str, seconds: f64) {
+        self.workers[index].memory.end_set_up(seconds);
         if let Some(set_up) = self.workers[index].set_ups.pop() {
             self.fixture_losses.ended(&set_up);
         }

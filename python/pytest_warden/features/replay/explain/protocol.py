@@ -51,6 +51,8 @@ class Loaded(NamedTuple):
     rootdir: str
     timeouts: list[float | None]
     # Whether loading has done something that rules out forks, and two loads at the same time.
+    # For each test, the locks and resources that keep it from others. None if it runs alone.
+    guards: list[list[str] | None]
     has_effects: bool
     hash_secret: str | None
     # Whether pytest's configuration asks for workers, and whether pytest-randomly is there.

@@ -167,7 +167,11 @@ class Runner:
         def rank(test: int) -> int:
             return 0 if self.shared_resources(test) else 2 if self._is_contained(test) else 1
 
-        known = [test for test in tests if test in self._uses and test not in self.left_out]
+        def may_overlap(test: int) -> bool:
+            own, theirs = self._loaded.guards[self._victim], self._loaded.guards[test]
+            return own is not None and theirs is not None and not set(own) & set(theirs)
+
+        known = [t for t in tests if t in self._uses and t not in self.left_out and may_overlap(t)]
         longest_first = sorted(known, key=lambda test: -self._seconds.get(self._keys[test][0], 0))
         return [
             test for test in sorted(longest_first, key=rank) if have_overlapped or rank(test) < 2

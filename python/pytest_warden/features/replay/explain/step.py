@@ -131,6 +131,7 @@ class Step:
             errors=self._errors,
             rootdir=str(config.rootpath),
             timeouts=[timeout if limit is None else limit for limit in limits],
+            guards=[_guards(item) for item in session.items],
             has_effects=has_effects,
             hash_secret=secret.hex() if secret else None,
             is_parallel=any(_PARALLEL.match(arg) for arg in config.getini("addopts")),
@@ -207,6 +208,14 @@ class Step:
             self._outcome, self._message = "failed", reports.headline(report)
         elif report.when == "call" and (report.passed or hasattr(report, "wasxfail")):
             self._outcome = "passed"
+
+
+def _guards(item: pytest.Item) -> list[str] | None:
+    marked = marks.read(item)
+    # In steps, all tests hold the same slots, which they never do in a real run.
+    slots = [name for name in getattr(item, "fixturenames", ()) if name == "warden_slots"]
+    named = [str(name) for mark in item.iter_markers("warden_resource") for name in mark.args[:1]]
+    return None if marked.serial else [*marked.locks, *slots, *named]
 
 
 class _LoadWatcher:
