@@ -33,6 +33,30 @@ def test_history_keeps_large_tests_apart_and_one_over_the_budget_alone(project):
     assert seen & {101, 102}
 
 
+def test_a_large_module_fixture_is_set_up_once_and_never_beside_another(project):
+    for name in "abc":
+        project.write(
+            f"test_{name}.py",
+            """
+        @pytest.fixture(scope="module", autouse=True)
+        def data():
+            note("events", 100)
+            block = b"x" * (100 << 20)
+            yield
+            del block
+            note("events", -100)
+        @pytest.mark.parametrize("n", range(3))
+        def test_it(n): time.sleep(0.1)
+        """,
+        )
+    project.run("-n3").expect("9 passed")
+    project.forget_notes()
+    result = project.run("-n3", "--warden-memory-budget=150M")
+    result.expect("9 passed")
+    assert "replaced" not in result.out
+    assert list(totals(project)) == [100, 0] * 3
+
+
 def test_a_worker_that_keeps_memory_is_replaced_after_its_teardown(project):
     project.tests("""
     KEPT = []

@@ -42,13 +42,14 @@ def test_no_slot_is_held_twice_and_other_tests_run_meanwhile(project):
     def test_free(n, warden_slots): assert warden_slots == dict()
     """)
     project.run("-n4", "--warden-resource=gpu=3").expect("51 passed")
+    assert project.python("-m", "pytest_warden", "replay").code == 0
     for running in moments(project):
         held = [(k, slot) for slots in running.values() for k in slots for slot in slots[k]]
         assert len(held) == len(set(held))
     kinds = [sorted(name[:8] for name in running) for running in moments(project)]
     assert any("test_gpu" in it and "test_fre" in it for it in kinds)
     assert any(it.count("test_gpu") > 1 for it in kinds)
-    project.plain("-k", "not test_all").expect("50 passed, 1 deselected")
+    project.plain("--warden-resource=gpu=3").expect("51 passed")
 
 
 def test_a_test_with_cores_keeps_that_many_workers(project):
@@ -96,10 +97,13 @@ def test_a_fixture_with_a_need_cannot_be_asked_for_at_run_time(project):
     from pytest_warden.coordination import needs_resource
     @pytest.fixture
     @needs_resource("gpu")
-    def device(): pass
+    def device(warden_slots): return warden_slots["gpu"]
+    @pytest.mark.skipif(True, reason="too few")
+    @pytest.mark.warden_resource("gpu", 8)
+    def test_skipped(): pass
     def test_late(request): request.getfixturevalue("device")
     """)
-    project.run("--warden-resource=gpu=1").expect("1 failed", "asked for it at run time")
+    project.run("--warden-resource=gpu=1").expect("1 failed, 1 skipped", "asked for it at run time")
 
 
 def test_the_report_shows_the_wait_and_what_more_would_save(project):

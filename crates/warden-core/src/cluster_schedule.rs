@@ -160,7 +160,7 @@ impl ClusterSchedule {
             && let Some(tests) = self.resources.acquire(self.resource_request())
         {
             let slots = self.slot_numbers.take(&self.suite, self.next_id, &tests);
-            Batch { tests, urgent: true, slots }
+            Batch { tests, urgent: true, slots: slots.expect("the pool has found room") }
         } else if batches < max_batches && !self.queue.is_empty() {
             Batch { tests: self.take_from_queue(), urgent: false, slots: HeldSlots::new() }
         } else {

@@ -205,9 +205,7 @@ impl Schedule {
 
     /// Records that the slot's worker began the first test assigned to it, and returns that test.
     pub fn start(&mut self, slot: Slot, now: f64) -> Option<TestIndex> {
-        let test = self.queues[slot].start(&self.info, now)?;
-        self.take_slot_numbers(slot, test);
-        Some(test)
+        self.queues[slot].start(&self.info, now)
     }
 
     /// Records that the slot's running test ended after `seconds`.

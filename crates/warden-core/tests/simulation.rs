@@ -108,7 +108,6 @@ impl Run {
             assert!(!test.serial && !other.serial, "a serial test did not run alone");
             assert!(!test.locks.iter().any(|lock| other.locks.contains(lock)), "a lock was shared");
         }
-        self.check_capacities(index);
         let number = self.workers[slot].number;
         if let Some((before, on)) = test.group.and_then(|g| self.groups.insert(g, (index, number)))
         {
@@ -118,16 +117,18 @@ impl Run {
         self.check_order(slot, index);
         self.workers[slot].started.push(index);
         self.workers[slot].running = Some(index);
+        self.check_capacities();
     }
 
-    /// With `started`, the running tests have no slot of a resource twice, and not too many cores.
-    fn check_capacities(&self, started: usize) {
-        let running = self.workers.iter().filter_map(|worker| worker.running).chain([started]);
+    /// The running tests have no slot of a resource twice, and not too many cores.
+    fn check_capacities(&mut self) {
+        let running =
+            self.workers.iter().enumerate().filter_map(|(at, it)| Some((at, it.running?)));
         let (mut cores, mut slots) = (0, HashSet::new());
-        for index in running {
+        for (slot, index) in running {
             let test = &self.suite.tests[index];
             cores += test.cores.unwrap_or(1).min(self.cores);
-            let held = self.schedule.held_slots(index);
+            let held = self.schedule.held_slots(slot, index).expect("a capacity was passed");
             let own = held.iter().filter(|(name, _)| name == "gpu").flat_map(|(_, slots)| slots);
             assert_eq!(own.clone().count(), test.needs.first().map_or(0, |need| need.amount));
             assert!(own.into_iter().all(|&slot| slots.insert(slot)), "a slot was shared");

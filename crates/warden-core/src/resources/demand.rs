@@ -38,8 +38,12 @@ impl Demand {
         }
     }
 
-    /// What the unit reserves while it waits: all its needs, if any is for more than one.
+    /// What the unit reserves while it waits: all its needs, if they are for more than one in all.
     pub fn reserved(&self) -> &[Need] {
-        if self.needs().iter().any(|need| need.amount > 1) { self.needs() } else { &[] }
+        if self.needs().iter().map(|need| need.amount).sum::<usize>() > 1 {
+            self.needs()
+        } else {
+            &[]
+        }
     }
 }

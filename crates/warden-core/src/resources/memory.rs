@@ -1,6 +1,9 @@
 //! Memory as a resource: what tests need of it, and what workers keep of it.
 
+use std::collections::BTreeMap;
+
 use crate::TestIndex;
+use crate::costs::Costs;
 use warden_protocol::collection::{Collection, Need, Resource};
 
 pub const MEBIBYTE: u64 = 1 << 20;
@@ -38,6 +41,37 @@ pub fn add_needs(suite: &mut Collection, peaks: &Peaks, budget: u64, workers: us
             suite.tests[test].cores = Some(workers);
         } else {
             suite.tests[test].needs.push(Need { resource, amount: amount as usize });
+        }
+    }
+}
+
+/// Makes a group of the tests that share a module's or a class's fixture, if the first of them needs
+/// memory and the fixture is slow enough to have taken that. The group then holds the memory for as
+/// long as the fixture is set up.
+pub fn group_by_fixtures(suite: &mut Collection, costs: &Costs) {
+    let Some(resource) = suite.memory else { return };
+    let mut users = BTreeMap::<_, Vec<_>>::new();
+    for test in 0..suite.tests.len() {
+        let is_slow = |&fixture: &usize| costs.fixture(suite, fixture) >= SLOW_SET_UP_SECONDS;
+        if let Some(fixture) = suite.transient_fixtures_of(test).find(is_slow) {
+            users.entry(fixture).or_default().push(test);
+        }
+    }
+    let groups = suite.tests.iter().filter_map(|test| test.group).max().map_or(0, |last| last + 1);
+    for (group, tests) in (groups..).zip(users.into_values()) {
+        let amount = |tests| {
+            suite.needs_of(tests).iter().find(|n| n.resource == resource).map_or(0, |n| n.amount)
+        };
+        let (with_fixture, others) = (amount(&tests[..1]), amount(&tests[1..]));
+        if with_fixture == 0 || tests.iter().any(|&test| suite.tests[test].group.is_some()) {
+            continue;
+        }
+        let amount = (with_fixture + others).min(suite.capacity(resource));
+        for test in tests {
+            let test = &mut suite.tests[test];
+            test.needs.retain(|need| need.resource != resource);
+            test.needs.push(Need { resource, amount });
+            test.group = Some(group);
         }
     }
 }

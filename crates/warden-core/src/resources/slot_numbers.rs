@@ -24,30 +24,42 @@ impl SlotNumbers {
     ///
     /// A holder gets the slots that it had before if they are free, because its process may have
     /// bound itself to a device.
-    pub fn take(&mut self, suite: &Collection, holder: Holder, tests: &[TestIndex]) -> HeldSlots {
+    ///
+    /// Returns `None` if too few are free. That happens only in a replay, which has no pool.
+    pub fn take(
+        &mut self,
+        suite: &Collection,
+        holder: Holder,
+        tests: &[TestIndex],
+    ) -> Option<HeldSlots> {
         self.give_back(holder);
         let mut needs = suite.needs_of(tests);
         needs.retain(|need| suite.memory != Some(need.resource));
+        let choose = |&need: &Need| self.choose(holder, need, suite.capacity(need.resource));
+        let chosen: Vec<_> = needs.iter().map(choose).collect::<Option<_>>()?;
         let mut held = Vec::new();
-        for Need { resource, amount } in needs {
-            // The last of these is for a replay, whose tests no pool keeps apart.
-            let preference = |slot: &usize| match self.latest.get(&(resource, *slot)) {
-                Some(&(latest, false)) if latest == holder => 0,
-                None => 1,
-                Some((_, false)) => 2,
-                Some((_, true)) => 3,
-            };
-            let mut slots: Vec<_> = (0..suite.capacity(resource)).collect();
-            slots.sort_by_key(preference);
-            slots.truncate(amount);
-            slots.sort_unstable();
+        for (Need { resource, .. }, slots) in needs.into_iter().zip(chosen) {
             for &slot in &slots {
                 self.latest.insert((resource, slot), (holder, true));
                 self.taken.entry(holder).or_default().push((resource, slot));
             }
             held.extend(suite.resources.get(resource).map(|it| (it.name.clone(), slots)));
         }
-        held
+        Some(held)
+    }
+
+    /// The holder's own free slots come first, and then those that nobody has had.
+    fn choose(&self, holder: Holder, need: Need, capacity: usize) -> Option<Vec<usize>> {
+        let with_rank = |slot| match self.latest.get(&(need.resource, slot)) {
+            Some((_, true)) => None,
+            Some(&(latest, false)) => Some((if latest == holder { 0 } else { 2 }, slot)),
+            None => Some((1, slot)),
+        };
+        let mut free: Vec<_> = (0..capacity).filter_map(with_rank).collect();
+        free.sort_unstable();
+        let mut slots: Vec<_> = free.get(..need.amount)?.iter().map(|&(_, slot)| slot).collect();
+        slots.sort_unstable();
+        Some(slots)
     }
 
     pub fn give_back(&mut self, holder: Holder) {

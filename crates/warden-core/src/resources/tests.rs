@@ -31,6 +31,19 @@ impl Model {
             && self.pins.get(&test).is_none_or(|&holder| holder == request.holder)
             && (is_serial_turn || !self.tests[test].serial)
             && !others.any(|&(_, other)| self.conflict(test, other))
+            && !self.waiting.iter().any(|&earlier| self.reserves_against(earlier, test))
+    }
+
+    /// A waiting test with several contested locks keeps them from later tests of its own list.
+    fn reserves_against(&self, earlier: TestIndex, test: TestIndex) -> bool {
+        let users =
+            |lock| self.tests.iter().flat_map(|t| &t.locks).filter(|&it| it == lock).count();
+        let locks = self.tests[earlier].locks.iter().filter(|&lock| users(lock) > 1);
+        earlier < test
+            && !self.tests[earlier].serial
+            && self.pins.get(&earlier) == self.pins.get(&test)
+            && locks.collect::<std::collections::HashSet<_>>().len() > 1
+            && self.conflict(earlier, test)
     }
 
     fn acquire(&mut self, request: Request) -> Option<Unit> {
@@ -57,7 +70,7 @@ proptest! {
     })]
 
     #[test]
-    fn a_holder_gets_the_earliest_test_that_conflicts_with_no_other_holder(
+    fn a_holder_gets_the_earliest_test_that_conflicts_with_no_other_holder_or_reservation(
         tests in vec(any_test(), 1..25),
         steps in vec((0..12_u8, 0..HOLDERS, weighted(0.3, 0..25_usize)), 0..100),
     ) {

@@ -1,6 +1,7 @@
 //! The slots of resources that each running test holds.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use super::Schedule;
 use crate::resources::slot_numbers::{HeldSlots, SlotNumbers};
@@ -22,17 +23,14 @@ impl Held {
 }
 
 impl Schedule {
-    pub(super) fn take_slot_numbers(&mut self, slot: Slot, test: TestIndex) {
+    /// What the slot's running test holds of each resource that it names. `None` means that another
+    /// test's end has yet to be reported.
+    pub fn held_slots(&mut self, slot: Slot, test: TestIndex) -> Option<HeldSlots> {
         let (suite, Held { numbers, of_test }) = (&self.info.suite, &mut self.held);
-        if suite.tests[test].all_needs().next().is_some() {
-            of_test.entry(test).or_insert_with(|| numbers.take(suite, slot, &[test]));
-        }
-    }
-
-    /// What the running test holds of each resource that it names.
-    pub fn held_slots(&self, test: TestIndex) -> HeldSlots {
-        let suite = &self.info.suite;
-        let held = self.held.of_test.get(&test).map_or(&[][..], Vec::as_slice);
+        let held = match of_test.entry(test) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(numbers.take(suite, slot, &[test])?),
+        };
         let mut own = Vec::new();
         for need in suite.needs_of(&[test]) {
             let name = &suite.resources[need.resource].name;
@@ -40,6 +38,6 @@ impl Schedule {
                 own.push((name.clone(), slots.iter().copied().take(need.amount).collect()));
             }
         }
-        own
+        Some(own)
     }
 }

@@ -110,6 +110,9 @@ impl Pool {
         }
         let mut is_any_waiting = false;
         for index in self.alive() {
+            if self.workers[index].awaits_slots {
+                self.tell_slots(index);
+            }
             if self.workers[index].waiting == Some(Waiting::ForTest) {
                 is_any_waiting |= !self.try_answer(index, Need::Now);
             }
@@ -126,6 +129,18 @@ impl Pool {
         }
         self.reconsider_at = is_any_waiting.then(|| now + RECONSIDER.max(longest_running / 8));
         Ok(())
+    }
+
+    fn tell_slots(&mut self, index: usize) {
+        let worker = &mut self.workers[index];
+        let slots = match self.control.state.scheduler_mut().zip(worker.running) {
+            Some((schedule, running)) => schedule.held_slots(worker.slot, running.test),
+            None => Some(Vec::new()),
+        };
+        if let Some(slots) = slots {
+            worker.awaits_slots = false;
+            worker.reply(&Reply::Slots(slots));
+        }
     }
 
     fn fill_lease(&mut self, index: usize) {

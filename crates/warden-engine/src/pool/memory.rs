@@ -59,7 +59,7 @@ impl Pool {
         }
         let all: Vec<_> = self.alive().map(|other| self.workers[other].memory.kept()).collect();
         if memory::is_too_large(kept, &all, self.memory.budget) && slot < self.planned_slots() {
-            self.workers[index].is_too_large = true;
+            self.workers[index].excess = Some(kept);
             self.recall_lease(index);
             self.control.state.scheduler_mut().expect("a test has run").retire_soon(slot);
         }
@@ -69,12 +69,12 @@ impl Pool {
     /// whether it does.
     pub(super) fn dismiss_if_too_large(&mut self, index: usize) -> bool {
         let worker = &mut self.workers[index];
-        if !worker.is_too_large || worker.owns_shared_set_up() {
+        let Some(kept) = worker.excess.filter(|_| !worker.owns_shared_set_up()) else {
             return false;
-        }
+        };
         worker.waiting = None;
         worker.reply(&Reply::Proceed);
-        let (number, kept) = (worker.number, worker.memory.kept() / MEBIBYTE);
+        let (number, kept) = (worker.number, kept / MEBIBYTE);
         self.slots[worker.slot].free_name = Some(worker.name);
         let text = format!("worker {number} is replaced: its tests have left {kept} MiB behind");
         self.control.publish(EngineWarning { text });

@@ -19,7 +19,7 @@ use super::readers::WorkerUpdate;
 use super::state::Pool;
 use super::termination::Cause;
 use super::worker::{Life, Progress, Running, Timer, Waiting, Worker};
-use crate::wire::{Message, Reply};
+use crate::wire::Message;
 use crate::{Error, evidence};
 
 impl Pool {
@@ -97,7 +97,7 @@ impl Pool {
             }
             Message::Fingerprint(fingerprint) => self.handle_fingerprint(index, fingerprint)?,
             Message::Ask(need) => self.handle_request(index, need),
-            Message::AskForSlots => self.tell_slots(index),
+            Message::AskForSlots => worker.awaits_slots = true,
             Message::Started { start_time, at, payload } => {
                 self.start_test(index, start_time, at, payload)?;
             }
@@ -161,12 +161,6 @@ impl Pool {
         Ok(())
     }
 
-    fn tell_slots(&mut self, index: usize) {
-        let running = self.schedule().zip(self.workers[index].running);
-        let slots = running.map(|(schedule, running)| schedule.held_slots(running.test));
-        self.workers[index].reply(&Reply::Slots(slots.unwrap_or_default()));
-    }
-
     fn handle_collection(
         &mut self,
         index: usize,
@@ -195,6 +189,7 @@ impl Pool {
         let mut informed = false;
         self.control.plan(suite, |mut suite, costs| {
             memory::add_needs(&mut suite, &costs.peaks, self.memory.budget, workers);
+            memory::group_by_fixtures(&mut suite, &costs);
             informed = costs.has_history() && strategy == Strategy::LongestFirst;
             let schedule = if self.sources.launch.is_node {
                 Schedule::for_node(suite, costs, workers)

@@ -107,8 +107,10 @@ pub(super) struct Worker {
     pub starts: Vec<(StartTime, TestIndex)>,
     pub timeline: AttemptTimeline,
     pub memory: WorkerMemory,
-    /// The worker keeps so much memory that it is to be replaced.
-    pub is_too_large: bool,
+    /// The bytes that the worker kept when it was chosen to be replaced for that.
+    pub excess: Option<u64>,
+    /// The worker has asked what its running test holds of its resources.
+    pub awaits_slots: bool,
 
     /// The epoch of the worker's latest deadline. See [`SharedWorkerState`].
     pub epoch: u64,

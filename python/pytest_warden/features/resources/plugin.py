@@ -34,7 +34,7 @@ class _Reader:
         demands = Demands(capacities.read(config), {}, {})
         for item in items:
             if declarations.has_fixture_needs or marks.may_have(item, _MARKS):
-                if amounts := declarations.amounts(item):
+                if (amounts := declarations.amounts(item)) and not _is_skipped(item):
                     _check(item, amounts, demands.capacities)
                     demands.amounts[item] = amounts
                 if (cores := declarations.cores(item)) > 1:
@@ -45,6 +45,12 @@ class _Reader:
 
 
 _MARKS = ("warden_resource", "warden_cpus")
+
+
+def _is_skipped(item: pytest.Item) -> bool:
+    """A machine that lacks a resource can skip its tests. A condition in a string is not run."""
+    conditions = (it for mark in item.iter_markers("skipif") for it in mark.args)
+    return bool(item.get_closest_marker("skip")) or any(it is True for it in conditions)
 
 
 def _check(item: pytest.Item, amounts: dict[str, int], capacity_of: dict[str, int]) -> None:
@@ -69,7 +75,8 @@ class _Holder:
         self._worker = worker
         self._held: dict[str, tuple[int, ...]] = {}
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    # Not first, because a replayed test must wait for its turn before it takes slots.
+    @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         has_needs = declarations.amounts(item) or marks.may_have(item, ("warden_lock",))
         item.stash[HELD] = self._held = self._worker.held_slots() if has_needs else {}
@@ -81,13 +88,18 @@ class _Holder:
     ) -> Generator[None, object, object]:
         """A fixture that a test asks for while it runs comes too late for the schedule."""
         __tracebackhide__ = True
-        value = yield
+        try:
+            return (yield)
+        finally:
+            # Afterwards, because pytest expects a fixture that it has begun to have a result.
+            self._require(fixturedef)
+
+    def _require(self, fixturedef: pytest.FixtureDef[object]) -> None:
         for name, amount in declarations.of_fixture(fixturedef.func):
             if len(self._held.get(name, ())) < amount:
-                pytest.fail(
+                raise pytest.fail.Exception(
                     f"the fixture {fixturedef.argname!r} needs {amount} of {name!r}, but this test "
                     "asked for it at run time: name the fixture as an argument, or mark the test "
                     "with warden_resource",
                     pytrace=False,
-                )
-        return value
+                ) from None
