@@ -108,6 +108,8 @@ class Misses:
     def begin(self) -> None:
         self._suite.record.unlink(missing_ok=True)
         self._all = self._suite.run("--warden-changed", *BOUNDS).ran
+        if not self._all:
+            sys.exit(f"no test ran: see {self._suite.environment.folder / 'changed.txt'}")
 
     def check(self, kind: str, description: str, variables: dict[str, str] | None = None) -> None:
         chosen = self._suite.run("--warden-changed", *BOUNDS, variables=variables)
@@ -216,6 +218,7 @@ def main() -> int:
     parser.add_argument("--count", type=int, help="how many changes for each suite")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--repository", type=Path, help="for history: the suite's git directory")
+    parser.add_argument("--needs", nargs="+", help="for history: packages that old commits import")
     parser.add_argument("--wheel", type=Path, help="use this wheel of warden, and build none")
     parser.add_argument("--installed", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -226,6 +229,8 @@ def main() -> int:
         wheel = options.wheel.resolve() if options.wheel else environments.build_wheel()
         for environment in (Suite(name).environment for name in names):
             environment.install(wheel)
+            if options.needs:
+                environment.add(*options.needs)
             environment.install_tools(*(["testmon", "rstest"] if options.task == "speed" else []))
         again = [*network.UNSHARE, sys.executable, *sys.argv, "--installed"]
         return subprocess.run(again, check=False).returncode

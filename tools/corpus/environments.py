@@ -96,6 +96,9 @@ class Environment:
         """A folder for ``PYTHONPATH``, so that other runs see only the suite's own plugins."""
         return self.folder / "tools" / name
 
+    def add(self, *packages: str) -> None:
+        self._pip(*packages)
+
     def install_tools(self, *names: str) -> None:
         for name in names:
             own = self.has(TOOLS[name][0].partition("==")[0].replace("-", "_"))
