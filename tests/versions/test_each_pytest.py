@@ -38,6 +38,20 @@ def test_one_workers_dots_are_pytests(long, args):
     assert progress(long.run(*args).expect(COUNTS, "a summary")) == plain
 
 
+def test_the_progress_ends_once_though_two_tests_end_last(project):
+    project.tests("""
+    @pytest.fixture
+    def together():
+        yield
+        note("ending")
+        while len(noted("ending")) < 2: time.sleep(0.01)
+        time.sleep(0.1)
+    @pytest.mark.parametrize("n", range(2))
+    def test_it(n, together): pass
+    """)
+    assert project.run("-n2", "-q").out.count("[100%]") == 1
+
+
 @pytest.mark.parametrize("args", [["-q"], ["--warden-output=dots"], ["-v"]])
 def test_several_workers(long, args):
     result = long.run("-n3", *args).expect(COUNTS, "a summary")

@@ -89,6 +89,7 @@ class Display:
         if self._own_lines or self._level < 0 or workers > 1:
             hooks.remove(self._config, reporter, ["pytest_runtest_logstart"])
         hooks.replace(self._config, reporter, "pytest_runtest_logreport", self._report)
+        terminal.end_progress_once(self._config, reporter)
         self._counter = terminal.Counter(reporter)
         if self._level < 0 and terminal.prints_dots(reporter) and self._counter.is_stock:
             self._dots = terminal.Dots(reporter)

@@ -203,6 +203,20 @@ class Dots:
             terminal._write_progress_information_if_past_edge()
 
 
+def end_progress_once(config: pytest.Config, terminal: Any) -> None:
+    """Before pytest 8.3, each test that ends after the last result would print "[100%]" again."""
+    has_ended = False
+
+    def finish(nodeid: str) -> None:
+        nonlocal has_ended
+        if not has_ended:
+            terminal.pytest_runtest_logfinish(nodeid)
+            has_ended = terminal._is_last_item
+
+    if pytest.version_tuple < (8, 3):
+        hooks.replace(config, terminal, "pytest_runtest_logfinish", finish)
+
+
 def prints_dots(terminal: Reporter) -> bool:
     config: Any = terminal.config
     own = (
