@@ -130,7 +130,7 @@ impl Keeper {
                 // A console has no Ctrl-Z.
                 Ok(KeeperCommand::Pause | KeeperCommand::Resume) => {}
                 Ok(KeeperCommand::WatchMemory(limit)) => {
-                    self.memory = Some(MemoryWatch::new(limit))
+                    self.memory = Some(MemoryWatch::new(limit));
                 }
                 Ok(KeeperCommand::Kill(filter)) => {
                     self.list(&filter);
