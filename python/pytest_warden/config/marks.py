@@ -94,7 +94,11 @@ def timeout_seconds(item: pytest.Item, mark: pytest.Mark) -> float | None:
         # pytest-timeout takes a negative time for none.
         return None if value is None else seconds(max(float(str(value)), 0))
     except ValueError:
-        given = ", ".join([*map(repr, mark.args), *(f"{k}={v!r}" for k, v in mark.kwargs.items())])
-        raise pytest.UsageError(
-            f"{item.nodeid}: @pytest.mark.timeout takes a number of seconds, not ({given})"
-        ) from None
+        raise bad_arguments(item, mark, "a number of seconds") from None
+
+
+def bad_arguments(item: pytest.Item, mark: pytest.Mark, takes: str) -> pytest.UsageError:
+    given = ", ".join([*map(repr, mark.args), *(f"{k}={v!r}" for k, v in mark.kwargs.items())])
+    return pytest.UsageError(
+        f"{item.nodeid}: @pytest.mark.{mark.name} takes {takes}, not ({given})"
+    )

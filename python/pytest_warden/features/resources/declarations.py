@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import pytest
 
+from pytest_warden.config import marks
 from pytest_warden.pytest_api import session
 
 F = TypeVar("F")
@@ -49,9 +50,7 @@ def _read(item: pytest.Item, mark: pytest.Mark, parse: Callable[..., F], takes: 
     try:
         return parse(*mark.args, **mark.kwargs)
     except TypeError:
-        given = ", ".join([*map(repr, mark.args), *(f"{k}={v!r}" for k, v in mark.kwargs.items())])
-        text = f"{item.nodeid}: @pytest.mark.{mark.name} takes {takes}, not ({given})"
-        raise pytest.UsageError(text) from None
+        raise marks.bad_arguments(item, mark, takes) from None
 
 
 def of_fixture(function: Any) -> tuple[tuple[str, int], ...]:
