@@ -33,7 +33,6 @@ class Recording:
         stamp = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(now))}.{int(now % 1 * 1000):03}Z"
         name = f"run-{stamp}-{os.urandom(2).hex()}.json"
         self._usual = self._state_folder / record.FOLDER / name
-        self._path = self._given or self._usual
         self._header = self._ids = ""
         if self._given and self._given.is_file():
             # It would pass for this run's, if this one runs no test.
@@ -82,7 +81,7 @@ class Recording:
         command = ["pytest-warden", "explain", record.stored_ids(new[:1])]
         here, usual = self._config.invocation_params.dir, self._config.rootpath / ".pytest_warden"
         if self._given or self._state_folder != usual or not here.is_relative_to(usual.parent):
-            command.append(f"--record={_relative(self._path, here)}")
+            command.append(f"--record={_relative(self._given or self._usual, here)}")
         which = "this test has" if len(failed) == 1 else f"{len(new)} of the failed tests have"
         text = f"warden: {which} passed before. To find the cause: {shell_line(command)}"
         terminalreporter.write_line(printable(text))
