@@ -167,3 +167,22 @@ def test_losing_a_keeper_or_the_template_does_not_lose_the_run(project, start, l
     project.note("killed")
     run.wait().expect("2 failed, 6 passed")
     assert sorted(project.notes("ran")) == list("abcdef")
+
+
+def test_losing_the_root_keeper_before_its_first_worker_does_not_lose_the_run(project):
+    project.tests("def test_it(): pass").write(
+        "launcher.py",
+        """
+        import os, pathlib, signal, sys, pytest
+        def kill_first_child():
+            if not pathlib.Path("killed").exists():
+                pid = int(pathlib.Path(f"/proc/self/task/{os.getpid()}/children").read_text())
+                os.kill(pid, signal.SIGKILL)
+                os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+                pathlib.Path("killed").touch()
+        os.register_at_fork(after_in_parent=kill_first_child)
+        sys.exit(pytest.main())
+        """,
+    )
+    project.python("launcher.py", *project.arguments("-n2")).expect("1 passed")
+    assert (project.path / "killed").exists()

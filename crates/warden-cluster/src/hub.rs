@@ -169,7 +169,7 @@ impl Hub {
         bus: Arc<EventBus>,
     ) -> Result<Self, Error> {
         let root = Spawner::spawn(&launch.root_keeper).map_err(Error::StartWorker)?;
-        root.remove_at_end(&launch.home).map_err(Error::RunFolder)?;
+        root.remove_at_end(&launch.home);
         Ok(Self {
             control: RunControl::new(Settings::default(), bus),
             nodes: Vec::new(),

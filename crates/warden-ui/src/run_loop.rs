@@ -114,7 +114,7 @@ impl RunLoop {
     ) -> io::Result<Self> {
         let spawner = Spawner::spawn(&settings.root_keeper)?;
         let folder = PrivateFolder::new()?;
-        spawner.remove_at_end(folder.path())?;
+        spawner.remove_at_end(folder.path());
         let request_file = folder.path().join(REQUEST_FILE);
         settings.run.env.push(("PYTEST_WARDEN_REQUEST".into(), request_file.into()));
         settings.base_request["key"] = feed_key.into();

@@ -26,7 +26,7 @@ def with_native_module(code: str) -> list[str]:
 
 
 def root_keeper(folder: Path) -> Program:
-    return with_native_module("module.keep_root()"), [], folder
+    return with_native_module("module.keep_root()"), list(os.environ.items()), folder
 
 
 def pytest_program(args: list[str], folder: Path) -> Program:

@@ -112,7 +112,7 @@ impl Session {
         let spawner = Spawner::spawn(&launcher.root_keeper())?;
         let snapshots = PrivateFolder::new()?;
         let mut program = launcher.pytest(test, args, snapshots.path())?;
-        spawner.remove_at_end(snapshots.path())?;
+        spawner.remove_at_end(snapshots.path());
 
         let shared = Arc::<SharedState>::default();
         let server = LoopbackServer::open({

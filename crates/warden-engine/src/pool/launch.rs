@@ -19,6 +19,9 @@ use crate::shared_state::SharedWorkerState;
 use crate::wire::{self, Reply, Welcome};
 use crate::{Error, Launch, Start};
 
+/// How many new root keepers one start of a worker may take, since a new one can be killed too.
+const ROOT_REPLACEMENTS: usize = 3;
+
 /// Where a worker's process comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Source {
@@ -47,7 +50,7 @@ impl Sources {
     pub fn new(launch: Launch, origin: Option<Spawner>) -> io::Result<Self> {
         let root_is_origin = origin.is_some();
         let root = origin.map_or_else(|| Spawner::spawn(&launch.root_keeper), Ok)?;
-        root.remove_at_end(&launch.home)?;
+        root.remove_at_end(&launch.home);
         let console = if launch.is_single { Console::current() } else { Console::default() };
         Ok(Self {
             launch,
@@ -68,19 +71,22 @@ impl Sources {
             return Ok((Source::Template, started));
         }
         self.template = None;
-        let (source, program) = if self.root_is_origin {
-            (Source::Origin, None)
-        } else {
-            (Source::Exec, Some(&self.launch.worker))
-        };
-        if let Ok(started) = self.root.start_on(console, program) {
-            return Ok((source, started));
+        let mut replacements = 0;
+        loop {
+            let (source, program) = if self.root_is_origin {
+                (Source::Origin, None)
+            } else {
+                (Source::Exec, Some(&self.launch.worker))
+            };
+            match self.root.start_on(console, program) {
+                Err(_) if replacements < ROOT_REPLACEMENTS => replacements += 1,
+                result => return Ok((source, result?)),
+            }
+            let fresh = Spawner::spawn(&self.launch.root_keeper)?;
+            fresh.remove_at_end(&self.launch.home);
+            self.lost_roots.push(std::mem::replace(&mut self.root, fresh));
+            self.root_is_origin = false;
         }
-        let fresh = Spawner::spawn(&self.launch.root_keeper)?;
-        self.lost_roots.push(std::mem::replace(&mut self.root, fresh));
-        self.root_is_origin = false;
-        self.root.remove_at_end(&self.launch.home)?;
-        Ok((Source::Exec, self.root.start_on(console, Some(&self.launch.worker))?))
     }
 }
 

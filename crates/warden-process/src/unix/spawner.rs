@@ -42,6 +42,9 @@ impl Spawner {
         let (control, their_control) = UnixStream::pair()?;
         let child = Command::new(&helper.args[0])
             .args(&helper.args[1..])
+            // Another thread may be changing this process's own environment.
+            .env_clear()
+            .envs(helper.env.iter().cloned())
             .stdin(OwnedFd::from(their_control))
             .stdout(Stdio::null())
             .spawn()?;
@@ -72,15 +75,21 @@ impl Spawner {
     fn new(control: UnixStream, root: Option<Pid>) -> io::Result<Self> {
         control.set_write_timeout(WRITE_TIMEOUT)?;
         let marker = system::marker::random();
+        let spawner = Self { control, root, marker };
         if root.is_some() {
-            control::send(&control, &Request::SetMarker(marker), &[])?;
+            spawner.notify(&Request::SetMarker(marker));
         }
-        Ok(Self { control, root, marker })
+        Ok(spawner)
+    }
+
+    /// Ignores errors: if the keeper is gone, the next [`Self::start`] fails.
+    fn notify(&self, request: &Request) {
+        let _ = control::send(&self.control, request, &[]);
     }
 
     /// Has the root keeper remove the folder when it exits, even if the controller is killed.
-    pub fn remove_at_end(&self, folder: &Path) -> io::Result<()> {
-        control::send(&self.control, &Request::RemoveAtEnd(folder.into()), &[])
+    pub fn remove_at_end(&self, folder: &Path) {
+        self.notify(&Request::RemoveAtEnd(folder.into()));
     }
 
     /// Starts a worker that runs `program`, or that is a fork of this spawner.
@@ -118,7 +127,7 @@ impl Spawner {
 
     /// Lets the remaining processes outlive the run.
     pub fn release(&self) {
-        let _ = control::send(&self.control, &Request::KeeperCommand(KeeperCommand::Release), &[]);
+        self.notify(&Request::KeeperCommand(KeeperCommand::Release));
     }
 }
 

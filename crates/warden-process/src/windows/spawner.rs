@@ -42,9 +42,7 @@ impl Spawner {
     }
 
     /// Does nothing: if the controller is killed, no process remains that could remove the folder.
-    pub fn remove_at_end(&self, _folder: &Path) -> io::Result<()> {
-        Ok(())
-    }
+    pub fn remove_at_end(&self, _folder: &Path) {}
 
     pub fn start(&self, program: Option<&Program>) -> io::Result<Spawned> {
         self.start_on(&Console::default(), program)

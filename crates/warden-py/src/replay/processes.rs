@@ -71,7 +71,7 @@ impl StepSpawner {
     #[new]
     fn new(root_keeper: ProgramArgument, folder: PathBuf) -> io::Result<Self> {
         let spawner = Spawner::spawn(&root_keeper.into())?;
-        spawner.remove_at_end(&folder)?;
+        spawner.remove_at_end(&folder);
         Ok(Self(Mutex::new(Some(spawner))))
     }
 
