@@ -89,7 +89,6 @@ class Settings:
     # Whether a conftest may yet change the number of workers.
     is_automatic: bool
     output: str
-    has_fast_path: bool
     start: str
     dist: str
     work_stealing: bool
@@ -181,13 +180,14 @@ def read(given: Sources) -> Settings:
     most = 1 if needs.one_worker else _most_workers(given)
     is_automatic = _wanted_workers(given) in ("auto", "logical")
     workers = min(_worker_count(config, options, is_automatic), most)
+    # Only workers use the value, but a wrong one should be refused before they start.
+    has_fast_path(given)
     return Settings(
         workers=workers,
         # A plugin that is turned off in the workers must run in the controller, as under xdist.
         is_parallel=workers > 1 or (is_automatic and most > 1) or needs.parallel or bool(disabled),
         is_automatic=is_automatic,
         output=first(one_of("lines", "dots"), *given.own("output")) or "lines",
-        has_fast_path=has_fast_path(given),
         start="spawn" if needs.spawn else start,
         dist=dist or "test",
         work_stealing=first(SWITCH, *given.own("work-stealing")) or xdist == "worksteal",
