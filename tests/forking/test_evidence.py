@@ -156,6 +156,25 @@ def test_replacements_are_forks_on_the_same_evidence(project, code, loads):
     assert project.run("-s").expect("6 failed").out.count("loading\n") == loads
 
 
+def test_a_slow_load_is_compared_at_once_unless_the_suite_has_always_passed(project):
+    project.tests("""
+        time.sleep(0.6)
+        @pytest.mark.parametrize("n", range(2))
+        def test_it(n): assert not noted("fail")
+    """)
+    log = project.path.parent / "log"
+    project.env["PYTEST_WARDEN_LOG"] = str(log)
+
+    def has_template():
+        log.unlink(missing_ok=True)
+        project.run("-n2", "--timeout=60")
+        return "becomes the template" in log.read_text()
+
+    assert [has_template(), has_template()] == [True, False]
+    project.note("fail")
+    assert [has_template(), has_template()] == [False, True]
+
+
 def test_a_fork_reports_what_a_finaliser_raises_at_the_end(project):
     project.tests("""
         class Cycle:

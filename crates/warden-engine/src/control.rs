@@ -20,6 +20,8 @@ use crate::{Error, EventBus, Leaks, Settings};
 pub struct RunControl<S> {
     pub state: RunState<S>,
     pub settings: Settings,
+    /// Whether the history has results of the planned suite, and no failure among them.
+    pub is_suite_steady: bool,
     history: BackgroundHistory,
     /// This run's slowest set-up of each fixture definition.
     set_ups: HashMap<usize, f64>,
@@ -36,6 +38,7 @@ impl<S: Scheduler> RunControl<S> {
         Self {
             state: RunState::default(),
             settings,
+            is_suite_steady: false,
             history: BackgroundHistory::default(),
             set_ups: HashMap::new(),
             peaks: HashMap::new(),
@@ -67,6 +70,7 @@ impl<S: Scheduler> RunControl<S> {
         let (history, warning) = self.history.finish_loading();
         self.warn(warning);
         let history = history.of(&suite);
+        self.is_suite_steady = history.is_steady;
         self.peaks = history.costs.peaks.iter().map(|&(test, _)| (test, 0)).collect();
         let (scheduler, workers) = schedule(suite, history.costs);
         self.state.plan(scheduler);

@@ -88,8 +88,9 @@ impl Pool {
     fn wants_fingerprint(&self, index: usize) -> bool {
         let worker = &self.workers[index];
         let slots = self.planned_slots();
-        let expects_kills =
-            self.control.settings.has_timeout && slots > 1 && self.forking.load_time >= NOTICEABLE;
+        // The comparison takes time of its own, which a suite without hangs would never get back.
+        let may_hang = self.control.settings.has_timeout && !self.control.is_suite_steady;
+        let expects_kills = may_hang && slots > 1 && self.forking.load_time >= NOTICEABLE;
         matches!(self.forking.comparison, Comparison::None | Comparison::OneLoad(..))
             && worker.source != Source::Template
             && worker.slot < slots

@@ -16,15 +16,18 @@ pub struct SuiteHistory {
     pub costs: Costs,
     /// Each flaky test with the letters of its outcomes, oldest first.
     pub flaky: Vec<(TestIndex, String)>,
+    /// Whether the suite has run before, and no result that is kept is a failure.
+    pub is_steady: bool,
 }
 
 impl History {
     pub fn of(&self, suite: &Collection) -> SuiteHistory {
-        let mut flaky = Vec::new();
+        let (mut flaky, mut has_failure) = (Vec::new(), false);
         let mut medians = Vec::with_capacity(suite.tests.len());
         for (index, test) in suite.tests.iter().enumerate() {
             let samples = self.test(&test.id);
             medians.push(median_seconds(&samples));
+            has_failure |= samples.iter().any(|sample| sample.outcome == Outcome::Failed);
             if is_flaky(&samples) {
                 let letters = samples.iter().rev().map(|sample| sample.outcome.letter());
                 flaky.push((index, letters.map(char::from).collect()));
@@ -35,7 +38,7 @@ impl History {
         let mut costs = Costs::new(suite, medians, &set_ups);
         let peak = |(index, test): (_, &Test)| Some((index, self.peak(&test.id)?));
         costs.peaks = suite.tests.iter().enumerate().filter_map(peak).collect();
-        SuiteHistory { costs, flaky }
+        SuiteHistory { is_steady: costs.has_history() && !has_failure, costs, flaky }
     }
 }
 
