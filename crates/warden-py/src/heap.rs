@@ -2,10 +2,10 @@
 //!
 //! A digest is a sum over the strings, bytes and numbers that are reached, so the order of the walk
 //! does not matter. Each object belongs to the first name that reaches it.
-#![allow(unsafe_code, reason = "PyO3 has no safe form of tp_traverse")]
+#![allow(unsafe_code, reason = "PyO3 has no safe form of tp_hash")]
 
 use std::collections::hash_map::Entry;
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::hash::BuildHasher;
 use std::ops::Range;
 
@@ -15,6 +15,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyFloat, PyInt, PyString};
 use pyo3::{ffi, intern};
 use warden_core::fingerprint::Owner;
+
+use crate::collector::{add_referents, is_container};
 
 /// What a default `repr` puts before an object's address.
 const BEFORE_ADDRESS: &str = " at 0x";
@@ -263,38 +265,15 @@ fn int_hash(object: &Bound<PyAny>) -> u64 {
     })
 }
 
-/// Whether the garbage collector could follow the object's references.
-fn is_container(object: &Bound<PyAny>) -> bool {
-    let kind = object.get_type_ptr();
-    // SAFETY: the slot is empty or holds a function of this signature, which the collector calls too.
-    unsafe {
-        let ask = ffi::PyType_GetSlot(kind, ffi::Py_tp_is_gc);
-        let ask = std::mem::transmute::<*mut c_void, Option<ffi::inquiry>>(ask);
-        ffi::PyType_IS_GC(kind) != 0 && ask.is_none_or(|ask| ask(object.as_ptr()) != 0)
-    }
-}
-
 /// What `gc.get_referents` lists, and the keys of a dictionary, which that leaves out.
 fn members<'py>(object: &Bound<'py, PyAny>) -> Vec<Bound<'py, PyAny>> {
-    unsafe extern "C" fn add(member: *mut ffi::PyObject, list: *mut c_void) -> c_int {
-        // SAFETY: `list` is the vector below.
-        unsafe { (*list.cast::<Vec<*mut ffi::PyObject>>()).push(member) };
-        0
-    }
+    let mut members = Vec::new();
     if let Ok(dict) = object.cast_exact::<PyDict>() {
         // Some libraries write docstrings as they are imported, with random examples.
         let is_kept = |(key, _): &(Bound<PyAny>, _)| !key.is(intern!(object.py(), "__doc__"));
-        return dict.iter().filter(is_kept).flat_map(<[_; 2]>::from).collect();
+        members.extend(dict.iter().filter(is_kept).flat_map(<[_; 2]>::from));
+    } else {
+        add_referents(object, &mut members);
     }
-    let mut list = Vec::<*mut ffi::PyObject>::new();
-    // SAFETY: this is the collector's own use of the slot. No Python code runs before each member
-    // has been given a reference.
-    unsafe {
-        let slot = ffi::PyType_GetSlot(object.get_type_ptr(), ffi::Py_tp_traverse);
-        let traverse = std::mem::transmute::<*mut c_void, Option<ffi::traverseproc>>(slot);
-        if let Some(traverse) = traverse.filter(|_| is_container(object)) {
-            traverse(object.as_ptr(), add, (&raw mut list).cast());
-        }
-        list.into_iter().filter_map(|m| Bound::from_borrowed_ptr_or_opt(object.py(), m)).collect()
-    }
+    members
 }

@@ -6,6 +6,7 @@ mod arguments;
 mod audit;
 mod changed;
 mod cluster;
+mod collector;
 mod debug;
 mod engine;
 mod errors;
@@ -24,6 +25,7 @@ mod shard;
 mod supervision;
 mod ui;
 mod unpatched;
+mod watched_names;
 
 #[pyo3::pymodule]
 mod _native {
@@ -50,6 +52,8 @@ mod _native {
     use super::changed::{ChangedSelection, Tracer};
     #[pymodule_export]
     use super::cluster::{HubConnection, LookupLog, ProjectCopy, start_hub};
+    #[pymodule_export]
+    use super::collector::untrack;
     #[pymodule_export]
     use super::debug::{Relay, serve_mcp};
     #[pymodule_export]
@@ -100,4 +104,6 @@ mod _native {
     use super::ui::{Feed, Host};
     #[pymodule_export]
     use super::unpatched::{RawFile, environment, exit_now, monotonic, wall_time};
+    #[pymodule_export]
+    use super::watched_names::WatchedNames;
 }

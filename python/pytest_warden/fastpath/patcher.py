@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import pytest
 
+from pytest_warden import _native
 from pytest_warden.config import settings
 from pytest_warden.config.values import Sources
 from pytest_warden.fastpath import known_code
@@ -34,11 +34,9 @@ class Patcher:
         shows_frames = given("fulltrace") or given("tbstyle") == "native" or given("usepdb")
         self._is_on = settings.has_fast_path(Sources(self.config, option)) and not shows_frames
         self._undo = contextlib.ExitStack()
-        # Each definition that a patch relies on: where it is, and what was there.
-        self._watched: dict[tuple[int, str], tuple[Any, str]] = {}
-        self._namespaces: list[Any] = []
-        self._names: list[str] = []
-        self._values: list[object] = []
+        # The namespace and name of each definition that a patch relies on.
+        self._relied_on: dict[tuple[int, str], tuple[Any, str]] = {}
+        self._watched = _native.WatchedNames([])
         self.config.add_cleanup(self.uninstall)
 
     def install(self, patches: Iterable[str]) -> None:
@@ -46,9 +44,7 @@ class Patcher:
             patch = importlib.import_module(f"pytest_warden.fastpath.{name}")
             if self.knows(patch.KNOWN, name):
                 patch.install(self)
-        self._namespaces = [namespace for namespace, _ in self._watched.values()]
-        self._names = [name for _, name in self._watched.values()]
-        self._values = self._current_values()
+        self._watched = _native.WatchedNames(list(self._relied_on.values()))
 
     def prepare(self, patches: Iterable[str]) -> None:
         """Does the slow part of ``install`` in a template, so that its forks share the result."""
@@ -67,25 +63,18 @@ class Patcher:
             return False
         for each in names:
             for namespace, key in (*known_code.members(*each), *known_code.uses(*each)):
-                self._watched[id(namespace), key] = namespace, key
+                self._relied_on[id(namespace), key] = namespace, key
         return True
-
-    def _current_values(self) -> list[object]:
-        return list(map(operator.getitem, self._namespaces, self._names))
 
     def check(self) -> None:
         """Uninstalls every patch if a test or a plugin has since replaced code that one skips."""
-        try:
-            if self._current_values() == self._values:
-                return
-        except KeyError:
-            pass
-        log.debug("fast path: off, because pytest has been patched")
-        self.uninstall()
+        if not self._watched.are_unchanged():
+            log.debug("fast path: off, because pytest has been patched")
+            self.uninstall()
 
     def uninstall(self) -> None:
         self._is_on = False
-        self._namespaces, self._names, self._values = [], [], []
+        self._watched = _native.WatchedNames([])
         self._undo.close()
 
     def plugin(self, name: str, kind: object) -> Any:

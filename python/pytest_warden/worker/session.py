@@ -18,8 +18,7 @@ from pytest_warden.protocol import codec, messages, wire
 from pytest_warden.pytest_api import cache, capture, hooks, terminal
 from pytest_warden.pytest_api import session as session_api
 from pytest_warden.runtime import errors, log, single
-from pytest_warden.runtime.forking import exiting
-from pytest_warden.worker import evidence, identity, own_loop, stdout, template
+from pytest_warden.worker import evidence, exiting, identity, own_loop, stdout, template
 from pytest_warden.worker.bootstrap import WorkerBootstrap
 from pytest_warden.worker.collection import Collection
 from pytest_warden.worker.context import WorkerContext
@@ -374,7 +373,7 @@ class Worker:
         is_later_fork = self._promotions_at_fork is not None and link.number > 0
         if self._started.is_launched or state.is_broken or is_later_fork:
             exiting.exit_without_freeing(finalise=not self._started.is_launched)
-        _native.exit_interpreter()
+        exiting.exit_in_full(self._config)
 
 
 def _exit_code(error: SystemExit) -> int:

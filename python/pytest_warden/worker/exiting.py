@@ -1,4 +1,4 @@
-"""Ending a fork without visiting its inherited objects, which would copy all their pages."""
+"""Ending a worker with as few visits to its objects as possible. In a fork, each copies a page."""
 
 from __future__ import annotations
 
@@ -11,7 +11,11 @@ import threading
 import types
 from typing import Any, NoReturn
 
+import pytest
+
 from pytest_warden import _native
+
+_CONTAINERS = (dict, list, tuple, set, frozenset)
 
 
 def promotions() -> int:
@@ -30,6 +34,20 @@ def spare_last_collection(promotions_at_fork: int) -> None:
         if not young:
             gc.collect(1)
             gc.freeze()
+
+
+def exit_in_full(config: pytest.Config) -> NoReturn:
+    """Shuts Python down, which collects garbage four times.
+
+    The callers' frames keep the collected tests alive to the end, so the collector can skip them.
+    """
+    _native.untrack(config, _holds_tests)
+    _native.exit_interpreter()
+
+
+def _holds_tests(kind: type) -> bool:
+    is_container = any(kind is container for container in _CONTAINERS)
+    return is_container or any(str(it.__module__).startswith("_pytest.") for it in kind.__mro__)
 
 
 def exit_without_freeing(finalise: bool) -> NoReturn:
