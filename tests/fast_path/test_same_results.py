@@ -234,3 +234,20 @@ def test_an_error_in_a_finaliser_after_a_foreign_clean_up_is_reported(project):
             session.config.add_cleanup(lambda: held.clear())
     """).tests("def test_a(): pass")
     assert "PytestUnraisableExceptionWarning" in project.run("-q").out
+
+
+@pytest.mark.parametrize("patterns", ["test_*.py check_*.py", "test_*.py package/check_*.py"])
+def test_the_same_modules_have_their_asserts_rewritten(project, patterns):
+    names = ["package.check_it", "package.marked", "package.plain", "named"]
+    for name in names:
+        project.write(f"{name.replace('.', '/')}.py", "def check(): assert 1 == 2")
+    project.write("pytest.ini", f"[pytest]\npython_files = {patterns}")
+    project.conftest("pytest.register_assert_rewrite('package.marked')")
+    project.tests(f"""
+        import {", ".join(names)}
+        def test_it(): note("rewritten", [n for n in {names} if "@py_builtins" in vars(sys.modules[n])])
+    """)
+    # The second run reads the bytecode that the first has cached.
+    for _ in range(2):
+        project.run("test_it.py", "named.py").expect("1 passed")
+    assert project.notes("rewritten") == [["package.check_it", "package.marked", "named"]] * 2

@@ -7,7 +7,7 @@ from pytest_warden.fastpath.patcher import Patcher
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection(session):
-    patcher = Patcher(session)
+    patcher = Patcher(session.config)
     patcher.install(fastpath.COLLECTING)
     try:
         return (yield)
@@ -17,5 +17,5 @@ def pytest_collection(session):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtestloop(session):
-    Patcher(session).install(fastpath.RUNNING)
+    Patcher(session.config).install(fastpath.RUNNING)
     return (yield)

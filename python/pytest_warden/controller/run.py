@@ -61,7 +61,7 @@ class Run:
             quarantined = dict(plan.quarantined)
             session.config.hook.pytest_warden_planned(session=session, quarantined=quarantined)
             events.display.begin(len(events.collection.ids), plan.workers, events.running)
-            patcher = Patcher(session)
+            patcher = Patcher(session.config)
             patcher.install(fastpath.REPORTING)
             self._passed_tests = PassedTests(patcher, events)
             scheduling = "work-stealing" if self._settings.work_stealing else "LPT"

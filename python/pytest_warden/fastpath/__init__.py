@@ -6,8 +6,13 @@ only if that code is the code that it was written for. Unlike the rest of the pa
 use pytest's private names directly.
 """
 
+# Each process has these from before its conftests load. A worker keeps them until it collects.
+LOADING = ("cached_modules", "import_filter")
 # A worker installs these before it collects.
-COLLECTING = ("hook_proxies", "argument_names", "wrapped_fixtures", "reordering", "plain_functions")
+COLLECTING = (
+    *LOADING,
+    *("hook_proxies", "argument_names", "wrapped_fixtures", "reordering", "plain_functions"),
+)
 # A worker installs these before its first test, when every plugin and conftest is loaded.
 RUNNING = (
     *("hook_calls", "runner", "reports", "locations", "capture", "log_capture"),

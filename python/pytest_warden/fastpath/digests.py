@@ -5,6 +5,15 @@ DIGESTS: dict[str, dict[str, str]] = {
     "_pytest._code.code:Code.path": {"70b62708": "9.2.0", "ec68cd8b": "9.0.3"},
     "_pytest._code.code:getfslineno": {"278169a4": "9.2.0"},
     "_pytest._code.source:getstatementrange_ast": {"4f28a65b": "9.2.0", "e0bc3956": "9.0.3"},
+    "_pytest.assertion.rewrite:AssertionRewritingHook._early_rewrite_bailout": {
+        "77e5a427": "9.2.0",
+        "0e554362": "8.2.2",
+    },
+    "_pytest.assertion.rewrite:_read_pyc": {
+        "36d1439b": "9.2.0",
+        "2650ffa9": "9.1.1",
+        "9ca2382c": "8.2.2",
+    },
     "_pytest.cacheprovider:LFPlugin.pytest_runtest_logreport": {"3dc00391": "9.2.0"},
     "_pytest.capture:CaptureManager.activate_fixture": {"f33c40dd": "9.2.0"},
     "_pytest.capture:CaptureManager.deactivate_fixture": {"f85cfbbf": "9.2.0"},
@@ -66,6 +75,7 @@ DIGESTS: dict[str, dict[str, str]] = {
     "_pytest.nodes:Node.iter_markers_with_node": {"a8de2d1b": "9.2.0"},
     "_pytest.nodes:Node.iter_parents": {"071c94fa": "9.2.0"},
     "_pytest.pathlib:absolutepath": {"a5087534": "9.2.0"},
+    "_pytest.pathlib:fnmatch_ex": {"69511a55": "9.2.0", "f14be228": "8.2.2"},
     "_pytest.python:DirectParamFixtureDef": {"4706a9c1": "9.2.0"},
     "_pytest.python:Function.__init__": {"004758e0": "9.2.0"},
     "_pytest.python:FunctionDefinition": {"744ac0e2": "9.2.0"},

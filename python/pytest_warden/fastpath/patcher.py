@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import importlib
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import pytest
 
@@ -26,9 +27,9 @@ _MISSING = object()
 class Patcher:
     """What a patch changes pytest with. It remembers each change, in order to undo it."""
 
-    def __init__(self, session: pytest.Session) -> None:
-        self.session, self.config = session, session.config
-        option = self.config.option
+    def __init__(self, config: pytest.Config, options: argparse.Namespace | None = None) -> None:
+        """``options`` are for the time before ``config.option`` is complete."""
+        self.config, option = config, options or config.option
         # These options show pytest's own frames, which must then all be there.
         given = vars(option).get
         shows_frames = given("fulltrace") or given("tbstyle") == "native" or given("usepdb")
@@ -38,6 +39,10 @@ class Patcher:
         self._relied_on: dict[tuple[int, str], tuple[Any, str]] = {}
         self._watched = _native.WatchedNames([])
         self.config.add_cleanup(self.uninstall)
+
+    @property
+    def session(self) -> pytest.Session:
+        return cast("pytest.Session", self.config.pluginmanager.get_plugin("session"))
 
     def install(self, patches: Iterable[str]) -> None:
         for name in patches if self._is_on else ():

@@ -9,9 +9,10 @@ from collections.abc import Iterator
 
 import pytest
 
-from pytest_warden import compat, features, hookspecs
+from pytest_warden import compat, fastpath, features, hookspecs
 from pytest_warden.config import options
 from pytest_warden.config.values import Sources
+from pytest_warden.fastpath.patcher import Patcher
 from pytest_warden.pytest_api import exempt_from_rewriting, parser
 from pytest_warden.runtime import log, single
 from pytest_warden.worker import bootstrap
@@ -43,6 +44,8 @@ def loading_conftests(
     compat.install(config)
     log.start()
     given = Sources(config, config.known_args_namespace)
+    patcher = Patcher(config, given.options)
+    patcher.install(fastpath.LOADING)
     features.load(config, given.options)
     config.hook.pytest_warden_adjust_options(given=given)
 
@@ -58,18 +61,18 @@ def loading_conftests(
                 yield
             return
         worker = bootstrap.begin(*forked)
-    with _as_worker(config, worker):
+    with _as_worker(config, worker, patcher):
         yield
 
 
 def _as_worker(
-    config: pytest.Config, started: bootstrap.WorkerBootstrap
+    config: pytest.Config, started: bootstrap.WorkerBootstrap, patcher: Patcher
 ) -> contextlib.AbstractContextManager[None]:
     from pytest_warden.worker.session import Worker
 
     if started.invocation.is_single:
         config.stash[single.IS_FIRST_WORKER] = started.link.number == 0
-    worker = Worker(config, started)
+    worker = Worker(config, started, patcher)
     compat.prepare_worker(worker.context, started.invocation.coverage)
     config.hook.pytest_warden_worker_start(worker=worker.context)
     return worker.loading_conftests()

@@ -41,12 +41,13 @@ class Worker:
     _loop: Loop
     _single: SingleWorker
 
-    def __init__(self, config: pytest.Config, started: WorkerBootstrap) -> None:
+    def __init__(self, config: pytest.Config, started: WorkerBootstrap, patcher: Patcher) -> None:
         self._config, self._started = config, started
+        # Each stage has its own: loading, collecting and running.
+        self._patcher = patcher
         self._state = WorkerState(config, started)
         self.context = WorkerContext(self._state, lambda: self._loop)
         self._collection = Collection(self._state)
-        self._patcher: Patcher | None = None
         self._has_begun = self._has_finished = False
         # The user's values of the options in _WHILE_CONFIGURING.
         self._parsed_options: dict[str, object] = {}
@@ -196,15 +197,18 @@ class Worker:
     # Collecting and running.
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_collection(self, session: pytest.Session) -> Generator[None, object, object]:
+    def pytest_collection(self) -> Generator[None, object, object]:
         self._state.stdout.show()
-        self._patcher = Patcher(session)
-        self._patcher.install(fastpath.COLLECTING)
+        self._switch_patches(fastpath.COLLECTING)
         return (yield)
 
+    def _switch_patches(self, patches: tuple[str, ...]) -> None:
+        self._patcher.uninstall()
+        self._patcher = Patcher(self._config)
+        self._patcher.install(patches)
+
     def pytest_collectstart(self) -> None:
-        if self._patcher:
-            self._patcher.check()
+        self._patcher.check()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
@@ -243,8 +247,7 @@ class Worker:
         """Returns in each fork."""
         state = self._state
         log.debug(f"{state.link.name} becomes the template")
-        if self._patcher:
-            self._patcher.prepare(fastpath.RUNNING)
+        self._patcher.prepare(fastpath.RUNNING)
         state.link = state.interrupts.link = template.serve(state.link, unseeded)
         self._promotions_at_fork = exiting.promotions()
         with errors.explained("create a worker's files"):
@@ -265,11 +268,8 @@ class Worker:
             else:
                 # The controller runs these hooks too, and what they print should appear once.
                 stdout.around_report_hooks(self._config, state.stdout.hidden)
-            if self._patcher:
-                self._patcher.uninstall()
-            patcher = Patcher(session)
-            patcher.install(fastpath.RUNNING)
-            loop.run(patcher)
+            self._switch_patches(fastpath.RUNNING)
+            loop.run(self._patcher)
         except BaseException:
             if not state.is_being_replaced:
                 state.link.stop_run()

@@ -86,7 +86,7 @@ class _Merger:
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         config, first = session.config, self._shard_files[0]
-        Patcher(session).install(fastpath.REPORTING)
+        Patcher(session.config).install(fastpath.REPORTING)
         if reporter := terminal.reporter(config):
             reporter.write_line(f"warden: merging {len(self._shard_files)} shard(s)")
             for old in (file for file in self._shard_files if not file.has_provenance):
