@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -146,6 +147,71 @@ def test_work_that_is_done_once_for_several_tests(changed):
     steps = [(step("cache"), ALL), (("late.py", "1", "2"), ALL), (step("thread"), "starts uses")]
     steps += [(step(name), f"{name}[1] {name}[2]") for name in ("global", "attribute", "generator")]
     check_steps(changed, steps)
+
+
+@pytest.mark.quick
+def test_work_in_an_object_counts_only_where_the_object_is_shared(changed):
+    kinds = ("own", "argument", "class", "single")
+    changed.write(
+        lib="""
+            def for_own(): return 1
+            def for_argument(): return 1
+            def for_class(): return 1
+            def for_single(): return 1
+            def unused(): return 1
+            class Cache:
+                def __init__(self, values=None): self.values = {} if values is None else values
+                def get(self, compute):
+                    if 0 not in self.values:
+                        self.values[0] = compute()
+                    return self.values[0]
+            class OfClass:
+                kept = {}
+                def __init__(self): pass
+                def get(self):
+                    if 0 not in self.kept:
+                        self.kept[0] = for_class()
+                    return self.kept[0]
+            class Single:
+                only = None
+                def __new__(cls):
+                    Single.only = Single.only or super().__new__(cls)
+                    return Single.only
+                def __init__(self): self.name = "single"
+                def get(self):
+                    if not hasattr(self, "found"):
+                        self.found = for_single()
+                    return self.found
+            VALUES = {}
+        """,
+        test_it="""
+            import lib
+            def test_other(): lib.Cache().get(lib.unused)
+            def test_own(): assert lib.Cache().get(lib.for_own)
+            @pytest.mark.parametrize("n", "12")
+            class TestTwice:
+                def test_argument(self, n): assert lib.Cache(lib.VALUES).get(lib.for_argument)
+                def test_class(self, n): assert lib.OfClass().get()
+                def test_single(self, n): assert lib.Single().get()
+        """,
+    )
+    # All calls of one function share a record, so the tests with an older object depend on them all.
+    chosen = ["own argument[1] argument[2]", *(f"{kind}[1] {kind}[2]" for kind in kinds[1:])]
+    edits = [("lib.py", f"for_{kind}(): return 1", f"for_{kind}(): return 2") for kind in kinds]
+    check_steps(changed, list(zip(edits, chosen, strict=True)))
+
+
+def test_a_file_without_a_name_does_not_hide_the_other_temporary_files(changed):
+    data = Path(changed.project.env["TMPDIR"], "data")
+    data.write_text("1")
+    changed.write(
+        test_it=f"""
+            import tempfile
+            def test_other(): tempfile.TemporaryFile().close()
+            def test_reads(): pathlib.Path({str(data)!r}).read_text()
+        """
+    )
+    check_steps(changed, [(lambda: data.write_text("2"), "reads")])
 
 
 def test_wide_fixtures_run_once_and_disk_caches(changed):

@@ -40,6 +40,8 @@ pub enum Use {
     Later(Input),
     /// Everything that another scope of this process has used.
     Scope(u32),
+    /// A call of this function with an object in which another test may have left its work.
+    OlderObject(Place, String),
     /// A read of a temporary file that the run has made.
     Product(Place),
     Write {

@@ -10,7 +10,7 @@ use crate::fact::{Fact, Input, Role};
 use crate::inputs::{Inputs, digest_of_contents};
 use crate::log::{self, Chunk, Scope, Source, Use};
 use crate::outline::name::Name;
-use crate::outline::{Keeps, Outline};
+use crate::outline::{Holders, Keeps, Outline};
 use crate::place::Place;
 use crate::plan::Collected;
 use crate::{Map, Numbered, Set, digest, number};
@@ -24,6 +24,21 @@ pub struct Code {
     used: Option<u32>,
     extent: Extent,
 }
+
+/// How a code object starts, for the tracer to find out more about each call.
+#[derive(Clone, Debug, Default)]
+pub enum Arguments {
+    #[default]
+    Ignored,
+    /// The first is an object that may be new. See [`Recorder::made`].
+    Constructed,
+    /// See [`Holders::Arguments`], and [`Recorder::on_older_object`].
+    Holders { paths: Vec<Vec<String>>, call: OlderCall },
+}
+
+/// What to record of a memoizer's call with an object that the running test has not made.
+#[derive(Clone, Copy, Debug)]
+pub struct OlderCall(u32);
 
 /// What becomes of the uses between a code object's start and its end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -81,7 +96,8 @@ struct Loaded {
     digest: u64,
     /// Without statements.
     outline: Outline,
-    keeps: Vec<Keeps>,
+    /// What each function keeps, and whether those nested in it do so too.
+    keeps: Vec<(Keeps, bool)>,
     has_effects: bool,
 }
 
@@ -99,6 +115,8 @@ pub struct Recorder {
     stack: Vec<(u32, Extent)>,
     /// The memoizers that are running, each with the number of its calls that have not ended.
     memoizers: Vec<(u32, u32)>,
+    /// The scope that has made each object since the last test began, by the object's address.
+    objects: Map<usize, u32>,
     /// For each function, the scope in which it last started.
     started_in: Vec<u32>,
     sources: Map<Place, Option<Loaded>>,
@@ -124,6 +142,7 @@ impl Recorder {
             named_scopes: Map::default(),
             stack: Vec::new(),
             memoizers: Vec::new(),
+            objects: Map::default(),
             started_in: Vec::new(),
             sources: Map::default(),
             makers: Map::default(),
@@ -172,6 +191,7 @@ impl Recorder {
         let key = self.inputs.places.test_key(nodeid);
         let scope = self.new_scope(Scope::Test { key, signature });
         self.reopen(scope);
+        self.objects.clear();
         if let Some(place) = self.inputs.places.place(module) {
             self.add(Use::Fact(Fact::Name(place.module_word().module_object())));
             if let Some(&module) = self.named_scopes.get(&Scope::Module(place)) {
@@ -285,7 +305,12 @@ impl Recorder {
     }
 
     fn write(&mut self, place: Place, access: Access) {
-        let is_new = self.inputs.places.path(&place).symlink_metadata().is_err();
+        let existing = self.inputs.places.path(&place).symlink_metadata().ok();
+        // To make a file without a name, `TemporaryFile` opens the folder for writing.
+        if existing.as_ref().is_some_and(fs::Metadata::is_dir) {
+            return;
+        }
+        let is_new = existing.is_none();
         if is_new || access == Access::Replace {
             self.makers.insert(place.clone(), self.current());
         } else if access == Access::MakeFolder {
@@ -360,7 +385,10 @@ impl Recorder {
                 let loaded = Loaded {
                     digest,
                     outline: Outline { functions: outline.functions.clone(), ..Outline::default() },
-                    keeps: sharing.iter().map(|it| it.keeps.clone()).collect(),
+                    keeps: sharing
+                        .iter()
+                        .map(|it| (it.keeps.clone(), it.keeps_in_nested))
+                        .collect(),
                     has_effects: outline.has_effects(role),
                 };
                 let is_young = Stamp::of_file(&path).is_none_or(|it| it.changed >= self.began);
@@ -413,8 +441,8 @@ impl Recorder {
     }
 
     /// Describes the project's function, lambda or class body that starts at this line.
-    pub fn function(&mut self, path: &Path, role: Role, line: u32) -> Code {
-        let Some(place) = self.inputs.places.place(path) else { return Code::default() };
+    pub fn function(&mut self, path: &Path, role: Role, line: u32) -> (Code, Arguments) {
+        let Some(place) = self.inputs.places.place(path) else { return Default::default() };
         if !self.sources.contains_key(&place) && !self.is_generated(&place) {
             self.load(&place, role);
         }
@@ -426,18 +454,51 @@ impl Recorder {
                 let value = self.inputs.value(&Input::Contents(place.clone()));
                 Use::Fact(Fact::Input(Input::Contents(place), value))
             };
-            return Code { used: Some(self.number(used)), extent: Extent::Nothing };
+            let code = Code { used: Some(self.number(used)), extent: Extent::Nothing };
+            return (code, Arguments::Ignored);
         };
-        let Some(at) = loaded.outline.function_at(line) else { return Code::default() };
-        let name = loaded.outline.functions[at].name.clone();
-        let extent = match loaded.keeps[at] {
-            Keeps::Nothing => Extent::Nothing,
-            Keeps::ForAll => Extent::Memoizer(SESSION),
-            Keeps::Under { .. } => {
-                Extent::Memoizer(self.named_scope(Scope::Memoizer(place.clone(), name.clone())))
+        let Some(at) = loaded.outline.function_at(line) else { return Default::default() };
+        let (function, (keeps, keeps_in_nested)) =
+            (&loaded.outline.functions[at], loaded.keeps[at].clone());
+        let (name, is_nested) = (function.name.clone(), function.first_line != line);
+        let mut memoizer =
+            || Extent::Memoizer(self.named_scope(Scope::Memoizer(place.clone(), name.clone())));
+        let (extent, arguments) = match keeps {
+            Keeps::ForAll => (Extent::Memoizer(SESSION), Arguments::Ignored),
+            _ if is_nested && !keeps_in_nested => Default::default(),
+            Keeps::Nothing if name.ends_with(".__init__") => {
+                (Extent::Nothing, Arguments::Constructed)
+            }
+            Keeps::Nothing => Default::default(),
+            Keeps::InProgram(_) | Keeps::InObjects { holders: Holders::Named(_), .. } => {
+                (memoizer(), Arguments::Ignored)
+            }
+            Keeps::InObjects { holders: Holders::Arguments(paths), .. } => {
+                let extent = memoizer();
+                let used = self.number(Use::OlderObject(place.clone(), name.clone()));
+                (extent, Arguments::Holders { paths, call: OlderCall(used) })
             }
         };
-        Code { used: Some(self.number(Use::Fact(Fact::Function { file: place, name }))), extent }
+        let used = Some(self.number(Use::Fact(Fact::Function { file: place, name })));
+        (Code { used, extent }, arguments)
+    }
+
+    /// The object at this address is new.
+    pub fn made(&mut self, address: usize) {
+        if self.is_in_test() {
+            self.objects.insert(address, self.current());
+        }
+    }
+
+    /// Whether the running test or fixture has made the object. An older object that is alive
+    /// cannot have the address of one that it has made.
+    pub fn has_made(&self, address: usize) -> bool {
+        self.objects.get(&address) == Some(&self.current())
+    }
+
+    /// The memoizer that has just started may find the work of other tests.
+    pub fn on_older_object(&mut self, call: OlderCall) {
+        self.put_in_open_scopes(call.0);
     }
 
     #[inline]

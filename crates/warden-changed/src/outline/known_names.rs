@@ -68,3 +68,8 @@ pub fn is_read_by_pytest(name: &str) -> bool {
 pub fn is_line_number(name: &str) -> bool {
     matches!(name, "lineno" | "f_lineno" | "tb_lineno" | "co_firstlineno")
 }
+
+/// Whether pytest calls a method of this name around the tests of its class.
+pub fn is_set_up(name: &str) -> bool {
+    has("setup_class teardown_class setUpClass tearDownClass setUpTestData", name)
+}

@@ -11,7 +11,7 @@ mod tests;
 use serde::{Deserialize, Serialize};
 
 use self::name::Name;
-pub use self::sharing::{Keeps, Sharing};
+pub use self::sharing::{Holders, Keeps, Sharing};
 use crate::fact::Role;
 
 /// A source file, reduced to what is needed to tell what a change to it can affect.

@@ -20,13 +20,34 @@ pub enum Lifetime {
 }
 
 /// An expression such as `root`, `root[key]` or `root.a.attribute`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Target<'a> {
     pub root: &'a str,
-    pub attribute: Option<&'a str>,
+    /// The attributes after the root, with `None` for each item.
+    steps: Vec<Option<&'a str>>,
     pub lifetime: Lifetime,
+    /// Whether the root is a parameter of the outermost function, which never assigns to it.
+    pub is_parameter: bool,
     /// How many scopes enclose it.
-    depth: usize,
+    pub depth: usize,
+}
+
+impl<'a> Target<'a> {
+    pub fn attribute(&self) -> Option<&'a str> {
+        self.steps.iter().flatten().next_back().copied()
+    }
+
+    /// The root and the attributes that lead to the object which has the attribute or the item.
+    pub fn path_to_holder(&self) -> Vec<String> {
+        let steps = self.steps.split_last().map_or(&[][..], |(_, before)| before);
+        let attributes = steps.iter().map_while(|step| *step);
+        [self.root].into_iter().chain(attributes).map(str::to_owned).collect()
+    }
+
+    fn then(mut self, step: Option<&'a str>) -> Self {
+        self.steps.push(step);
+        self
+    }
 }
 
 /// What is done with a [`Target`].
@@ -34,7 +55,7 @@ pub struct Target<'a> {
 pub enum Action {
     Write,
     Check,
-    /// A check such as `is None` or `not in`.
+    /// A check such as `is None` or `not in`, or its opposite.
     CheckIfUnset,
 }
 
@@ -42,6 +63,7 @@ pub enum Action {
 #[derive(Default)]
 struct Scope<'a> {
     bound: Set<&'a str>,
+    unchanged_parameters: Set<&'a str>,
     declared_outside: Set<&'a str>,
     with_mutable_default: Set<&'a str>,
     /// For `local = self.cache`, the right side by the left.
@@ -58,7 +80,7 @@ pub struct Scan<'a> {
     /// The blocks of the outermost statement. They are left to the caller.
     pub blocks: Vec<&'a [Stmt]>,
     pub mentions: Vec<Name>,
-    /// Every identifier but the local variables.
+    /// Every identifier but the local variables, and the attributes that are only assigned.
     pub words: Vec<Name>,
     /// The variables that are assigned outside any function.
     pub binds: Vec<&'a str>,
@@ -119,6 +141,7 @@ impl<'a> Scan<'a> {
         for parameter in parameters.into_iter().flat_map(ast::Parameters::iter) {
             let name = parameter.name().as_str();
             scope.bound.insert(name);
+            scope.unchanged_parameters.insert(name);
             if matches!(parameter.default(), Some(Expr::Dict(_) | Expr::List(_) | Expr::Call(_))) {
                 scope.with_mutable_default.insert(name);
             }
@@ -131,15 +154,17 @@ impl<'a> Scan<'a> {
         for &(variable, name) in scope.pending.iter().filter(|(variable, _)| !is_local(*variable)) {
             self.mention_unless_local(variable, name);
         }
-        for &(action, mut target) in &scope.actions {
+        for (action, mut target) in scope.actions.iter().cloned() {
             if let Some(alias) = scope.aliases.get(target.root).filter(|_| is_local(target.root)) {
-                target = Target { attribute: target.attribute.or(alias.attribute), ..*alias };
+                target = target.steps.into_iter().fold(alias.clone(), Target::then);
             }
             if target.lifetime == Lifetime::Module && target.root != "cls" && is_local(target.root)
             {
                 let lasts =
                     target.depth > depth || scope.with_mutable_default.contains(target.root);
                 target.lifetime = if lasts { Lifetime::Function } else { Lifetime::Call };
+                target.is_parameter =
+                    depth == 1 && scope.unchanged_parameters.contains(target.root);
             }
             let outer = self.scopes.last_mut().map(|scope| &mut scope.actions);
             outer.unwrap_or(&mut self.actions).push((action, target));
@@ -159,29 +184,30 @@ impl<'a> Scan<'a> {
 
     fn bind(&mut self, name: &'a str) {
         match self.scopes.last_mut() {
-            Some(scope) => drop(scope.bound.insert(name)),
+            Some(scope) => {
+                scope.bound.insert(name);
+                scope.unchanged_parameters.remove(name);
+            }
             None => self.binds.push(name),
         }
     }
 
     fn target(&self, expr: &'a Expr) -> Option<Target<'a>> {
         let (lifetime, depth) = (Lifetime::Module, self.scopes.len());
-        let of = |root| Target { root, attribute: None, lifetime, depth };
+        let of = |root| Target { root, steps: Vec::new(), lifetime, is_parameter: false, depth };
         match expr {
             Expr::Name(name) => Some(of(name.id.as_str())),
-            Expr::Subscript(subscript) => self.target(&subscript.value),
+            Expr::Subscript(subscript) => Some(self.target(&subscript.value)?.then(None)),
             Expr::Attribute(it) if it.attr.as_str() == "__class__" => Some(of("cls")),
-            Expr::Attribute(it) => {
-                Some(Target { attribute: Some(it.attr.as_str()), ..self.target(&it.value)? })
-            }
+            Expr::Attribute(it) => Some(self.target(&it.value)?.then(Some(it.attr.as_str()))),
             Expr::Call(call) => match (last_word(&call.func), &*call.arguments.args) {
                 ("type", _) => Some(of("cls")),
                 ("globals", _) => Some(of("globals")),
                 ("getattr" | "hasattr" | "setattr" | "__setattr__", [object, name, ..]) => {
                     let name = name.as_string_literal_expr().map(|name| name.value.to_str());
-                    Some(Target { attribute: name.or(Some("__dict__")), ..self.target(object)? })
+                    Some(self.target(object)?.then(name.or(Some("__dict__"))))
                 }
-                ("get", _) => self.target(&call.func.as_attribute_expr()?.value),
+                ("get", _) => Some(self.target(&call.func.as_attribute_expr()?.value)?.then(None)),
                 _ => None,
             },
             _ => None,
@@ -193,6 +219,28 @@ impl<'a> Scan<'a> {
         match self.scopes.last_mut() {
             Some(scope) => scope.actions.extend(target.map(|target| (action, target))),
             None => self.has_unknown_effect |= action == Action::Write && !expr.is_name_expr(),
+        }
+    }
+
+    /// For a method or an operator that works on the items of `container`.
+    fn act_on_item(&mut self, action: Action, container: &'a Expr) {
+        let target = self.target(container).map(|target| (action, target.then(None)));
+        match self.scopes.last_mut() {
+            Some(scope) => scope.actions.extend(target),
+            None => self.act(action, container),
+        }
+    }
+
+    /// Visits an `if` that only raises an error, and so fills nothing in that it finds unset.
+    fn visit_guard(&mut self, statement: &'a Stmt) {
+        let before = self.scopes.last().map_or(0, |scope| scope.actions.len());
+        self.visit_condition(|scan| visitor::walk_stmt(scan, statement));
+        for (action, _) in
+            self.scopes.last_mut().into_iter().flat_map(|it| &mut it.actions[before..])
+        {
+            if *action == Action::CheckIfUnset {
+                *action = Action::Check;
+            }
         }
     }
 
@@ -225,7 +273,7 @@ impl<'a> Scan<'a> {
             Expr::Attribute(attribute) => {
                 let (text, owner) = (attribute.attr.as_str(), last_word(&attribute.value));
                 let word = Name::word(text);
-                self.words.push(word);
+                self.words.extend(attribute.ctx.is_load().then_some(word));
                 self.reads_line_numbers |= known_names::is_line_number(text);
                 self.mentions.push(word.member_of(Name::word(owner)));
                 if let Some(target) = self.target(expr).filter(|_| is_whole) {
@@ -263,11 +311,11 @@ impl<'a> Scan<'a> {
             self.scopes.is_empty() && self.marks == 0 && !is_mark && !is_harmless;
         match (name, call.func.as_attribute_expr()) {
             ("setdefault", Some(method)) => {
-                self.act(Action::Check, &method.value);
-                self.act(Action::Write, &method.value);
+                self.act_on_item(Action::Check, &method.value);
+                self.act_on_item(Action::Write, &method.value);
             }
             ("setattr" | "__setattr__", _) => self.act(Action::Write, expr),
-            ("get" | "getattr" | "hasattr", _) => self.act(Action::Check, expr),
+            ("get" | "getattr" | "hasattr", _) => self.act(Action::CheckIfUnset, expr),
             _ => {}
         }
         self.visit_reference(&call.func, false);
@@ -326,6 +374,11 @@ impl<'a> Visitor<'a> for Scan<'a> {
             Stmt::ImportFrom(import) => {
                 self.visit_local_import(Some(source_module(import)), &import.names);
             }
+            Stmt::If(it)
+                if it.elif_else_clauses.is_empty() && matches!(*it.body, [Stmt::Raise(_)]) =>
+            {
+                self.visit_guard(statement);
+            }
             Stmt::If(_) | Stmt::While(_) => {
                 self.visit_condition(|scan| visitor::walk_stmt(scan, statement));
             }
@@ -333,7 +386,16 @@ impl<'a> Visitor<'a> for Scan<'a> {
                 // `try: return self.cache[key]` is a check too.
                 if let [only] = &*attempt.body {
                     self.visit_condition(|scan| scan.visit_stmt(only));
+                    if let Stmt::Return(ast::StmtReturn { value: Some(value), .. })
+                    | Stmt::Assign(ast::StmtAssign { value, .. }) = only
+                    {
+                        self.act(Action::CheckIfUnset, value);
+                    }
                 }
+                visitor::walk_stmt(self, statement);
+            }
+            Stmt::AugAssign(it) => {
+                self.words.push(Name::word(last_word(&it.target)));
                 visitor::walk_stmt(self, statement);
             }
             _ => {
@@ -342,7 +404,7 @@ impl<'a> Visitor<'a> for Scan<'a> {
                     && let Some(method) = call.func.as_attribute_expr()
                     && known_names::is_mutator(&method.attr)
                 {
-                    self.act(Action::Write, &method.value);
+                    self.act_on_item(Action::Write, &method.value);
                 }
                 if let Stmt::Assign(assignment) = statement
                     && let [Expr::Name(local)] = &*assignment.targets
@@ -390,6 +452,9 @@ impl<'a> Visitor<'a> for Scan<'a> {
                 }
             }
             Expr::If(_) | Expr::BoolOp(_) => {
+                if let Some(either) = expr.as_bool_op_expr().filter(|it| it.op.is_or()) {
+                    self.act(Action::CheckIfUnset, &either.values[0]);
+                }
                 self.visit_condition(|scan| visitor::walk_expr(scan, expr));
             }
             _ => {
@@ -402,8 +467,10 @@ impl<'a> Visitor<'a> for Scan<'a> {
                         self.act(Action::CheckIfUnset, &it.operand);
                     }
                     Expr::Compare(it) => match it.ops[0] {
-                        CmpOp::Is => self.act(Action::CheckIfUnset, &it.left),
-                        CmpOp::NotIn => self.act(Action::CheckIfUnset, &it.comparators[0]),
+                        CmpOp::Is | CmpOp::IsNot => self.act(Action::CheckIfUnset, &it.left),
+                        CmpOp::In | CmpOp::NotIn => {
+                            self.act_on_item(Action::CheckIfUnset, &it.comparators[0])
+                        }
                         _ => {}
                     },
                     _ => {}

@@ -1,6 +1,6 @@
 //! Which functions count as keeping their work.
 
-use super::{Keeps, Outline};
+use super::{Holders, Keeps, Outline};
 
 fn keeps(source: &str) -> Keeps {
     Outline::parse(source.as_bytes()).unwrap().1.remove(0).keeps
@@ -19,9 +19,12 @@ fn a_function_that_stores_beyond_its_call_keeps_its_work() {
         "def f(self):\n try: return self.x\n except E: self.x = g()",
         "def f(self):\n if not hasattr(self, 'x'): self.x = g()",
         "def f(self):\n if self.x is None: self.load()\ndef load(self): self.x = g()",
+        "def f(self):\n return self.x or self.a()\ndef a(self): self.b()\ndef b(self): self.x = g()",
+        "def f(self):\n try: return self.x\n except E: self.load()\ndef load(self): self.x = g()",
+        "def setup_class(cls):\n if not hasattr(cls, 'x'): cls.x = g()",
         "@cached_property\ndef f(self): return g()",
     ] {
-        assert!(matches!(keeps(source), Keeps::Under { .. }), "{source}");
+        assert!(matches!(keeps(source), Keeps::InProgram(_) | Keeps::InObjects { .. }), "{source}");
     }
     for source in [
         "@memory.cache\ndef f(): return g()",
@@ -39,9 +42,33 @@ fn other_functions_keep_nothing() {
         "def f(x):\n return np.append(x, g())",
         "def f(self):\n self.x = g()",
         "def __init__(self):\n if not self.x: self.x = g()",
+        "def f(self, other):\n if self.x: other.x = g()",
+        "def f(self):\n if self.x is None: g()\ndef load(self): self.x = g()",
+        "def f(self):\n if self.x is None: raise E(self.load)\ndef load(self): self.x = g()",
+        "def setup_class(cls):\n cls.x = g()",
         "def test_it():\n os.environ['A'] = g()",
     ] {
         assert_eq!(keeps(source), Keeps::Nothing, "{source}");
+    }
+}
+
+#[test]
+fn the_objects_that_hold_the_work_are_found_through_the_arguments() {
+    let paths = |source| match keeps(source) {
+        Keeps::InObjects { holders: Holders::Arguments(paths), .. } => {
+            Some(paths.iter().map(|path| path.join(".")).collect::<Vec<_>>().join(" "))
+        }
+        _ => None,
+    };
+    for (source, expected) in [
+        ("def f(self):\n if not self.x: self.x = g()", Some("self")),
+        ("def f(a, k):\n if k not in a.b.c: a.b.c[k] = g()", Some("a.b.c")),
+        ("def f(a, k):\n c = a.b\n return c.setdefault(k, g())", Some("a.b")),
+        ("def f(a, k):\n if not a.b[k].x: a.b[k].x = g()", Some("a.b")),
+        ("def f(a):\n a = a or h()\n if not a.x: a.x = g()", None),
+        ("def f():\n a = h()\n if not a.x: a.x = g()", None),
+    ] {
+        assert_eq!(paths(source).as_deref(), expected, "{source}");
     }
 }
 

@@ -4,7 +4,7 @@ use super::observations::{Node, Observations};
 use crate::fact::Fact;
 use crate::log::{Scope, Use};
 use crate::outline::name::Name;
-use crate::outline::{Keeps, Kind, Sharing};
+use crate::outline::{Holders, Keeps, Kind, Sharing};
 use crate::place::Place;
 use crate::{Map, Set};
 
@@ -13,9 +13,12 @@ use crate::{Map, Set};
 pub struct Index<'a> {
     pub functions: Map<(&'a Place, &'a str), Vec<&'a Sharing>>,
     pub digests: Map<&'a Place, u64>,
-    pub memoizers: Map<(&'a Place, &'a str), u32>,
-    /// The memoizers and test modules by the words that lead to their work.
-    pub by_word: Map<Name, Vec<u32>>,
+    /// The memoizers whose work can outlive a test.
+    memoizers: Map<(&'a Place, &'a str), u32>,
+    /// The test modules, and the memoizers that keep work in the program, by the words for that work.
+    by_word: Map<Name, Vec<u32>>,
+    /// The memoizers that keep work in objects, by the attribute. With each is its own name.
+    by_attribute: Map<Name, Vec<(u32, Name)>>,
     writers: Map<&'a Place, Vec<u32>>,
     /// The paths that the run has made.
     pub made: Set<&'a Place>,
@@ -47,7 +50,8 @@ impl<'a> Index<'a> {
 
     /// Adds the memoizers whose work can outlive a test.
     ///
-    /// An object can if it was constructed outside the tests, or by such a memoizer.
+    /// An object can if a call has shown that, or if its class was constructed outside the tests or by
+    /// such a memoizer.
     fn add_memoizers(&mut self, run: &'a Observations) {
         let functions = self.functions.clone();
         let constructed_by = |node: &'a Node| {
@@ -71,18 +75,36 @@ impl<'a> Index<'a> {
         while std::mem::replace(&mut before, pending.len()) != pending.len() {
             pending.retain(|&(number, node, function)| {
                 let mut is_kept = false;
+                let (file, name) = function;
+                let lasts = |it| lasting.contains(it) || !has_constructor.contains(it);
                 for sharing in functions.get(&function).into_iter().flatten() {
-                    let Keeps::Under { words, holders } = &sharing.keeps else { continue };
-                    let lasts = |it| lasting.contains(it) || !has_constructor.contains(it);
-                    if holders.as_ref().is_none_or(|holders| holders.iter().any(lasts)) {
-                        is_kept = true;
-                        for &word in words {
-                            self.by_word.entry(word).or_default().push(number);
+                    match &sharing.keeps {
+                        Keeps::Nothing | Keeps::ForAll => continue,
+                        Keeps::InProgram(words) => {
+                            for &word in words {
+                                self.by_word.entry(word).or_default().push(number);
+                            }
+                        }
+                        Keeps::InObjects { words, holders } => {
+                            let is_shared = match holders {
+                                Holders::Arguments(_) => {
+                                    run.uses.contains(&Use::OlderObject(file.clone(), name.into()))
+                                }
+                                Holders::Named(holders) => holders.iter().any(lasts),
+                            };
+                            if !is_shared {
+                                continue;
+                            }
+                            let own = Name::word(name.rsplit('.').next().unwrap_or(name));
+                            for &word in words {
+                                self.by_attribute.entry(word).or_default().push((number, own));
+                            }
                         }
                     }
+                    is_kept = true;
                 }
                 if is_kept {
-                    let ((file, name), uses) = (function, node.uses.len());
+                    let uses = node.uses.len();
                     tracing::debug!("changed: {file}::{name} keeps {uses} uses");
                     self.memoizers.insert(function, number);
                     lasting.extend(constructed_by(node));
@@ -90,6 +112,39 @@ impl<'a> Index<'a> {
                 !is_kept
             });
         }
+    }
+
+    /// The memoizers and test modules whose work a call of the function can get.
+    ///
+    /// `has_older_object` says that its arguments may have been through other tests.
+    pub fn drawn_on_by(&self, file: &Place, name: &str, has_older_object: bool) -> Vec<u32> {
+        let mut nodes = Vec::new();
+        for sharing in self.functions.get(&(file, name)).into_iter().flatten() {
+            let (own_words, finds_work) = match &sharing.keeps {
+                Keeps::InObjects { words, holders: Holders::Arguments(_) } => {
+                    (&words[..], has_older_object)
+                }
+                Keeps::InObjects { words, .. } | Keeps::InProgram(words) => (&words[..], true),
+                Keeps::Nothing | Keeps::ForAll => (&[][..], false),
+            };
+            nodes.extend(self.memoizers.get(&(file, name)).filter(|_| finds_work));
+            for word in sharing.words.iter().chain(own_words) {
+                nodes.extend(self.by_word.get(word).into_iter().flatten());
+                // Code that would not fill a missing attribute in cannot pass without other tests.
+                let can_fill_in = |memoizer: &Name| {
+                    if own_words.contains(word) {
+                        return finds_work;
+                    }
+                    let is_property = memoizer == word;
+                    is_property
+                        || (sharing.checked_words.contains(word)
+                            && sharing.words.contains(memoizer))
+                };
+                let keepers = self.by_attribute.get(word).into_iter().flatten();
+                nodes.extend(keepers.filter(|(_, name)| can_fill_in(name)).map(|(node, _)| node));
+            }
+        }
+        nodes
     }
 
     /// Pairs of a scope and a test module that the scope's file imports.

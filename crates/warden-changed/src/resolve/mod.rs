@@ -150,6 +150,9 @@ impl Interpreter<'_> {
         let fact = match used {
             Use::Write { .. } => None,
             Use::Scope(node) => return Meaning { nodes: vec![*node], ..meaning },
+            Use::OlderObject(file, name) => {
+                return Meaning { nodes: self.index.drawn_on_by(file, name, true), ..meaning };
+            }
             Use::Product(place) => {
                 return Meaning { nodes: self.index.writers_of(place), ..meaning };
             }
@@ -188,11 +191,10 @@ impl Interpreter<'_> {
     fn of_function(&self, file: &Place, name: &str) -> Meaning {
         let index = self.index;
         let sharing = || index.functions.get(&(file, name)).into_iter().flatten();
-        let by_word = sharing().flat_map(|it| &it.words).filter_map(|it| index.by_word.get(it));
         let whole_file = |&digest| Fact::Input(Input::Contents(file.clone()), digest);
         Meaning {
             fact: None,
-            nodes: by_word.flatten().chain(index.memoizers.get(&(file, name))).copied().collect(),
+            nodes: index.drawn_on_by(file, name, false),
             whole_file: index.digests.get(file).map(whole_file),
             reads_line_numbers: sharing().any(|it| it.reads_line_numbers),
         }

@@ -1,5 +1,6 @@
 //! Bindings for running only the tests that a change can affect.
 
+mod arguments;
 mod selection;
 mod tracer;
 

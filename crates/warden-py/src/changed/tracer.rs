@@ -3,7 +3,8 @@
 use std::ffi::c_int;
 use std::io;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::HashMap;
 use pyo3::exceptions::{PyException, PyValueError};
@@ -13,15 +14,22 @@ use pyo3::{ffi, intern};
 use warden_changed::{Access, Cause, Choice, Code, Collected, Plan, Recorder, Role};
 
 use super::Folders;
+use super::arguments::{self, Parameters};
 
 /// What happens when a code object starts.
 struct Entry {
     /// Kept alive, so that no other code object gets its address.
     _object: Py<PyAny>,
     code: Code,
-    handler: Option<Py<PyAny>>,
+    action: Option<Arc<Action>>,
     /// Set for a generator or coroutine, since a profiler cannot otherwise tell its start.
     first_line: Option<u32>,
+}
+
+/// What is done at each start, without the lock.
+enum Action {
+    Call(Py<PyAny>),
+    Inspect(Parameters),
 }
 
 struct State {
@@ -41,6 +49,9 @@ pub struct Tracer {
     on_builtin: Py<PyAny>,
     /// `sys.monitoring.DISABLE`.
     disable: Py<PyAny>,
+    /// False in a call through `sys.setprofile`. Python then copies the frame's `f_locals` back,
+    /// and [`arguments::variable`] leaves them empty.
+    can_read_frames: AtomicBool,
 }
 
 /// The events of a `Py_tracefunc`.
@@ -98,14 +109,9 @@ impl Tracer {
         self.state.lock().expect("no holder panics")
     }
 
-    fn insert(
-        &self,
-        object: &Bound<PyAny>,
-        code: Code,
-        handler: Option<Py<PyAny>>,
-        line: Option<u32>,
-    ) {
-        let entry = Entry { _object: object.clone().unbind(), code, handler, first_line: line };
+    fn insert(&self, object: &Bound<PyAny>, code: Code, action: Option<Action>, line: Option<u32>) {
+        let action = action.map(Arc::new);
+        let entry = Entry { _object: object.clone().unbind(), code, action, first_line: line };
         // Dropped after the lock, since freeing an object can run Python code.
         let _former = self.state().entries.insert(address(object), entry);
     }
@@ -133,12 +139,37 @@ impl Tracer {
         } else {
             recorder.start(entry.code);
         }
-        if let Some(handler) = entry.handler.as_ref().filter(|_| !is_resumed) {
-            let handler = handler.clone_ref(py);
+        if let Some(action) = entry.action.as_ref().filter(|_| !is_resumed).cloned() {
             drop(state);
-            self.contain(py, handler.call0(py))?;
+            match &*action {
+                Action::Call(handler) => self.contain(py, handler.call0(py))?,
+                Action::Inspect(parameters) => self.inspect(py, parameters),
+            }
         }
         Ok(true)
+    }
+
+    fn inspect(&self, py: Python, parameters: &Parameters) {
+        let can_read = self.can_read_frames.load(Ordering::Relaxed);
+        match parameters {
+            Parameters::Constructed(name) if can_read => {
+                if let Some(object) = arguments::variable(name.bind(py)).filter(arguments::is_blank)
+                {
+                    self.state().recorder.made(address(&object));
+                }
+            }
+            Parameters::Constructed(_) => {}
+            Parameters::Holders { paths, call } => {
+                let is_own = |path: &Vec<_>| {
+                    let objects = arguments::shared_objects(py, path);
+                    objects
+                        .is_some_and(|it| it.iter().all(|&it| self.state().recorder.has_made(it)))
+                };
+                if !(can_read && paths.iter().all(is_own)) {
+                    self.state().recorder.on_older_object(*call);
+                }
+            }
+        }
     }
 
     fn start_new(&self, object: &Bound<PyAny>) -> PyResult<bool> {
@@ -198,7 +229,7 @@ impl Tracer {
         let recorder = Recorder::new(folders.inputs()?);
         let state =
             Mutex::new(State { recorder, entries: HashMap::default(), plan: Plan::default() });
-        Ok(Self { state, describe, builtins, on_builtin, disable })
+        Ok(Self { state, describe, builtins, on_builtin, disable, can_read_frames: true.into() })
     }
 
     // Callbacks.
@@ -239,7 +270,10 @@ impl Tracer {
     fn __call__(&self, frame: &Bound<PyAny>, event: &str, argument: &Bound<PyAny>) -> PyResult<()> {
         let events = [("call", CALL), ("return", RETURN), ("c_call", C_CALL)];
         let known = events.iter().find(|(name, _)| *name == event);
-        known.map_or(Ok(()), |&(_, event)| self.profile(frame, event, Some(argument)))
+        let could_read = self.can_read_frames.swap(false, Ordering::Relaxed);
+        let result = known.map_or(Ok(()), |&(_, event)| self.profile(frame, event, Some(argument)));
+        self.can_read_frames.store(could_read, Ordering::Relaxed);
+        result
     }
 
     #[staticmethod]
@@ -263,17 +297,18 @@ impl Tracer {
         is_cached: bool,
     ) -> PyResult<bool> {
         let line = code.getattr(intern!(code.py(), "co_firstlineno"))?.extract()?;
-        let described = self.state().recorder.function(&path, role(is_tests), line);
+        let (described, arguments) = self.state().recorder.function(&path, role(is_tests), line);
+        let action = Parameters::new(arguments, code)?.map(Action::Inspect);
         let described = if is_cached { described.cached() } else { described };
         if described.is_followed() {
-            self.insert(code, described, None, is_resumable.then_some(line));
+            self.insert(code, described, action, is_resumable.then_some(line));
         }
         Ok(described.has_extent())
     }
 
     fn follow_with(&self, code: &Bound<PyAny>, handler: Py<PyAny>) -> PyResult<()> {
         let line = code.getattr(intern!(code.py(), "co_firstlineno"))?.extract()?;
-        self.insert(code, Code::default(), Some(handler), Some(line));
+        self.insert(code, Code::default(), Some(Action::Call(handler)), Some(line));
         Ok(())
     }
 
