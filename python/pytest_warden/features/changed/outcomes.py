@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import re
 import sys
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from pytest_warden.runtime.text import printable
 
 # A skip by one of these was decided by code that ran at import, whose inputs are recorded.
 _SKIP_MARKS = ("skip", "skipif", "__unittest_skip__")
+# The reason that importorskip gives. The installed packages and the lookup are recorded too.
+_MISSING_MODULE = re.compile(r"Skipped: could not import '[\w.]+': No module named")
 _EXPLAINED_BY_TESTS = (pytest.ExitCode.OK, pytest.ExitCode.INTERRUPTED)
 
 
@@ -22,7 +25,8 @@ def _counts_as_pass(report: pytest.TestReport) -> bool:
         return report.passed
     if hasattr(report, "wasxfail"):
         return report.wasxfail != QUARANTINED
-    return any(name in report.keywords for name in _SKIP_MARKS)
+    is_marked = any(name in report.keywords for name in _SKIP_MARKS)
+    return is_marked or bool(_MISSING_MODULE.search(str(report.longrepr)))
 
 
 class Outcomes:
