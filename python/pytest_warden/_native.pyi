@@ -629,11 +629,11 @@ class ChangedSelection:
 
     plan: Final[bytes]
     is_idle: Final[bool]
+    is_brief: Final[bool]
     changed_files: Final[list[Path]]
     def __new__(
         cls,
         folders: object,
-        record: Path,
         settings: list[tuple[str, str]],
         import_path: list[str],
         command: str | None,

@@ -32,6 +32,7 @@ def test_tests_that_did_not_pass_run_again(changed):
         @pytest.mark.timeout(0.2)
         def test_hangs(): hang()
         def test_after(): pass
+        def test_optional(): pytest.importorskip("optional")
     """)
     unsettled = {"fails", "teardown", "skips_itself", "crashes", "hangs"}
     changed.run("-n2")
@@ -39,6 +40,7 @@ def test_tests_that_did_not_pass_run_again(changed):
     assert "test_fails: it did not pass" in changed.result.out
     changed.project.env["WANTED"] = "1"
     assert "marked" in changed.run("-n2")
+    assert "optional" in changed.write(optional="").run("-n2")
 
 
 def test_a_revert_and_a_partial_run(pair):
@@ -105,3 +107,15 @@ def test_an_unusable_record_means_a_full_run_and_one_line(pair):
         assert pair.run() == {"one", "two"}
         pair.result.expect("2 passed", f"all 2 tests chosen, because cannot use {file}: {reason}")
     assert file.read_bytes() == b"someone else's"
+
+
+def test_a_record_among_the_projects_files_is_no_dependency(pair):
+    pair.record("--warden-changed-record=record.bin")
+
+
+def test_a_damaged_cache_of_parsed_sources_costs_no_pass(pair):
+    cache = pair.record().project.path / ".pytest_warden/dependencies.bin.sources"
+    cache.write_bytes(cache.read_bytes()[:-1])
+    assert pair.edit("lib.py", "return 1", "return 3").run() == {"one"}
+    assert pair.edit("lib.py", "return 2", "return 4").run() == {"two"}
+    assert pair.run() == set()

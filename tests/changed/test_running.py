@@ -27,7 +27,7 @@ def test_only_the_files_with_chosen_tests_are_imported(suite):
     suite.run("-n2")
     suite.result.expect("4 deselected", "0 tests chosen, 4 unaffected and not run, which saves")
     assert suite.project.notes("imported") == []
-    suite.edit("lib.py", "return 2", "return 3").run("-n2")
+    suite.edit("lib.py", "return 2", "return 3").run("-n2", "--tb=short", "-rs")
     suite.result.expect(
         "2 passed, 2 deselected",
         "collected 4 items / 2 deselected / 2 selected",
@@ -35,6 +35,20 @@ def test_only_the_files_with_chosen_tests_are_imported(suite):
     )
     assert set(suite.project.notes("imported")) == {"two"}
     assert suite.write(test_new="def test_new(): pass").run("-n2") == {"new"}
+
+
+@pytest.mark.parametrize(("seconds", "workers"), [(0, "1"), (0.3, "2")])
+def test_tests_that_take_little_time_get_one_worker(changed, seconds, workers):
+    changed.project.write("pytest.ini", "[pytest]\nwarden_changed_ignore = *.notes").tests(f"""
+        @pytest.mark.warden_always
+        @pytest.mark.parametrize("n", "ab")
+        def test_it(n):
+            time.sleep({seconds})
+            note("workers", os.environ["PYTEST_XDIST_WORKER_COUNT"])
+    """)
+    for _ in range(2):
+        changed.run("-n2")
+    assert changed.project.notes("workers") == ["2", "2", workers, workers]
 
 
 def test_collect_only_lists_what_would_run(suite):

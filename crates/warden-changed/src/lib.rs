@@ -10,12 +10,14 @@ mod inputs;
 mod log;
 mod native_opens;
 mod outline;
+mod parsed;
 mod place;
 mod plan;
 mod record;
 mod recorder;
 mod resolve;
 mod selection;
+mod stored;
 mod validity;
 
 pub use fact::Role;

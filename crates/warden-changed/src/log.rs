@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::fact::{Fact, Input, Role};
-use crate::outline::{Outline, Sharing};
+use crate::parsed::Parsed;
 use crate::place::Place;
 use crate::plan::Collected;
 
@@ -58,8 +58,8 @@ pub struct Source {
     pub digest: u64,
     /// Whether the file is younger than the process, so that Python may have read another version.
     pub is_young: bool,
-    pub outline: Outline,
-    pub sharing: Vec<Sharing>,
+    /// `None` if it is in the [cache](crate::parsed).
+    pub parsed: Option<Parsed>,
 }
 
 /// What a process has observed since its last chunk. It numbers its scopes and uses from 0.

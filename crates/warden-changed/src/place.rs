@@ -66,6 +66,8 @@ impl fmt::Display for Place {
 pub struct Places {
     pub root: PathBuf,
     real_root: PathBuf,
+    /// The record, whose path is also the start of those of its lock and its cache.
+    pub record: PathBuf,
     prefix: PathBuf,
     standard_library: PathBuf,
     /// Where the run's temporary files are.
@@ -89,6 +91,7 @@ impl Places {
     /// `ignored` has patterns of files, and of variables after a `$`.
     pub fn new(
         root: PathBuf,
+        record: PathBuf,
         prefix: PathBuf,
         standard_library: PathBuf,
         ignored: &[String],
@@ -98,6 +101,7 @@ impl Places {
         Ok(Self {
             real_root: dunce::canonicalize(&root).unwrap_or_else(|_| root.clone()),
             root,
+            record: names::without_parent_steps(record),
             prefix,
             standard_library,
             temporary: Vec::new(),
@@ -114,7 +118,9 @@ impl Places {
         });
         let place = self.relative(&path);
         let is_ignored = self.ignored_files.is_match(place.path())
-            || place.path().iter().any(|name| name == ".pytest_warden");
+            || place.path().iter().any(|name| name == ".pytest_warden")
+            || path == self.record
+            || path.with_extension("") == self.record;
         (!is_pythons && !is_ignored && !names::is_never_watched(&path)).then_some(place)
     }
 

@@ -9,6 +9,8 @@ use crate::record::{Listing, Record, Session};
 use crate::validity::Validity;
 use crate::{Map, Numbered, Set, digest, number};
 
+const BRIEF_SECONDS: f32 = 0.5;
+
 /// A test as a worker has collected it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CollectedTest {
@@ -81,6 +83,8 @@ struct Verdict {
     candidates: Vec<Candidate>,
     /// Why a pass has no candidate, as a position in [`Plan::reasons`].
     objection: Option<u32>,
+    /// The time of its newest pass.
+    seconds: Option<f32>,
 }
 
 /// Whether a test runs.
@@ -104,6 +108,8 @@ pub struct Plan {
     left_out: Map<Place, Vec<f32>>,
     /// Whether it is known without a collection that no test is to run.
     pub is_idle: bool,
+    /// Whether the tests to run are known to take less time than loading them in more workers would.
+    pub is_brief: bool,
 }
 
 impl Plan {
@@ -141,7 +147,8 @@ impl Plan {
                 objections.iter().min_by_key(|it| it.is_to_all_tests).map(|it| &*it.reason);
             let reason = closest.or(test.passes.is_empty().then_some("it did not pass last time"));
             let objection = reason.map(|it| number(&mut plan.reasons, it.to_owned()));
-            plan.verdicts.insert(key, Verdict { candidates, objection });
+            let seconds = test.passes.first().map(|pass| pass.seconds);
+            plan.verdicts.insert(key, Verdict { candidates, objection, seconds });
         }
         plan
     }
@@ -150,7 +157,9 @@ impl Plan {
     pub(crate) fn leave_out_files(&mut self, listing: &Listing) {
         let collected = &listing.collected;
         let mut times: Vec<_> = collected.files.iter().map(|_| Some(Vec::new())).collect();
-        for (test, choice) in collected.tests.iter().zip(self.choose(collected)) {
+        let choices = self.choose(collected);
+        self.is_brief = self.seconds_of_chosen(collected, &choices) < BRIEF_SECONDS;
+        for (test, choice) in collected.tests.iter().zip(choices) {
             match (choice, &mut times[test.file as usize]) {
                 (Choice::Unaffected(seconds), Some(times)) => times.push(seconds),
                 (_, times) => *times = None,
@@ -169,6 +178,14 @@ impl Plan {
                 _ => {}
             }
         }
+    }
+
+    /// A test without a pass counts as the mean of the others.
+    fn seconds_of_chosen(&self, collected: &Collected, choices: &[Choice]) -> f32 {
+        let times = || collected.tests.iter().map(|test| self.verdicts.get(&test.key)?.seconds);
+        let mean = times().flatten().sum::<f32>() / times().flatten().count() as f32;
+        let chosen = times().zip(choices).filter(|(_, choice)| matches!(choice, Choice::Run(_)));
+        chosen.map(|(seconds, _)| seconds.unwrap_or(mean)).sum()
     }
 
     pub(crate) fn leaves_out_files(&self) -> bool {

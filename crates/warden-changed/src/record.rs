@@ -1,44 +1,28 @@
 //! The file that says which tests have passed, and what each pass relies on.
 //!
-//! It starts with [`MAGIC`], the version and a checksum of the rest, which is a [`Record`] in the
-//! postcard encoding. Any change to the stored types, or to how a digest is made, needs a new version.
+//! Any change to the stored types, or to how a digest is made, needs a new version of [`FORMAT`].
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::fact::{Fact, Role};
 use crate::inputs::Digests;
 use crate::outline::Outline;
 use crate::place::Place;
 use crate::plan::Collected;
+use crate::stored::{Error, Format};
 use crate::{Map, Numbered, Set, number};
 
-const MAGIC: &[u8] = b"pytest-warden dependencies\n";
-const VERSION: u32 = 1;
+const FORMAT: Format = Format { magic: b"pytest-warden dependencies\n", version: 1 };
 /// Older passes serve a revert, or another branch.
 pub const PASSES_PER_TEST: usize = 4;
 const SNAPSHOTS: usize = 32;
 pub const LISTINGS: usize = 4;
 /// A test is forgotten once no run has collected it for this long.
 const DAYS_KEPT: u32 = 30;
-
-/// Why a record cannot be used.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("it is not a record of pytest-warden's")]
-    Foreign,
-    #[error("its format is version {0}, and this pytest-warden has version {VERSION}")]
-    Version(u32),
-    #[error("it is damaged")]
-    Damaged,
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
 
 /// The project's source at one time: each file's role, and the digest of its contents.
 pub type Snapshot = BTreeMap<Place, (Role, u64)>;
@@ -108,32 +92,11 @@ pub struct Record {
 impl Record {
     /// Returns the record and its checksum, or `None` if there is no file.
     pub fn read(path: &Path) -> Result<Option<(Self, u64)>, Error> {
-        let bytes = match fs::read(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            result => result?,
-        };
-        let Some(rest) = bytes.strip_prefix(MAGIC) else {
-            return Err(if MAGIC.starts_with(&bytes) { Error::Damaged } else { Error::Foreign });
-        };
-        let (version, rest) = rest.split_first_chunk().ok_or(Error::Damaged)?;
-        if u32::from_le_bytes(*version) != VERSION {
-            return Err(Error::Version(u32::from_le_bytes(*version)));
-        }
-        let (checksum, body) = rest.split_first_chunk().ok_or(Error::Damaged)?;
-        let checksum = Some(u64::from_le_bytes(*checksum)).filter(|&it| it == xxh3_64(body));
-        let record = checksum.and_then(|it| Some((postcard::from_bytes(body).ok()?, it)));
-        record.map(Some).ok_or(Error::Damaged)
+        FORMAT.read(path)
     }
 
-    /// Replaces the file in one step. Only its owner can read it, as it has digests of variables.
     pub fn write(&self, path: &Path) -> io::Result<()> {
-        let body = postcard::to_stdvec(self).map_err(io::Error::other)?;
-        let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-        for part in [MAGIC, &VERSION.to_le_bytes(), &xxh3_64(&body).to_le_bytes(), &body] {
-            draft.write_all(part)?;
-        }
-        draft.persist(path)?;
-        Ok(())
+        FORMAT.write(path, self)
     }
 
     /// Drops old tests, the least used snapshots other than `current`, and what only they need.
@@ -218,5 +181,29 @@ impl Copy<'_> {
             facts.sort_unstable();
             number(&mut it.to.sets, facts)
         })
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+    use crate::inputs::digest_of_contents;
+
+    /// Commit 7527afc wrote the record, in a run of the file beside it. Never write it again.
+    #[test]
+    fn version_1_opens_whole_and_has_the_digests_of_today() {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/version-1");
+        let (record, _) = Record::read(&folder.join("dependencies.bin")).unwrap().unwrap();
+        let passes = |nodeid: &str| record.tests[&crate::digest(nodeid)].passes.len();
+        assert_eq!(["suite.py::test_passes", "suite.py::test_fails"].map(passes), [1, 0]);
+        let helper =
+            Fact::Function { file: Place::Project("suite.py".into()), name: "Cart.total".into() };
+        assert!(record.facts.contains(&helper));
+        assert_eq!(record.listings[0].collected.tests.len(), 2);
+
+        let source = std::fs::read(folder.join("suite.py")).unwrap();
+        let today = Outline::parse(&source).unwrap().outline;
+        let stored = &record.outlines[&digest_of_contents(&source)];
+        assert_eq!(crate::digest(stored), crate::digest(&today));
     }
 }

@@ -11,6 +11,7 @@ use crate::inputs::{Inputs, digest_of_contents};
 use crate::log::{self, Chunk, Scope, Source, Use};
 use crate::outline::name::Name;
 use crate::outline::{Holders, Keeps, Outline};
+use crate::parsed::{self, Parsed, ParsedSources};
 use crate::place::Place;
 use crate::plan::Collected;
 use crate::{Map, Numbered, Set, digest, number};
@@ -101,6 +102,17 @@ struct Loaded {
     has_effects: bool,
 }
 
+impl Loaded {
+    fn new(digest: u64, role: Role, Parsed { outline, sharing }: &Parsed) -> Self {
+        Self {
+            digest,
+            outline: Outline { functions: outline.functions.clone(), ..Outline::default() },
+            keeps: sharing.iter().map(|it| (it.keeps.clone(), it.keeps_in_nested)).collect(),
+            has_effects: outline.has_effects(role),
+        }
+    }
+}
+
 /// The recorder of one process. Its methods never fail, since they run inside the user's tests.
 pub struct Recorder {
     pub inputs: Inputs,
@@ -120,6 +132,8 @@ pub struct Recorder {
     /// For each function, the scope in which it last started.
     started_in: Vec<u32>,
     sources: Map<Place, Option<Loaded>>,
+    /// Read at the first need. A file is taken out when it is loaded.
+    cache: Option<ParsedSources>,
     /// The scope that last made or replaced each path.
     makers: Map<Place, u32>,
     imports: Vec<Place>,
@@ -145,6 +159,7 @@ impl Recorder {
             objects: Map::default(),
             started_in: Vec::new(),
             sources: Map::default(),
+            cache: None,
             makers: Map::default(),
             imports: Vec::new(),
             imported: Set::default(),
@@ -380,20 +395,15 @@ impl Recorder {
         let bytes = fs::read(&path).ok()?;
         let digest = digest_of_contents(&bytes);
         if !matches!(self.sources.get(place), Some(Some(known)) if known.digest == digest) {
-            let parsed = Outline::parse(&bytes).filter(|_| path.extension() == Some("py".as_ref()));
-            let loaded = parsed.map(|(outline, sharing)| {
-                let loaded = Loaded {
-                    digest,
-                    outline: Outline { functions: outline.functions.clone(), ..Outline::default() },
-                    keeps: sharing
-                        .iter()
-                        .map(|it| (it.keeps.clone(), it.keeps_in_nested))
-                        .collect(),
-                    has_effects: outline.has_effects(role),
-                };
+            let cache = self.cache.get_or_insert_with(|| parsed::read(&self.inputs.places.record));
+            let cached = cache.remove(&digest);
+            let is_cached = cached.is_some();
+            let parsed = cached.or_else(|| Outline::parse(&bytes));
+            let loaded = parsed.filter(|_| path.extension() == Some("py".as_ref())).map(|parsed| {
+                let loaded = Loaded::new(digest, role, &parsed);
                 let is_young = Stamp::of_file(&path).is_none_or(|it| it.changed >= self.began);
-                let place = place.clone();
-                self.chunk.sources.push(Source { place, role, digest, is_young, outline, sharing });
+                let (place, parsed) = (place.clone(), (!is_cached).then_some(parsed));
+                self.chunk.sources.push(Source { place, role, digest, is_young, parsed });
                 loaded
             });
             self.sources.insert(place.clone(), loaded);

@@ -14,7 +14,7 @@ use crate::plan::{Collected, Plan};
 use crate::record::{self, Basis, Listing, Pass, Record, Session, Snapshot};
 use crate::resolve::{Observations, Resolver};
 use crate::validity::{Sources, Validity};
-use crate::{Map, Set, digest, number};
+use crate::{Map, Set, digest, number, parsed, stored};
 
 const SECONDS_PER_DAY: f64 = 86_400.0;
 
@@ -34,7 +34,6 @@ pub struct Selection {
     pub began: f64,
     /// The source files that differ from the record's, whose bytecode may be out of date.
     pub changed_files: Vec<PathBuf>,
-    path: PathBuf,
     record: Record,
     /// That of the file as it was read. `None` if there was no usable one.
     checksum: Option<u64>,
@@ -49,11 +48,10 @@ impl Selection {
     /// Reads and checks the record. With a `command`, its earlier collection can spare imports.
     pub fn new(
         mut inputs: Inputs,
-        path: PathBuf,
         command: Option<&str>,
         compiles: &dyn Fn(&Path) -> bool,
     ) -> Self {
-        let began = now();
+        let (began, path) = (now(), inputs.places.record.clone());
         let (mut record, checksum, lack) = match Record::read(&path) {
             Ok(Some((record, checksum))) => (record, Some(checksum), None),
             Ok(None) => (Record::default(), None, Some("there is no record yet".into())),
@@ -84,7 +82,6 @@ impl Selection {
             plan,
             began,
             changed_files,
-            path,
             record,
             checksum,
             sources,
@@ -128,10 +125,10 @@ impl Selection {
     ///
     /// The caller holds a lock, since another run may be saving too.
     pub fn save(mut self, outcomes: &Outcomes) -> io::Result<Option<String>> {
-        let start = now();
-        let is_as_read = match Record::read(&self.path) {
+        let (start, path) = (now(), self.inputs.places.record.clone());
+        let is_as_read = match Record::read(&path) {
             // Such a file is not ours to replace.
-            Err(record::Error::Foreign) => return Ok(None),
+            Err(stored::Error::Foreign) => return Ok(None),
             Ok(Some((record, checksum))) if Some(checksum) != self.checksum => {
                 self.record = record;
                 false
@@ -154,15 +151,27 @@ impl Selection {
             self.record.tests.insert(self.inputs.places.test_key(nodeid), failed);
         }
         self.record.digests = self.inputs.digests;
-        self.record.pruned(today, current).write(&self.path)?;
+        let record = self.record.pruned(today, current);
+        record.write(&path)?;
+        let problem = match observed {
+            Ok((mut run, _)) if run.has_parsed_more => {
+                run.parsed.retain(|digest, _| record.outlines.contains_key(digest));
+                parsed::write(&path, &run.parsed)?;
+                None
+            }
+            observed => observed.err(),
+        };
         tracing::debug!("changed: the record was saved in {:.3} s", now() - start);
-        Ok(observed.err().filter(|_| !outcomes.passed.is_empty()))
+        Ok(problem.filter(|_| !outcomes.passed.is_empty()))
     }
 
     fn observations(&mut self) -> Result<(Observations, Collected), String> {
         let log = self.log.as_mut().ok_or("the run has no log")?;
         let chunks = log::read(log).map_err(|error| format!("its log is damaged: {error}"))?;
-        let mut run = Observations::join(chunks);
+        let mut run = Observations::join(chunks, parsed::read(&self.inputs.places.record));
+        if run.sources.values().any(|source| !run.parsed.contains_key(&source.digest)) {
+            return Err("another run has replaced the parsed sources".into());
+        }
         let collected = run.collected.take().ok_or("no worker finished collecting")?;
         let differs = |(place, it): &(&_, &log::Source)| {
             self.sources.digests.get(*place).is_some_and(|&digest| digest != it.digest)
@@ -211,7 +220,10 @@ impl Selection {
         }
         for source in run.sources.values() {
             snapshot.insert(source.place.clone(), (source.role, source.digest));
-            record.outlines.entry(source.digest).or_insert_with(|| source.outline.clone());
+            record
+                .outlines
+                .entry(source.digest)
+                .or_insert_with(|| run.parsed[&source.digest].outline.clone());
         }
         let snapshot = number(&mut record.snapshots, snapshot);
         for (key, position) in valid {

@@ -80,7 +80,7 @@ impl<'a> Validity<'a> {
             let bytes = fs::read(&path).ok();
             digest = bytes.as_deref().map_or(digest, digest_of_contents);
             let bytes = bytes.filter(|_| (self.compiles)(&path));
-            let outline = bytes.and_then(|bytes| Outline::parse(&bytes)).map(|(it, _)| it);
+            let outline = bytes.and_then(|bytes| Outline::parse(&bytes)).map(|it| it.outline);
             self.sources.outlines.insert(digest, outline);
         }
         *self.sources.digests.entry(place.clone()).or_insert(digest)

@@ -58,6 +58,8 @@ class Needs(NamedTuple):
     # The history is neither read nor written.
     without_history: bool = False
     one_worker: bool = False
+    # One worker is enough. It is still a worker of a parallel run, if the user asked for that.
+    is_brief: bool = False
     # Workers as xdist has them, even if there is only one.
     parallel: bool = False
     # No fork of a worker that has collected, and none of the controller.
@@ -183,10 +185,10 @@ def read(given: Sources) -> Settings:
     # Only workers use the value, but a wrong one should be refused before they start.
     has_fast_path(given)
     return Settings(
-        workers=workers,
+        workers=min(workers, 1) if needs.is_brief else workers,
         # A plugin that is turned off in the workers must run in the controller, as under xdist.
         is_parallel=workers > 1 or (is_automatic and most > 1) or needs.parallel or bool(disabled),
-        is_automatic=is_automatic,
+        is_automatic=is_automatic and not needs.is_brief,
         output=first(one_of("lines", "dots"), *given.own("output")) or "lines",
         start="spawn" if needs.spawn else start,
         dist=dist or "test",

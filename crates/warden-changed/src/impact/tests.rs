@@ -8,7 +8,7 @@ use crate::place::Place;
 /// Edits `lib.py`. Returns the affected functions of `user.py`, or `*` if any test is affected.
 fn reached(lib: &str, (old, new): (&str, &str), user: &str) -> String {
     assert!(lib.contains(old));
-    let parse = |source: &str| Outline::parse(source.as_bytes()).unwrap().0;
+    let parse = |source: &str| Outline::parse(source.as_bytes()).unwrap().outline;
     let (before, after, user) = (parse(lib), parse(&lib.replacen(old, new, 1)), parse(user));
     let places = ["lib.py", "user.py"].map(|name| Place::Project(name.into()));
     let impact = Impact::of(&[

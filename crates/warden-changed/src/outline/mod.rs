@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use self::name::Name;
 pub use self::sharing::{Holders, Keeps, Sharing};
 use crate::fact::Role;
+use crate::parsed::Parsed;
 
 /// A source file, reduced to what is needed to tell what a change to it can affect.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -90,8 +91,8 @@ impl Statement {
 }
 
 impl Outline {
-    /// Also says how each function shares its work. `None` if the source is not valid Python.
-    pub fn parse(source: &[u8]) -> Option<(Self, Vec<Sharing>)> {
+    /// `None` if the source is not valid Python.
+    pub fn parse(source: &[u8]) -> Option<Parsed> {
         // Lossy decoding would hide a change to a file in another encoding.
         let source = str::from_utf8(source).ok()?.replace("\r\n", "\n");
         let module = ruff_python_parser::parse_module(&source).ok()?;

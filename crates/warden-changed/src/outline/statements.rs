@@ -6,8 +6,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::name::{Name, sorted};
 use super::scan::{self, Scan, last_part, last_word};
-use super::sharing::{self, Scanned, Sharing};
+use super::sharing::{self, Scanned};
 use super::{Effect, Function, Kind, Outline, Statement, known_names};
+use crate::parsed::Parsed;
 
 /// The classes and compound statements around a statement.
 #[derive(Clone, Default)]
@@ -27,7 +28,7 @@ struct Builder<'a> {
     functions: Vec<Scanned<'a>>,
 }
 
-pub fn outline(source: &str, module: &[Stmt]) -> (Outline, Vec<Sharing>) {
+pub fn outline(source: &str, module: &[Stmt]) -> Parsed {
     let line_starts = source.match_indices('\n').map(|(at, _)| at + 1).collect();
     let mut builder =
         Builder { source, line_starts, outline: Outline::default(), functions: Vec::new() };
@@ -39,7 +40,7 @@ pub fn outline(source: &str, module: &[Stmt]) -> (Outline, Vec<Sharing>) {
     let Builder { outline, functions, .. } = builder;
     let definitions = outline.statements.iter().filter(|it| it.kind != Kind::Import);
     let own_globals = definitions.flat_map(|it| it.binds.iter().copied()).collect();
-    (outline, sharing::of_functions(functions, &own_globals))
+    Parsed { outline, sharing: sharing::of_functions(functions, &own_globals) }
 }
 
 fn decorators_effect(decorators: &[ast::Decorator]) -> Effect {

@@ -3,7 +3,7 @@
 use super::{Holders, Keeps, Outline};
 
 fn keeps(source: &str) -> Keeps {
-    Outline::parse(source.as_bytes()).unwrap().1.remove(0).keeps
+    Outline::parse(source.as_bytes()).unwrap().sharing.remove(0).keeps
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn the_objects_that_hold_the_work_are_found_through_the_arguments() {
 #[test]
 fn line_ends_and_a_byte_order_mark_make_no_difference() {
     let digests = |source: &str| {
-        let outline = Outline::parse(source.as_bytes()).unwrap().0;
+        let outline = Outline::parse(source.as_bytes()).unwrap().outline;
         (
             outline.functions[0].digest,
             outline.statements.iter().map(|it| it.digest).collect::<Vec<_>>(),

@@ -29,7 +29,8 @@ impl<'a> Index<'a> {
         let mut index = Self::default();
         for source in run.sources.values() {
             index.digests.insert(&source.place, source.digest);
-            for (function, sharing) in source.outline.functions.iter().zip(&source.sharing) {
+            let parsed = &run.parsed[&source.digest];
+            for (function, sharing) in parsed.outline.functions.iter().zip(&parsed.sharing) {
                 index.functions.entry((&source.place, &function.name)).or_default().push(sharing);
             }
         }
@@ -153,7 +154,11 @@ impl<'a> Index<'a> {
         for source in run.sources.values() {
             let importer =
                 run.named.get(&Scope::Module(source.place.clone())).copied().unwrap_or(0);
-            let imports = source.outline.statements.iter().filter(|it| it.kind == Kind::Import);
+            let imports = run.parsed[&source.digest]
+                .outline
+                .statements
+                .iter()
+                .filter(|it| it.kind == Kind::Import);
             let nodes = imports.flat_map(|it| &it.mentions).filter_map(|it| self.by_word.get(it));
             let is_module =
                 |node: &&u32| matches!(run.nodes[**node as usize].scope, Scope::Module(_));

@@ -1,6 +1,7 @@
 //! Joins the logs of a run's processes.
 
 use crate::log::{Chunk, Scope, Source, Use};
+use crate::parsed::ParsedSources;
 use crate::place::Place;
 use crate::plan::Collected;
 use crate::{Map, Numbered, Set, number};
@@ -26,6 +27,10 @@ pub struct Observations {
     pub(super) named: Map<Scope, u32>,
     pub(super) uses: Numbered<Use>,
     pub sources: Map<Place, Source>,
+    /// Has each of the sources.
+    pub parsed: ParsedSources,
+    /// Whether `parsed` has more than the cache had.
+    pub has_parsed_more: bool,
     /// A source file that was loaded in two versions, or that may have been.
     pub saved_file: Option<Place>,
     pub imports: Numbered<Place>,
@@ -35,8 +40,9 @@ pub struct Observations {
 }
 
 impl Observations {
-    pub fn join(chunks: Vec<Chunk>) -> Self {
-        let (mut all, mut processes) = (Self::default(), Map::<u64, Process>::default());
+    pub fn join(chunks: Vec<Chunk>, cached: ParsedSources) -> Self {
+        let mut all = Self { parsed: cached, ..Self::default() };
+        let mut processes = Map::<u64, Process>::default();
         all.node(Scope::Session);
         for chunk in chunks {
             let parent = chunk.parent.and_then(|parent| processes.get(&parent).cloned());
@@ -53,7 +59,10 @@ impl Observations {
                 all.nodes[node(scope)].uses.push(process.uses[used as usize]);
             }
             chunk.ended.into_iter().for_each(|scope| all.nodes[node(scope)].has_ended = true);
-            for source in chunk.sources {
+            for mut source in chunk.sources {
+                if let Some(parsed) = source.parsed.take() {
+                    all.has_parsed_more |= all.parsed.insert(source.digest, parsed).is_none();
+                }
                 let differs =
                     all.sources.get(&source.place).is_some_and(|it| it.digest != source.digest);
                 if differs || source.is_young {

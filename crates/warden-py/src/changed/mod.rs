@@ -16,6 +16,7 @@ use warden_changed::{Inputs, Places};
 #[derive(FromPyObject)]
 pub struct Folders {
     root: PathBuf,
+    record: PathBuf,
     prefix: PathBuf,
     standard_library: PathBuf,
     temporary: Vec<PathBuf>,
@@ -24,8 +25,9 @@ pub struct Folders {
 
 impl Folders {
     fn inputs(self) -> PyResult<Inputs> {
-        let mut places = Places::new(self.root, self.prefix, self.standard_library, &self.ignored)
-            .map_err(|error| PyValueError::new_err(error.to_string()))?;
+        let mut places =
+            Places::new(self.root, self.record, self.prefix, self.standard_library, &self.ignored)
+                .map_err(|error| PyValueError::new_err(error.to_string()))?;
         places.temporary = self.temporary;
         Ok(Inputs::new(places))
     }

@@ -19,6 +19,8 @@ pub struct ChangedSelection {
     #[pyo3(get)]
     is_idle: bool,
     #[pyo3(get)]
+    is_brief: bool,
+    #[pyo3(get)]
     changed_files: Vec<PathBuf>,
     /// `None` once it is saved.
     selection: Mutex<Option<Selection>>,
@@ -39,7 +41,6 @@ impl ChangedSelection {
     #[new]
     fn new(
         folders: Folders,
-        record: PathBuf,
         settings: Vec<(String, Bound<PyString>)>,
         import_path: Vec<PathBuf>,
         command: Option<Bound<PyString>>,
@@ -54,10 +55,11 @@ impl ChangedSelection {
         let compiles =
             |path: &Path| compiles.call1((path,)).and_then(|it| it.is_truthy()).unwrap_or(false);
         let command = command.as_ref().map(lossy);
-        let selection = Selection::new(inputs, record, command.as_deref(), &compiles);
+        let selection = Selection::new(inputs, command.as_deref(), &compiles);
         Ok(Self {
             plan: selection.plan.to_bytes(),
             is_idle: selection.plan.is_idle,
+            is_brief: selection.plan.is_brief,
             changed_files: selection.changed_files.clone(),
             selection: Mutex::new(Some(selection)),
         })

@@ -40,9 +40,7 @@ def pytest_warden_needs(given: Sources) -> Needs | None:
             _OnCluster() if _is_on_cluster(given) else _Controller(given, chosen), _NAME
         )
     if isinstance(controller := manager.get_plugin(_NAME), _Controller):
-        return Needs(
-            supervision=True, one_worker=not controller.why_all and controller.plan.is_idle
-        )
+        return controller.needs
     return None
 
 
@@ -71,25 +69,30 @@ class _Controller:
         self._observer: Observer | None = None
         self._log: Path | None = None
         self._is_watching = bool(given.config.hook.pytest_warden_is_watching(given=given))
-        self.why_all = "for watch mode" if self._is_watching else None
+        self._why_all = "for watch mode" if self._is_watching else None
         if settings.is_measuring_coverage(given):
-            self.why_all = "since coverage is measured"
+            self._why_all = "since coverage is measured"
 
     @functools.cached_property
     def _selection(self) -> _native.ChangedSelection:
-        chosen, command = self._chosen, None if self.why_all else settings.command(self._given)
+        chosen, command = self._chosen, None if self._why_all else settings.command(self._given)
         properties, path = settings.properties(self._config), [entry or "." for entry in sys.path]
         compiles = functools.partial(settings.compiles, self._given)
         try:
-            return _native.ChangedSelection(
-                chosen.folders, chosen.record, properties, path, command, compiles
-            )
+            return _native.ChangedSelection(chosen.folders, properties, path, command, compiles)
         except ValueError as error:
             raise pytest.UsageError(f"--warden-changed-ignore: {error}") from None
 
     @property
     def plan(self) -> Plan:
-        return Plan(self._selection.plan, self._selection.is_idle, bool(self.why_all))
+        return Plan(self._selection.plan, self._selection.is_idle, bool(self._why_all))
+
+    @property
+    def needs(self) -> Needs:
+        if self._why_all:
+            return Needs(supervision=True)
+        selection = self._selection
+        return Needs(supervision=True, one_worker=selection.is_idle, is_brief=selection.is_brief)
 
     @pytest.hookimpl(trylast=True)
     def pytest_warden_before_launch(self) -> None:
@@ -109,7 +112,7 @@ class _Controller:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, object, object]:
-        summary = Summary(self._chosen.lists_reasons, self.why_all)
+        summary = Summary(self._chosen.lists_reasons, self._why_all)
         config.pluginmanager.register(summary)
         if self._observer and config.option.collectonly:
             options, announce = settings.options_with_effect(config), summary.pytest_warden_message
@@ -129,7 +132,7 @@ class _Controller:
             with errors.explained("make the log of dependencies"):
                 self._log.touch()
                 self._selection.follow(self._log)
-            register(Outcomes(self._selection, self._chosen.record))
+            register(Outcomes(self._selection, self._chosen.folders.record))
 
     def pytest_warden_planned(self) -> None:
         if self._observer and self._log:

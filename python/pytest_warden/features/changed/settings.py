@@ -33,6 +33,8 @@ _WITHOUT_EFFECT = re.compile(
     r"|xmlpath|junitprefix|htmlpath|self_contained_html|report_log|session_timeout|usepdb.*"
     r"|splits|group"
 )
+# The common flags that change neither the collection nor a result.
+_FOR_DISPLAY = re.compile(r"-[qvxl]+|-r\w+|--(tb|color|durations)=\w+|--warden(-changed(-why)?)?")
 # With one of these, the same command collects other tests from one run to the next.
 _WITH_STATE = ("lf", "stepwise", "stepwise_skip", "stepwise_reset")
 
@@ -41,6 +43,7 @@ class Folders(NamedTuple):
     """What paths are stored relative to, and what is left out. See ``warden_changed::Places``."""
 
     root: Path
+    record: Path
     prefix: str
     standard_library: str
     temporary: list[str]
@@ -50,7 +53,6 @@ class Folders(NamedTuple):
 class ChangedSettings(NamedTuple):
     """The options of ``--warden-changed``."""
 
-    record: Path
     folders: Folders
     # The files and variables on which every test depends.
     declared: list[str]
@@ -72,11 +74,10 @@ def read(given: Sources) -> ChangedSettings | None:
     root, base_temp = config.rootpath, getattr(given.options, "basetemp", None)
     temporary = [tempfile.gettempdir(), *([os.path.abspath(base_temp)] if base_temp else [])]
     temporary += map(os.path.realpath, list(temporary))
+    record = given.own_path("changed-record") or root / ".pytest_warden/dependencies.bin"
+    standard_library = os.path.dirname(os.__file__)
     return ChangedSettings(
-        record=given.own_path("changed-record") or root / ".pytest_warden/dependencies.bin",
-        folders=Folders(
-            root, sys.prefix, os.path.dirname(os.__file__), temporary, patterns("ignore")
-        ),
+        folders=Folders(root, record, sys.prefix, standard_library, temporary, patterns("ignore")),
         declared=[*patterns("depends"), *(f"${name}" for name in _VARIABLES)],
         always=patterns("always"),
         lists_reasons=lists_reasons,
@@ -103,7 +104,7 @@ def command(given: Sources) -> str | None:
     is_shard = any(value for _, value in given.own("shard"))
     if names_tests or is_shard or any(vars(given.options).get(name) for name in _WITH_STATE):
         return None
-    return repr(args)
+    return repr([arg for arg in args if not _FOR_DISPLAY.fullmatch(arg)])
 
 
 def options_with_effect(config: pytest.Config) -> str:
