@@ -22,6 +22,7 @@ from mutations import Mutator
 LIMIT = 120
 # Two of marshmallow's tests have the time in their ids, which then differ between two runs.
 _CLOCK = re.compile(r"\d\d:\d\d:\d\d")
+_FUNCTION = re.compile(r"::(\w*)")
 # Each suite's folders that are mutated. The arguments are the corpus's, unless they are given.
 SUITES: dict[str, tuple[list[str], list[str] | None]] = {
     "toolz": (["toolz"], None),
@@ -120,6 +121,12 @@ class Misses:
         missed = full.failed.keys() - chosen.ran if chosen.seconds < 20 else set()
         self.counts.update(changes=1, failing=bool(full.failed), failures=len(full.failed))
         self.counts.update(missed=len(missed), false_greens=bool(full.code and not chosen.code))
+        for name in sorted(missed):
+            # The others fail only because of what an earlier test has left behind.
+            alone = self._suite.run(
+                "--warden", *BOUNDS, "-k", _FUNCTION.search(name)[1], variables=variables
+            )
+            self.counts.update(missed_that_fail_alone=name in alone.failed)
         for name in sorted(missed)[:3]:
             found = f"missed {name}: {full.failed[name][:200]}"
             print(f"  {description}: exit code {chosen.code}, {found}", flush=True)
