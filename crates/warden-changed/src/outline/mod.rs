@@ -5,6 +5,7 @@ pub mod name;
 mod scan;
 mod sharing;
 mod statements;
+mod target;
 #[cfg(test)]
 mod tests;
 

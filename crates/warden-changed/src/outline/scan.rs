@@ -5,59 +5,11 @@ use ruff_python_ast::{self as ast, CmpOp, Expr, Stmt, UnaryOp};
 
 use super::known_names;
 use super::name::Name;
+use super::target::{Action, Lifetime, Target};
 use crate::{Map, Set};
 
 /// Longer strings are prose or data, and not the name of anything.
 const LONGEST_NAME: usize = 200;
-
-/// Where a variable lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lifetime {
-    Call,
-    /// In a closure, or as a parameter's default.
-    Function,
-    Module,
-}
-
-/// An expression such as `root`, `root[key]` or `root.a.attribute`.
-#[derive(Clone, Debug)]
-pub struct Target<'a> {
-    pub root: &'a str,
-    /// The attributes after the root, with `None` for each item.
-    steps: Vec<Option<&'a str>>,
-    pub lifetime: Lifetime,
-    /// Whether the root is a parameter of the outermost function, which never assigns to it.
-    pub is_parameter: bool,
-    /// How many scopes enclose it.
-    pub depth: usize,
-}
-
-impl<'a> Target<'a> {
-    pub fn attribute(&self) -> Option<&'a str> {
-        self.steps.iter().flatten().next_back().copied()
-    }
-
-    /// The root and the attributes that lead to the object which has the attribute or the item.
-    pub fn path_to_holder(&self) -> Vec<String> {
-        let steps = self.steps.split_last().map_or(&[][..], |(_, before)| before);
-        let attributes = steps.iter().map_while(|step| *step);
-        [self.root].into_iter().chain(attributes).map(str::to_owned).collect()
-    }
-
-    fn then(mut self, step: Option<&'a str>) -> Self {
-        self.steps.push(step);
-        self
-    }
-}
-
-/// What is done with a [`Target`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    Write,
-    Check,
-    /// A check such as `is None` or `not in`, or its opposite.
-    CheckIfUnset,
-}
 
 /// A function, lambda or comprehension.
 #[derive(Default)]
@@ -156,7 +108,7 @@ impl<'a> Scan<'a> {
         }
         for (action, mut target) in scope.actions.iter().cloned() {
             if let Some(alias) = scope.aliases.get(target.root).filter(|_| is_local(target.root)) {
-                target = target.steps.into_iter().fold(alias.clone(), Target::then);
+                target = target.through(alias);
             }
             if target.lifetime == Lifetime::Module && target.root != "cls" && is_local(target.root)
             {
@@ -193,25 +145,7 @@ impl<'a> Scan<'a> {
     }
 
     fn target(&self, expr: &'a Expr) -> Option<Target<'a>> {
-        let (lifetime, depth) = (Lifetime::Module, self.scopes.len());
-        let of = |root| Target { root, steps: Vec::new(), lifetime, is_parameter: false, depth };
-        match expr {
-            Expr::Name(name) => Some(of(name.id.as_str())),
-            Expr::Subscript(subscript) => Some(self.target(&subscript.value)?.then(None)),
-            Expr::Attribute(it) if it.attr.as_str() == "__class__" => Some(of("cls")),
-            Expr::Attribute(it) => Some(self.target(&it.value)?.then(Some(it.attr.as_str()))),
-            Expr::Call(call) => match (last_word(&call.func), &*call.arguments.args) {
-                ("type", _) => Some(of("cls")),
-                ("globals", _) => Some(of("globals")),
-                ("getattr" | "hasattr" | "setattr" | "__setattr__", [object, name, ..]) => {
-                    let name = name.as_string_literal_expr().map(|name| name.value.to_str());
-                    Some(self.target(object)?.then(name.or(Some("__dict__"))))
-                }
-                ("get", _) => Some(self.target(&call.func.as_attribute_expr()?.value)?.then(None)),
-                _ => None,
-            },
-            _ => None,
-        }
+        Target::of(expr, self.scopes.len())
     }
 
     fn act(&mut self, action: Action, expr: &'a Expr) {
@@ -469,7 +403,7 @@ impl<'a> Visitor<'a> for Scan<'a> {
                     Expr::Compare(it) => match it.ops[0] {
                         CmpOp::Is | CmpOp::IsNot => self.act(Action::CheckIfUnset, &it.left),
                         CmpOp::In | CmpOp::NotIn => {
-                            self.act_on_item(Action::CheckIfUnset, &it.comparators[0])
+                            self.act_on_item(Action::CheckIfUnset, &it.comparators[0]);
                         }
                         _ => {}
                     },

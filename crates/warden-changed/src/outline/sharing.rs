@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::known_names;
 use super::name::{Name, sorted};
-use super::scan::{Action, Lifetime, Scan, Target, last_word};
+use super::scan::{Scan, last_word};
+use super::target::{Action, Lifetime, Target};
 use crate::{Map, Set};
 
 /// How a function takes part in work that is done once for several tests.
@@ -40,6 +41,16 @@ pub enum Keeps {
     },
     /// Any test, since a call that is answered from the cache leaves no trace.
     ForAll,
+}
+
+impl Keeps {
+    /// The globals or attributes that have the work.
+    pub fn words(&self) -> &[Name] {
+        match self {
+            Self::InProgram(words) | Self::InObjects { words, .. } => words,
+            Self::Nothing | Self::ForAll => &[],
+        }
+    }
 }
 
 /// The objects in which a function keeps its work.

@@ -74,44 +74,38 @@ impl<'a> Index<'a> {
         }
         let mut before = usize::MAX;
         while std::mem::replace(&mut before, pending.len()) != pending.len() {
-            pending.retain(|&(number, node, function)| {
-                let mut is_kept = false;
-                let (file, name) = function;
+            pending.retain(|&(number, node, (file, name))| {
                 let lasts = |it| lasting.contains(it) || !has_constructor.contains(it);
-                for sharing in functions.get(&function).into_iter().flatten() {
-                    match &sharing.keeps {
-                        Keeps::Nothing | Keeps::ForAll => continue,
-                        Keeps::InProgram(words) => {
-                            for &word in words {
-                                self.by_word.entry(word).or_default().push(number);
-                            }
-                        }
-                        Keeps::InObjects { words, holders } => {
-                            let is_shared = match holders {
-                                Holders::Arguments(_) => {
-                                    run.uses.contains(&Use::OlderObject(file.clone(), name.into()))
-                                }
-                                Holders::Named(holders) => holders.iter().any(lasts),
-                            };
-                            if !is_shared {
-                                continue;
-                            }
-                            let own = Name::word(name.rsplit('.').next().unwrap_or(name));
-                            for &word in words {
-                                self.by_attribute.entry(word).or_default().push((number, own));
-                            }
-                        }
+                let can_outlive = |keeps: &&'a Keeps| match keeps {
+                    Keeps::Nothing | Keeps::ForAll => false,
+                    Keeps::InProgram(_) => true,
+                    Keeps::InObjects { holders: Holders::Named(all), .. } => all.iter().any(lasts),
+                    Keeps::InObjects { holders: Holders::Arguments(_), .. } => {
+                        run.uses.contains(&Use::OlderObject(file.clone(), name.into()))
                     }
-                    is_kept = true;
-                }
-                if is_kept {
-                    let uses = node.uses.len();
-                    tracing::debug!("changed: {file}::{name} keeps {uses} uses");
-                    self.memoizers.insert(function, number);
+                };
+                let definitions = functions.get(&(file, name)).into_iter().flatten();
+                let kept: Vec<_> = definitions.map(|it| &it.keeps).filter(can_outlive).collect();
+                for keeps in &kept {
+                    tracing::debug!("changed: {file}::{name} keeps {} uses", node.uses.len());
+                    self.add_memoizer(number, (file, name), keeps);
                     lasting.extend(constructed_by(node));
                 }
-                !is_kept
+                kept.is_empty()
             });
+        }
+    }
+
+    fn add_memoizer(&mut self, node: u32, function: (&'a Place, &'a str), keeps: &Keeps) {
+        self.memoizers.insert(function, node);
+        let name = Name::word(function.1.rsplit('.').next().unwrap_or_default());
+        for &word in keeps.words() {
+            match keeps {
+                Keeps::InObjects { .. } => {
+                    self.by_attribute.entry(word).or_default().push((node, name));
+                }
+                _ => self.by_word.entry(word).or_default().push(node),
+            }
         }
     }
 
@@ -121,12 +115,10 @@ impl<'a> Index<'a> {
     pub fn drawn_on_by(&self, file: &Place, name: &str, has_older_object: bool) -> Vec<u32> {
         let mut nodes = Vec::new();
         for sharing in self.functions.get(&(file, name)).into_iter().flatten() {
-            let (own_words, finds_work) = match &sharing.keeps {
-                Keeps::InObjects { words, holders: Holders::Arguments(_) } => {
-                    (&words[..], has_older_object)
-                }
-                Keeps::InObjects { words, .. } | Keeps::InProgram(words) => (&words[..], true),
-                Keeps::Nothing | Keeps::ForAll => (&[][..], false),
+            let own_words = sharing.keeps.words();
+            let finds_work = match &sharing.keeps {
+                Keeps::InObjects { holders: Holders::Arguments(_), .. } => has_older_object,
+                _ => true,
             };
             nodes.extend(self.memoizers.get(&(file, name)).filter(|_| finds_work));
             for word in sharing.words.iter().chain(own_words) {

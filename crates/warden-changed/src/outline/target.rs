@@ -1,0 +1,82 @@
+//! The variables, attributes and items that code checks or changes.
+
+use ruff_python_ast::Expr;
+
+use super::scan::last_word;
+
+/// Where a variable lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifetime {
+    Call,
+    /// In a closure, or as a parameter's default.
+    Function,
+    Module,
+}
+
+/// An expression such as `root`, `root[key]` or `root.a.attribute`.
+#[derive(Clone, Debug)]
+pub struct Target<'a> {
+    pub root: &'a str,
+    /// The attributes after the root, with `None` for each item.
+    steps: Vec<Option<&'a str>>,
+    pub lifetime: Lifetime,
+    /// Whether the root is a parameter of the outermost function, which never assigns to it.
+    pub is_parameter: bool,
+    /// How many scopes enclose it.
+    pub depth: usize,
+}
+
+impl<'a> Target<'a> {
+    /// The root counts as a global until the end of its scope has been seen.
+    pub fn of(expr: &'a Expr, depth: usize) -> Option<Self> {
+        let (lifetime, inner) = (Lifetime::Module, |expr| Self::of(expr, depth));
+        let of = |root| Target { root, steps: Vec::new(), lifetime, is_parameter: false, depth };
+        match expr {
+            Expr::Name(name) => Some(of(name.id.as_str())),
+            Expr::Subscript(subscript) => Some(inner(&subscript.value)?.then(None)),
+            Expr::Attribute(it) if it.attr.as_str() == "__class__" => Some(of("cls")),
+            Expr::Attribute(it) => Some(inner(&it.value)?.then(Some(it.attr.as_str()))),
+            Expr::Call(call) => match (last_word(&call.func), &*call.arguments.args) {
+                ("type", _) => Some(of("cls")),
+                ("globals", _) => Some(of("globals")),
+                ("getattr" | "hasattr" | "setattr" | "__setattr__", [object, name, ..]) => {
+                    let name = name.as_string_literal_expr().map(|name| name.value.to_str());
+                    Some(inner(object)?.then(name.or(Some("__dict__"))))
+                }
+                ("get", _) => Some(inner(&call.func.as_attribute_expr()?.value)?.then(None)),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    pub fn attribute(&self) -> Option<&'a str> {
+        self.steps.iter().flatten().next_back().copied()
+    }
+
+    /// The root and the attributes that lead to the object which has the attribute or the item.
+    pub fn path_to_holder(&self) -> Vec<String> {
+        let steps = self.steps.split_last().map_or(&[][..], |(_, before)| before);
+        let attributes = steps.iter().map_while(|step| *step);
+        [self.root].into_iter().chain(attributes).map(str::to_owned).collect()
+    }
+
+    /// The same target, if its root is a local variable that stands for `alias`.
+    pub fn through(self, alias: &Self) -> Self {
+        self.steps.into_iter().fold(alias.clone(), Self::then)
+    }
+
+    pub fn then(mut self, step: Option<&'a str>) -> Self {
+        self.steps.push(step);
+        self
+    }
+}
+
+/// What is done with a [`Target`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Write,
+    Check,
+    /// A check such as `is None` or `not in`, or its opposite.
+    CheckIfUnset,
+}

@@ -1,0 +1,260 @@
+//! Recording the modules and functions that run.
+
+use std::fs;
+use std::path::Path;
+
+use warden_store::stamp::Stamp;
+
+use super::{Access, Cause, Recorder, SESSION};
+use crate::fact::{Fact, Input, Role};
+use crate::inputs::digest_of_contents;
+use crate::log::{Scope, Source, Use};
+use crate::outline::{Holders, Keeps, Outline};
+use crate::parsed::{self, Parsed};
+use crate::place::Place;
+
+/// What running a code object means. The recorder makes it once for each such object.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Code {
+    used: Option<u32>,
+    extent: Extent,
+}
+
+/// How a code object starts, for the tracer to find out more about each call.
+#[derive(Clone, Debug, Default)]
+pub enum Arguments {
+    #[default]
+    Ignored,
+    /// The first is an object that may be new. See [`Recorder::made`].
+    Constructed,
+    /// See [`Holders::Arguments`], and [`Recorder::on_older_object`].
+    Holders { paths: Vec<Vec<String>>, call: OlderCall },
+}
+
+/// What to record of a memoizer's call with an object that the running test has not made.
+#[derive(Clone, Copy, Debug)]
+pub struct OlderCall(u32);
+
+/// What becomes of the uses between a code object's start and its end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Extent {
+    #[default]
+    Nothing,
+    /// They go to this scope as well.
+    Memoizer(u32),
+    /// They go to this scope instead.
+    Import { scope: u32, is_projects: bool },
+}
+
+impl Code {
+    /// Whether the recorder must be told when the code starts.
+    pub fn is_followed(self) -> bool {
+        self.used.is_some() || self.has_extent()
+    }
+
+    /// Whether the recorder must be told when the code returns, yields or raises.
+    pub fn has_extent(self) -> bool {
+        self.extent != Extent::Nothing
+    }
+
+    /// For a function whose results a cache can give to any test.
+    #[must_use]
+    pub fn cached(self) -> Self {
+        Self { extent: Extent::Memoizer(SESSION), ..self }
+    }
+}
+
+/// What is needed of a loaded file to place its code objects.
+pub(super) struct Loaded {
+    digest: u64,
+    /// Without statements.
+    outline: Outline,
+    /// What each function keeps, and whether those nested in it do so too.
+    keeps: Vec<(Keeps, bool)>,
+    has_effects: bool,
+}
+
+impl Loaded {
+    fn new(digest: u64, role: Role, Parsed { outline, sharing }: &Parsed) -> Self {
+        Self {
+            digest,
+            outline: Outline { functions: outline.functions.clone(), ..Outline::default() },
+            keeps: sharing.iter().map(|it| (it.keeps.clone(), it.keeps_in_nested)).collect(),
+            has_effects: outline.has_effects(role),
+        }
+    }
+}
+
+impl Recorder {
+    /// Reads a source file, unless this version of it is known. `None` if it has no outline.
+    fn load(&mut self, place: &Place, role: Role) -> Option<&Loaded> {
+        let path = self.inputs.places.path(place);
+        let bytes = fs::read(&path).ok()?;
+        let digest = digest_of_contents(&bytes);
+        if !matches!(self.sources.get(place), Some(Some(known)) if known.digest == digest) {
+            let cache = self.cache.get_or_insert_with(|| parsed::read(&self.inputs.places.record));
+            let cached = cache.remove(&digest);
+            let is_cached = cached.is_some();
+            let parsed = cached.or_else(|| Outline::parse(&bytes));
+            let loaded = parsed.filter(|_| path.extension() == Some("py".as_ref())).map(|parsed| {
+                let loaded = Loaded::new(digest, role, &parsed);
+                let is_young = Stamp::of_file(&path).is_none_or(|it| it.changed >= self.began);
+                let (place, parsed) = (place.clone(), (!is_cached).then_some(parsed));
+                self.chunk.sources.push(Source { place, role, digest, is_young, parsed });
+                loaded
+            });
+            self.sources.insert(place.clone(), loaded);
+        }
+        self.sources[place].as_ref()
+    }
+
+    /// Whether the run has made the file, which then counts as data and not as source.
+    fn is_generated(&self, place: &Place) -> bool {
+        place.ancestors().any(|each| self.makers.contains_key(&each))
+    }
+
+    /// A module is about to run. `role` is `None` for a library's.
+    pub fn module(&mut self, path: &Path, role: Option<Role>) -> Code {
+        let import =
+            |scope, is_projects| Code { used: None, extent: Extent::Import { scope, is_projects } };
+        let Some(place) = self.inputs.places.place(path) else { return import(SESSION, false) };
+        if self.is_generated(&place) {
+            self.access(path, Access::Read, Cause::Project);
+            return Code::default();
+        }
+        let importer = self.stack.last().map(|&(_, extent)| extent);
+        let is_by_project = matches!(importer, Some(Extent::Import { is_projects: true, .. }));
+        let has_effects = role.and_then(|role| Some(self.load(&place, role)?.has_effects));
+        if has_effects.is_none() {
+            self.add_to(SESSION, Use::Later(Input::Contents(place.clone())));
+        } else if self.is_collected {
+            // Only a collection shows whether a changed module can still be imported.
+            self.add_to(SESSION, Use::Fact(Fact::Name(place.module_word().module_object())));
+        }
+        if has_effects.unwrap_or(is_by_project) && self.imported.insert(place.clone()) {
+            self.imports.push(place.clone());
+            self.chunk.imports.push(place.clone());
+        }
+        if importer.is_some() {
+            self.chunk.importers.extend(self.importing.take());
+            return import(SESSION, role.is_some());
+        }
+        self.importing = None;
+        if role == Some(Role::Tests) && has_effects == Some(false) {
+            self.importing = Some(place.clone());
+            return import(self.named_scope(Scope::Module(place)), true);
+        }
+        import(SESSION, role.is_some())
+    }
+
+    /// Describes the project's function, lambda or class body that starts at this line.
+    pub fn function(&mut self, path: &Path, role: Role, line: u32) -> (Code, Arguments) {
+        let Some(place) = self.inputs.places.place(path) else { return Default::default() };
+        if !self.sources.contains_key(&place) && !self.is_generated(&place) {
+            self.load(&place, role);
+        }
+        let Some(Some(loaded)) = self.sources.get(&place) else {
+            // Such as a template, which an engine has compiled under the template's name.
+            let used = if self.is_generated(&place) {
+                Use::Product(place)
+            } else {
+                let value = self.inputs.value(&Input::Contents(place.clone()));
+                Use::Fact(Fact::Input(Input::Contents(place), value))
+            };
+            let code = Code { used: Some(self.number(used)), extent: Extent::Nothing };
+            return (code, Arguments::Ignored);
+        };
+        let Some(at) = loaded.outline.function_at(line) else { return Default::default() };
+        let (function, (keeps, keeps_in_nested)) =
+            (&loaded.outline.functions[at], loaded.keeps[at].clone());
+        let (name, is_nested) = (function.name.clone(), function.first_line != line);
+        let mut memoizer =
+            || Extent::Memoizer(self.named_scope(Scope::Memoizer(place.clone(), name.clone())));
+        let (extent, arguments) = match keeps {
+            Keeps::ForAll => (Extent::Memoizer(SESSION), Arguments::Ignored),
+            _ if is_nested && !keeps_in_nested => Default::default(),
+            Keeps::Nothing if name.ends_with(".__init__") => {
+                (Extent::Nothing, Arguments::Constructed)
+            }
+            Keeps::Nothing => Default::default(),
+            Keeps::InProgram(_) | Keeps::InObjects { holders: Holders::Named(_), .. } => {
+                (memoizer(), Arguments::Ignored)
+            }
+            Keeps::InObjects { holders: Holders::Arguments(paths), .. } => {
+                let extent = memoizer();
+                let used = self.number(Use::OlderObject(place.clone(), name.clone()));
+                (extent, Arguments::Holders { paths, call: OlderCall(used) })
+            }
+        };
+        let used = Some(self.number(Use::Fact(Fact::Function { file: place, name })));
+        (Code { used, extent }, arguments)
+    }
+
+    /// The object at this address is new.
+    pub fn made(&mut self, address: usize) {
+        if self.is_in_test() {
+            self.objects.insert(address, self.current());
+        }
+    }
+
+    /// Whether the running test or fixture has made the object. An older object that is alive
+    /// cannot have the address of one that it has made.
+    pub fn has_made(&self, address: usize) -> bool {
+        self.objects.get(&address) == Some(&self.current())
+    }
+
+    /// The memoizer that has just started may find the work of other tests.
+    pub fn on_older_object(&mut self, call: OlderCall) {
+        self.put_in_open_scopes(call.0);
+    }
+
+    #[inline]
+    pub fn start(&mut self, code: Code) {
+        self.enter(code);
+        if let Some(used) = code.used {
+            self.started_in[used as usize] = self.current();
+        }
+    }
+
+    /// A generator or coroutine goes on. It may hold what another test has computed.
+    pub fn resume(&mut self, code: Code) {
+        self.enter(code);
+        let starter = code.used.map_or(SESSION, |used| self.started_in[used as usize]);
+        if starter != SESSION && starter != self.current() {
+            self.inherit(starter);
+        }
+    }
+
+    /// The code is running without having started in this scope, as another thread's may be.
+    pub fn running(&mut self, code: Code) {
+        if let Some(used) = code.used {
+            self.put_in_open_scopes(used);
+        }
+    }
+
+    #[inline]
+    fn enter(&mut self, code: Code) {
+        match code.extent {
+            Extent::Nothing => {}
+            Extent::Memoizer(scope) => match self.memoizers.iter_mut().find(|it| it.0 == scope) {
+                Some((_, calls)) => *calls += 1,
+                None => self.memoizers.push((scope, 1)),
+            },
+            Extent::Import { scope, .. } => self.stack.push((scope, code.extent)),
+        }
+        self.running(code);
+    }
+
+    pub fn leave(&mut self, code: Code) {
+        if let Extent::Memoizer(scope) = code.extent {
+            for (_, calls) in self.memoizers.iter_mut().filter(|it| it.0 == scope) {
+                *calls -= 1;
+            }
+            self.memoizers.retain(|&(_, calls)| calls > 0);
+        } else if code.has_extent()
+            && let Some(at) = self.stack.iter().rposition(|&(_, extent)| extent == code.extent)
+        {
+            self.stack.remove(at);
+        }
+    }
+}
