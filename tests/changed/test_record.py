@@ -1,5 +1,7 @@
 """Which passes the record keeps, and what becomes of a record that cannot be used."""
 
+import socket
+
 import pytest
 
 LIB = "def one(): return 1\ndef two(): return 2\n"
@@ -41,6 +43,22 @@ def test_tests_that_did_not_pass_run_again(changed):
     changed.project.env["WANTED"] = "1"
     assert "marked" in changed.run("-n2")
     assert "optional" in changed.write(optional="").run("-n2")
+
+
+def test_a_test_that_was_skipped_for_a_service_runs_once_the_service_is_up(changed):
+    with socket.socket() as service:
+        service.bind(("127.0.0.1", 0))
+        changed.project.tests(f"""
+            import socket
+            with socket.socket() as probe:
+                IS_DOWN = probe.connect_ex({service.getsockname()}) != 0
+            @pytest.mark.skipif(IS_DOWN, reason="")
+            def test_service(): pass
+            def test_other(): pass
+        """)
+        changed.record()
+        service.listen()
+        assert changed.run() == {"service"}
 
 
 def test_a_revert_and_a_partial_run(pair):

@@ -130,6 +130,11 @@ impl Recorder {
         self.add_by(cause, Use::Fact(Fact::Name(name)));
     }
 
+    /// The tests, their parameters or their marks may differ next time, so each file must be collected.
+    pub fn unobserved_in_collection(&mut self, what: &str) {
+        self.add_by(Cause::Pytest, Use::Fact(Fact::Unobserved(what.into())));
+    }
+
     /// A cached call does not pass this on, or no test would ever be left out.
     pub fn unobserved(&mut self, what: &str) {
         let used = self.number(Use::Fact(Fact::Unobserved(what.into())));

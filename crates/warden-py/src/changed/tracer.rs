@@ -395,6 +395,10 @@ impl Tracer {
         self.state().recorder.unobserved(what);
     }
 
+    fn unobserved_in_collection(&self, what: &str) {
+        self.state().recorder.unobserved_in_collection(what);
+    }
+
     fn add_own_folder(&self, folder: PathBuf) {
         self.state().recorder.add_own_folder(folder);
     }

@@ -42,6 +42,18 @@ class Choice(NamedTuple):
     seconds: float
 
 
+def _describe_mark(mark: pytest.Mark) -> str:
+    """A condition may come from something that is not recorded, such as a service or a device."""
+    if mark.name not in ("skipif", "xfail"):
+        return mark.name
+    conditions = [*mark.args, mark.kwargs.get("condition")]
+    try:
+        return f"{mark.name}{list(map(bool, conditions))}"
+    except Exception:
+        # pytest reports that when it runs the test.
+        return mark.name
+
+
 class Chooser:
     """Leaves out the files and tests that no change has affected."""
 
@@ -107,7 +119,7 @@ class Chooser:
         files = list(dict.fromkeys(item.path for item in items))
         tests = []
         for item, test in zip(items, described, strict=True):
-            marks = sorted({mark.name for mark in item.iter_markers()})
+            marks = sorted(set(map(_describe_mark, item.iter_markers())))
             function = getattr(item, "function", None)
             names = [getattr(function, name, None) for name in ("__module__", "__qualname__")]
             fixtures = sorted(getattr(item, "fixturenames", ()))

@@ -256,5 +256,9 @@ class Observer:
 
     def _on_connection(self, _event: str, _args: tuple[Any, ...], frame: FrameType) -> None:
         # On Windows a socket pair connects to itself, as each event loop's does.
-        if self.tracer.is_in_test() and "socketpair" not in frame.f_code.co_name:
+        if "socketpair" in frame.f_code.co_name:
+            return
+        if self.tracer.is_in_test():
             self.tracer.unobserved("it uses a network connection")
+        else:
+            self.tracer.unobserved_in_collection("an import uses a network connection")
