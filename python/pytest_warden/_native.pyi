@@ -540,7 +540,7 @@ def wall_time() -> float: ...
 def environment() -> dict[str, str]: ...
 def exit_now(code: int) -> NoReturn: ...
 def untrack(root: object, is_followed: Callable[[type], bool]) -> None:
-    """Takes objects off the garbage collector's lists, from ``root`` on, while their types match."""
+    """Has the garbage collector skip ``root``, and what it reaches through the followed types."""
 
 def exit_interpreter() -> NoReturn:
     """Shuts Python down in full, and exits with 0, without unwinding the stack."""
@@ -672,6 +672,9 @@ class Tracer:
         self, code: CodeType, path: str, is_tests: bool, is_resumable: bool, is_cached: bool
     ) -> bool:
         """Returns whether the tracer must be told when the function ends."""
+
+    def follow_constructor(self, code: CodeType) -> None:
+        """For a foreign ``__init__``, which tells only that its object is new."""
 
     def follow_with(self, code: CodeType, handler: Callable[[], None]) -> None: ...
     def running(self, code: CodeType) -> bool:

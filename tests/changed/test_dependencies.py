@@ -64,7 +64,7 @@ def test_functions_and_code_that_ran_at_import(changed):
         (("lib.py", "    return function", "    return function or None"), ALL),
     ]
     check_steps(changed, steps)
-    assert "lib.py::register changed, and any test can depend on it" in changed.result.out
+    assert "lib.py::register changed, and any test of its run can depend on it" in changed.result.out
 
 
 def test_the_order_and_the_set_of_imports(changed):
@@ -147,58 +147,6 @@ def test_work_that_is_done_once_for_several_tests(changed):
     steps = [(step("cache"), ALL), (("late.py", "1", "2"), ALL), (step("thread"), "starts uses")]
     steps += [(step(name), f"{name}[1] {name}[2]") for name in ("global", "attribute", "generator")]
     check_steps(changed, steps)
-
-
-@pytest.mark.quick
-def test_work_in_an_object_counts_only_where_the_object_is_shared(changed):
-    kinds = ("own", "argument", "class", "single")
-    changed.write(
-        lib="""
-            def for_own(): return 1
-            def for_argument(): return 1
-            def for_class(): return 1
-            def for_single(): return 1
-            def unused(): return 1
-            class Cache:
-                def __init__(self, values=None): self.values = {} if values is None else values
-                def get(self, compute):
-                    if 0 not in self.values:
-                        self.values[0] = compute()
-                    return self.values[0]
-            class OfClass:
-                kept = {}
-                def __init__(self): pass
-                def get(self):
-                    if 0 not in self.kept:
-                        self.kept[0] = for_class()
-                    return self.kept[0]
-            class Single:
-                only = None
-                def __new__(cls):
-                    Single.only = Single.only or super().__new__(cls)
-                    return Single.only
-                def __init__(self): self.name = "single"
-                def get(self):
-                    if not hasattr(self, "found"):
-                        self.found = for_single()
-                    return self.found
-            VALUES = {}
-        """,
-        test_it="""
-            import lib
-            def test_other(): lib.Cache().get(lib.unused)
-            def test_own(): assert lib.Cache().get(lib.for_own)
-            @pytest.mark.parametrize("n", "12")
-            class TestTwice:
-                def test_argument(self, n): assert lib.Cache(lib.VALUES).get(lib.for_argument)
-                def test_class(self, n): assert lib.OfClass().get()
-                def test_single(self, n): assert lib.Single().get()
-        """,
-    )
-    # All calls of one function share a record, so the tests with an older object depend on them all.
-    chosen = ["own argument[1] argument[2]", *(f"{kind}[1] {kind}[2]" for kind in kinds[1:])]
-    edits = [("lib.py", f"for_{kind}(): return 1", f"for_{kind}(): return 2") for kind in kinds]
-    check_steps(changed, list(zip(edits, chosen, strict=True)))
 
 
 def test_a_file_without_a_name_does_not_hide_the_other_temporary_files(changed):

@@ -56,7 +56,7 @@ impl fmt::Display for Input {
             Self::Kind(place) => write!(f, "{place} was added, removed or replaced"),
             Self::Entries(place) => write!(f, "the list of files in {place} changed"),
             Self::Module(folder, name) => {
-                write!(f, "module {name} was added to {folder}, or removed")
+                write!(f, "the module {} was added or removed", folder.path().join(name).display())
             }
             Self::Pattern(pattern) => write!(f, "a file that matches {pattern} changed"),
             Self::Variable(name) => write!(f, "the variable {name} changed"),

@@ -24,7 +24,7 @@ pub use fact::Role;
 pub use inputs::Inputs;
 pub use place::Places;
 pub use plan::{Choice, Collected, Plan};
-pub use recorder::{Access, Arguments, Cause, Code, OlderCall, Recorder};
+pub use recorder::{Access, Arguments, Cause, Code, Recorder};
 pub use selection::{Outcomes, Selection};
 
 pub(crate) type Map<K, V> = foldhash::HashMap<K, V>;

@@ -20,7 +20,8 @@ pub enum Scope {
     Discovery,
     /// The import of a test module that has no effect outside itself.
     Module(Place),
-    /// Each call of a function that can keep its result.
+    /// The calls of a function that can keep its result. If it does so in its arguments, only the
+    /// calls with an object that the running test has not made.
     Memoizer(Place, String),
     /// The set-up and teardown of a fixture that is wider than a function.
     Fixture,
@@ -40,8 +41,6 @@ pub enum Use {
     Later(Input),
     /// Everything that another scope of this process has used.
     Scope(u32),
-    /// A call of this function with an object in which another test may have left its work.
-    OlderObject(Place, String),
     /// A read of a temporary file that the run has made.
     Product(Place),
     Write {

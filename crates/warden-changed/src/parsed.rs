@@ -8,11 +8,10 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::Map;
-use crate::outline::{Outline, Sharing};
+use crate::outline::{self, Outline, Sharing};
 use crate::stored::Format;
 
-/// Any change to what `Outline::parse` returns needs a new version.
-const FORMAT: Format = Format { magic: b"pytest-warden sources\n", version: 1 };
+const FORMAT: Format = Format { magic: b"pytest-warden sources\n", version: outline::VERSION };
 
 /// All that is known of a source file.
 #[derive(Clone, Debug, Serialize, Deserialize)]

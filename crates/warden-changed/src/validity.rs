@@ -117,7 +117,8 @@ impl<'a> Validity<'a> {
         let of_source = self.impact(snapshot).everything.clone();
         let of_session = self.objection_to_set(snapshot, sets[0]);
         let to_all = of_source
-            .or(of_session.map(|it| format!("{it}, and any test can depend on it").into()));
+            .or(of_session
+                .map(|it| format!("{it}, and any test of its run can depend on it").into()));
         let is_to_all_tests = to_all.is_some();
         let reason =
             to_all.or_else(|| sets[1..].iter().find_map(|&it| self.objection_to_set(snapshot, it)));

@@ -71,5 +71,15 @@ pub fn is_line_number(name: &str) -> bool {
 
 /// Whether pytest calls a method of this name around the tests of its class.
 pub fn is_set_up(name: &str) -> bool {
-    has("setup_class teardown_class setUpClass tearDownClass setUpTestData", name)
+    has(
+        "setup_class teardown_class setup_method teardown_method \
+         setUpClass tearDownClass setUpTestData setUp tearDown asyncSetUp asyncTearDown",
+        name,
+    )
+}
+
+/// Whether Python calls a method of this name only for what it has not stored yet. A later reader
+/// then runs no code at all.
+pub fn is_called_on_a_miss(name: &str) -> bool {
+    matches!(name, "__get__" | "__getattr__" | "__missing__")
 }

@@ -1,6 +1,6 @@
 //! What a Python source file consists of: functions, and the statements that run at import.
 
-mod known_names;
+pub mod known_names;
 pub mod name;
 mod scan;
 mod sharing;
@@ -15,6 +15,20 @@ use self::name::Name;
 pub use self::sharing::{Holders, Keeps, Sharing};
 use crate::fact::Role;
 use crate::parsed::Parsed;
+
+/// A digest of the code in this folder, so that it changes whenever the results may.
+pub const VERSION: u32 = {
+    let code = concat!(
+        include_str!("known_names.rs"),
+        include_str!("mod.rs"),
+        include_str!("name.rs"),
+        include_str!("scan.rs"),
+        include_str!("sharing.rs"),
+        include_str!("statements.rs"),
+        include_str!("target.rs"),
+    );
+    xxhash_rust::const_xxh32::xxh32(code.as_bytes(), 0)
+};
 
 /// A source file, reduced to what is needed to tell what a change to it can affect.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

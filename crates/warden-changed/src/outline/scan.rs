@@ -1,7 +1,7 @@
 //! Finds the names that a piece of code mentions, and the state that it checks and changes.
 
 use ruff_python_ast::visitor::{self, Visitor};
-use ruff_python_ast::{self as ast, CmpOp, Expr, Stmt, UnaryOp};
+use ruff_python_ast::{self as ast, Expr, Stmt};
 
 use super::known_names;
 use super::name::Name;
@@ -20,6 +20,8 @@ struct Scope<'a> {
     with_mutable_default: Set<&'a str>,
     /// For `local = self.cache`, the right side by the left.
     aliases: Map<&'a str, Target<'a>>,
+    /// For `local = store.lookup(key)`, the object by the local. A check of one is one of the other.
+    answers: Map<&'a str, Target<'a>>,
     /// Each mention that counts only if its variable turns out not to be local.
     pending: Vec<(&'a str, Name)>,
     actions: Vec<(Action, Target<'a>)>,
@@ -27,6 +29,7 @@ struct Scope<'a> {
 
 /// The visitor, and its findings.
 #[derive(Default)]
+#[allow(clippy::struct_excessive_bools, reason = "each is a finding of its own")]
 pub struct Scan<'a> {
     scopes: Vec<Scope<'a>>,
     /// The blocks of the outermost statement. They are left to the caller.
@@ -41,6 +44,7 @@ pub struct Scan<'a> {
     pub has_unknown_effect: bool,
     pub reads_line_numbers: bool,
     pub is_generator: bool,
+    has_done_work: bool,
     conditions: usize,
     marks: usize,
 }
@@ -63,6 +67,11 @@ pub fn is_mark(expr: &Expr) -> bool {
         Expr::Attribute(attribute) => last_word(&attribute.value) == "mark",
         _ => false,
     }
+}
+
+/// Whether the value needs no code to run, not even a property's or an operator's.
+fn is_plain(value: &Expr) -> bool {
+    value.is_name_expr() || value.is_literal_expr()
 }
 
 /// The word for the module of a `from` import.
@@ -93,7 +102,7 @@ impl<'a> Scan<'a> {
         for parameter in parameters.into_iter().flat_map(ast::Parameters::iter) {
             let name = parameter.name().as_str();
             scope.bound.insert(name);
-            scope.unchanged_parameters.insert(name);
+            scope.unchanged_parameters.extend((!parameter.is_variadic()).then_some(name));
             if matches!(parameter.default(), Some(Expr::Dict(_) | Expr::List(_) | Expr::Call(_))) {
                 scope.with_mutable_default.insert(name);
             }
@@ -106,7 +115,10 @@ impl<'a> Scan<'a> {
         for &(variable, name) in scope.pending.iter().filter(|(variable, _)| !is_local(*variable)) {
             self.mention_unless_local(variable, name);
         }
-        for (action, mut target) in scope.actions.iter().cloned() {
+        let checks = scope.actions.iter().filter(|(action, _)| *action == Action::Check);
+        let asked = checks.filter_map(|(_, target)| scope.answers.get(target.root));
+        let asked = asked.map(|target| (Action::Check, target.clone()));
+        for (action, mut target) in scope.actions.iter().cloned().chain(asked) {
             if let Some(alias) = scope.aliases.get(target.root).filter(|_| is_local(target.root)) {
                 target = target.through(alias);
             }
@@ -145,7 +157,9 @@ impl<'a> Scan<'a> {
     }
 
     fn target(&self, expr: &'a Expr) -> Option<Target<'a>> {
-        Target::of(expr, self.scopes.len())
+        let mut target = Target::of(expr, self.scopes.len())?;
+        target.follows_work = self.has_done_work;
+        Some(target)
     }
 
     fn act(&mut self, action: Action, expr: &'a Expr) {
@@ -165,16 +179,12 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Visits an `if` that only raises an error, and so fills nothing in that it finds unset.
-    fn visit_guard(&mut self, statement: &'a Stmt) {
-        let before = self.scopes.last().map_or(0, |scope| scope.actions.len());
-        self.visit_condition(|scan| visitor::walk_stmt(scan, statement));
-        for (action, _) in
-            self.scopes.last_mut().into_iter().flat_map(|it| &mut it.actions[before..])
-        {
-            if *action == Action::CheckIfUnset {
-                *action = Action::Check;
-            }
+    fn note_origin(&mut self, local: &'a str, value: &'a Expr) {
+        let method = value.as_call_expr().and_then(|call| call.func.as_attribute_expr());
+        let (alias, asked) = (self.target(value), method.and_then(|it| self.target(&it.value)));
+        if let Some(scope) = self.scopes.last_mut() {
+            scope.aliases.extend(alias.map(|target| (local, target)));
+            scope.answers.extend(asked.map(|target| (local, target)));
         }
     }
 
@@ -240,6 +250,7 @@ impl<'a> Scan<'a> {
 
     fn visit_call(&mut self, expr: &'a Expr, call: &'a ast::ExprCall) {
         let (name, is_mark) = (last_word(&call.func), is_mark(expr));
+        self.has_done_work = true;
         let is_harmless = known_names::is_pure(name) || known_names::is_harmless_decorator(name);
         self.has_unknown_effect |=
             self.scopes.is_empty() && self.marks == 0 && !is_mark && !is_harmless;
@@ -248,8 +259,11 @@ impl<'a> Scan<'a> {
                 self.act_on_item(Action::Check, &method.value);
                 self.act_on_item(Action::Write, &method.value);
             }
+            ("pop" | "popleft" | "popitem", Some(method)) if !self.scopes.is_empty() => {
+                self.act_on_item(Action::Write, &method.value);
+            }
             ("setattr" | "__setattr__", _) => self.act(Action::Write, expr),
-            ("get" | "getattr" | "hasattr", _) => self.act(Action::CheckIfUnset, expr),
+            ("get" | "getattr" | "hasattr", _) => self.act(Action::Check, expr),
             _ => {}
         }
         self.visit_reference(&call.func, false);
@@ -282,6 +296,12 @@ impl<'a> Visitor<'a> for Scan<'a> {
     }
 
     fn visit_stmt(&mut self, statement: &'a Stmt) {
+        self.has_done_work |= match statement {
+            Stmt::Assign(ast::StmtAssign { value, .. })
+            | Stmt::AugAssign(ast::StmtAugAssign { value, .. }) => !is_plain(value),
+            Stmt::AnnAssign(it) => !it.value.as_deref().is_none_or(is_plain),
+            _ => matches!(statement, Stmt::For(_) | Stmt::While(_) | Stmt::With(_)),
+        };
         match statement {
             Stmt::FunctionDef(function) => {
                 self.bind(function.name.as_str());
@@ -308,11 +328,6 @@ impl<'a> Visitor<'a> for Scan<'a> {
             Stmt::ImportFrom(import) => {
                 self.visit_local_import(Some(source_module(import)), &import.names);
             }
-            Stmt::If(it)
-                if it.elif_else_clauses.is_empty() && matches!(*it.body, [Stmt::Raise(_)]) =>
-            {
-                self.visit_guard(statement);
-            }
             Stmt::If(_) | Stmt::While(_) => {
                 self.visit_condition(|scan| visitor::walk_stmt(scan, statement));
             }
@@ -320,11 +335,6 @@ impl<'a> Visitor<'a> for Scan<'a> {
                 // `try: return self.cache[key]` is a check too.
                 if let [only] = &*attempt.body {
                     self.visit_condition(|scan| scan.visit_stmt(only));
-                    if let Stmt::Return(ast::StmtReturn { value: Some(value), .. })
-                    | Stmt::Assign(ast::StmtAssign { value, .. }) = only
-                    {
-                        self.act(Action::CheckIfUnset, value);
-                    }
                 }
                 visitor::walk_stmt(self, statement);
             }
@@ -336,16 +346,19 @@ impl<'a> Visitor<'a> for Scan<'a> {
                 if let Stmt::Expr(ast::StmtExpr { value, .. }) = statement
                     && let Some(call) = value.as_call_expr()
                     && let Some(method) = call.func.as_attribute_expr()
-                    && known_names::is_mutator(&method.attr)
                 {
-                    self.act_on_item(Action::Write, &method.value);
+                    let keywords = call.arguments.keywords.iter().map(|it| &it.value);
+                    self.has_done_work |= !call.arguments.args.iter().chain(keywords).all(is_plain);
+                    let is_write = known_names::is_mutator(&method.attr);
+                    self.act_on_item(
+                        if is_write { Action::Write } else { Action::Command },
+                        &method.value,
+                    );
                 }
                 if let Stmt::Assign(assignment) = statement
                     && let [Expr::Name(local)] = &*assignment.targets
-                    && let Some(target) = self.target(&assignment.value)
-                    && let Some(scope) = self.scopes.last_mut()
                 {
-                    scope.aliases.insert(local.id.as_str(), target);
+                    self.note_origin(local.id.as_str(), &assignment.value);
                 }
                 visitor::walk_stmt(self, statement);
             }
@@ -353,6 +366,7 @@ impl<'a> Visitor<'a> for Scan<'a> {
     }
 
     fn visit_expr(&mut self, expr: &'a Expr) {
+        self.has_done_work |= expr.is_await_expr();
         match expr {
             Expr::Name(name) if !name.ctx.is_load() => {
                 let text = name.id.as_str();
@@ -386,9 +400,6 @@ impl<'a> Visitor<'a> for Scan<'a> {
                 }
             }
             Expr::If(_) | Expr::BoolOp(_) => {
-                if let Some(either) = expr.as_bool_op_expr().filter(|it| it.op.is_or()) {
-                    self.act(Action::CheckIfUnset, &either.values[0]);
-                }
                 self.visit_condition(|scan| visitor::walk_expr(scan, expr));
             }
             _ => {
@@ -397,16 +408,6 @@ impl<'a> Visitor<'a> for Scan<'a> {
                         self.is_generator |= self.scopes.len() == 1;
                     }
                     Expr::Subscript(it) if !it.ctx.is_load() => self.act(Action::Write, expr),
-                    Expr::UnaryOp(it) if it.op == UnaryOp::Not => {
-                        self.act(Action::CheckIfUnset, &it.operand);
-                    }
-                    Expr::Compare(it) => match it.ops[0] {
-                        CmpOp::Is | CmpOp::IsNot => self.act(Action::CheckIfUnset, &it.left),
-                        CmpOp::In | CmpOp::NotIn => {
-                            self.act_on_item(Action::CheckIfUnset, &it.comparators[0]);
-                        }
-                        _ => {}
-                    },
                     _ => {}
                 }
                 visitor::walk_expr(self, expr);

@@ -9,7 +9,7 @@ use super::known_names;
 use super::name::{Name, sorted};
 use super::scan::{Scan, last_word};
 use super::target::{Action, Lifetime, Target};
-use crate::{Map, Set};
+use crate::Set;
 
 /// How a function takes part in work that is done once for several tests.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -17,10 +17,10 @@ pub struct Sharing {
     pub keeps: Keeps,
     /// Whether the functions that are nested in it can keep work too.
     pub keeps_in_nested: bool,
+    /// False if it stores only before it calls anything, as a counter or a flag is set.
+    pub keeps_calls: bool,
     /// The identifiers in the function, by which it may reach what others have kept.
     pub words: Vec<Name>,
-    /// Those of them that it checks for being unset.
-    pub checked_words: Vec<Name>,
     pub reads_line_numbers: bool,
     /// For a constructor: its class, and the attributes that it sets.
     pub constructs: Vec<Name>,
@@ -44,6 +44,10 @@ pub enum Keeps {
 }
 
 impl Keeps {
+    pub fn is_in_arguments(&self) -> bool {
+        matches!(self, Self::InObjects { holders: Holders::Arguments(_), .. })
+    }
+
     /// The globals or attributes that have the work.
     pub fn words(&self) -> &[Name] {
         match self {
@@ -68,13 +72,24 @@ const CONSTRUCTORS: [&str; 3] = ["__init__", "__post_init__", "__setstate__"];
 /// A function, the scan of its body, and its class.
 pub type Scanned<'a> = (&'a StmtFunctionDef, Scan<'a>, Option<Name>);
 
-/// `own_globals` are the words that the file defines other than by importing them.
-pub fn of_functions(functions: Vec<Scanned>, own_globals: &Set<Name>) -> Vec<Sharing> {
-    let setters = setters(&functions);
+/// The words that a file binds.
+pub struct Globals {
+    /// Other than by importing them.
+    pub own: Set<Name>,
+    /// By `import module`.
+    pub modules: Set<Name>,
+}
+
+pub fn of_functions(functions: Vec<Scanned>, globals: &Globals) -> Vec<Sharing> {
     let describe = |(function, scan, class): Scanned| {
-        let kept = kept_targets(function, &scan, &setters, own_globals);
+        let checks = Checks::of(&scan);
+        let kept = kept_targets(function, &scan, &checks, globals);
+        let declared = keeps_by_declaration(function, class);
+        // The condition itself may run a property.
+        let follows_work = |it: &&Target| it.follows_work || checks.cover(it);
         Sharing {
-            keeps: keeps_by_declaration(function, class).unwrap_or_else(|| keeps(&kept, class)),
+            keeps_calls: declared.is_some() || kept.iter().any(follows_work),
+            keeps: declared.unwrap_or_else(|| keeps(function, &scan, &kept, class)),
             keeps_in_nested: kept.iter().any(|target| target.depth > 1),
             constructs: match function.name.as_str() {
                 "__init__" => {
@@ -83,44 +98,11 @@ pub fn of_functions(functions: Vec<Scanned>, own_globals: &Set<Name>) -> Vec<Sha
                 }
                 _ => Vec::new(),
             },
-            checked_words: sorted(
-                scan.actions.iter().filter(|it| it.0 == Action::CheckIfUnset).map(|it| word(&it.1)),
-            ),
             words: sorted(scan.words),
             reads_line_numbers: scan.reads_line_numbers,
         }
     };
     functions.into_iter().map(describe).collect()
-}
-
-/// For each attribute, the file's functions that set it, themselves or through one another.
-type Setters<'a> = Map<&'a str, Set<Name>>;
-
-fn setters<'a>(functions: &[Scanned<'a>]) -> Setters<'a> {
-    let (mut setters, mut callers) = (Setters::default(), Map::<Name, Vec<Name>>::default());
-    for (function, scan, _) in functions {
-        let name = function.name.as_str();
-        let writes = scan.actions.iter().filter(|(action, _)| *action == Action::Write);
-        // A property's setter runs only for an assignment.
-        let is_setter =
-            function.decorator_list.iter().any(|it| last_word(&it.expression) == "setter");
-        if !is_setter && !CONSTRUCTORS.contains(&name) {
-            for attribute in writes.filter_map(|(_, target)| target.attribute()) {
-                setters.entry(attribute).or_default().insert(Name::word(name));
-            }
-            for &word in &scan.words {
-                callers.entry(word).or_default().push(Name::word(name));
-            }
-        }
-    }
-    for names in setters.values_mut() {
-        let mut pending: Vec<Name> = names.iter().copied().collect();
-        while let Some(name) = pending.pop() {
-            pending
-                .extend(callers.get(&name).into_iter().flatten().filter(|&&it| names.insert(it)));
-        }
-    }
-    setters
 }
 
 /// What the function's decorators or parameters say, if they say anything.
@@ -145,56 +127,101 @@ fn word(target: &Target) -> Name {
     Name::word(target.attribute().unwrap_or(target.root))
 }
 
-/// Where the function may store a result, or look for one that it would otherwise have computed.
+/// What a function's conditions look at: each word, with its root if that is local.
+struct Checks(Set<(Name, Option<Name>)>);
+
+impl Checks {
+    fn key(target: &Target) -> (Name, Option<Name>) {
+        (word(target), (target.lifetime == Lifetime::Call).then(|| Name::word(target.root)))
+    }
+
+    fn of(scan: &Scan) -> Self {
+        let checks = scan.actions.iter().filter(|(action, _)| *action == Action::Check);
+        Self(checks.map(|(_, target)| Self::key(target)).collect())
+    }
+
+    /// A check of one local object says nothing about another.
+    fn cover(&self, target: &Target) -> bool {
+        self.0.contains(&Self::key(target)) || self.0.contains(&(word(target), None))
+    }
+}
+
+/// Where the function may leave something for a later test.
+///
+/// Each store in a global, or in an attribute of an argument, counts. Other stores mostly go to
+/// objects that end with the test. They count only after a check of the same place, as in a cache.
 fn kept_targets<'a, 'b>(
     function: &StmtFunctionDef,
     scan: &'b Scan<'a>,
-    setters: &Setters,
-    own_globals: &Set<Name>,
+    checks: &Checks,
+    globals: &Globals,
 ) -> Vec<&'b Target<'a>> {
     let name = function.name.as_str();
-    let checks = scan.actions.iter().filter(|(action, _)| *action != Action::Write);
-    let local = |it: &Target| (it.lifetime == Lifetime::Call).then(|| Name::word(it.root));
-    let checked: Set<_> = checks.map(|(_, target)| (word(target), local(target))).collect();
-    // A check of one local object says nothing about another.
-    let is_checked =
-        |it: &Target| [local(it), None].iter().any(|&root| checked.contains(&(word(it), root)));
-    let calls_setter = |attribute: &str| {
-        setters.get(attribute).is_some_and(|names| scan.words.iter().any(|it| names.contains(it)))
-    };
     let is_kept = |(action, target): &&(Action, Target)| {
-        let is_lazy = match action {
-            Action::Write => is_checked(target),
-            Action::CheckIfUnset => target.attribute().is_some_and(calls_setter),
-            Action::Check => false,
-        };
-        match target.lifetime {
+        let is_checked = checks.cover(target);
+        let has_attribute = target.attribute().is_some();
+        match (action, target.lifetime) {
+            (Action::Check, _) => false,
             // Such a function runs again for the tests that need it.
-            _ if known_names::is_set_up(name) && target.root == "cls" => is_lazy,
-            Lifetime::Module if *action == Action::Write => {
+            _ if known_names::is_set_up(name) && target.root == "cls" => is_checked,
+            (Action::Write, Lifetime::Module) => {
                 // What a test changes in other modules is a patch, and not a result.
                 let is_patch = name.starts_with("test") || matches!(target.root, "sys" | "os");
-                let is_own = own_globals.contains(&Name::word(target.root));
-                !is_patch || is_own || target.root == "globals"
+                let is_own = globals.own.contains(&Name::word(target.root));
+                let is_cache = is_checked && !name.starts_with("test") && target.root == "os";
+                !is_patch || is_own || is_cache || target.root == "globals"
             }
-            _ if !is_lazy || CONSTRUCTORS.contains(&name) || name.starts_with("test") => false,
-            Lifetime::Call => target.attribute().is_some(),
-            _ => true,
+            _ if name.starts_with("test") => false,
+            (_, Lifetime::Module) if globals.modules.contains(&Name::word(target.root)) => false,
+            // Each test has its own object of its class.
+            _ if known_names::is_set_up(name)
+                && target.root == "self"
+                && target.is_own_attribute() =>
+            {
+                false
+            }
+            _ if CONSTRUCTORS.contains(&name)
+                && target.root == "self"
+                && target.is_own_attribute() =>
+            {
+                shares_attributes(scan)
+            }
+            (Action::Write, Lifetime::Call) if target.is_parameter => {
+                has_attribute || is_checked || known_names::is_called_on_a_miss(name)
+            }
+            (_, Lifetime::Call) => has_attribute && is_checked,
+            _ => is_checked,
         }
     };
     scan.actions.iter().filter(is_kept).map(|(_, target)| target).collect()
 }
 
-fn keeps(kept: &[&Target], class: Option<Name>) -> Keeps {
-    let is_named = |it: &&&Target| it.lifetime != Lifetime::Function || it.attribute().is_some();
+/// Whether the function gives an object another `__dict__`, which other objects may have too.
+fn shares_attributes(scan: &Scan) -> bool {
+    let is_dict = |it: &Target| it.is_own_attribute() && it.attribute() == Some("__dict__");
+    scan.actions.iter().any(|(action, target)| *action == Action::Write && is_dict(target))
+}
+
+fn keeps(function: &StmtFunctionDef, scan: &Scan, kept: &[&Target], class: Option<Name>) -> Keeps {
+    // `environ` is too common a word. A cache in a variable is read by the function that fills it.
+    let is_named = |it: &&&Target| {
+        it.root != "os" && (it.lifetime == Lifetime::Module || it.attribute().is_some())
+    };
     let words = sorted(kept.iter().filter(is_named).map(|target| word(target)));
+    let name = function.name.as_str();
+    // Reading the arguments would disturb the result of `locals()`.
+    let has_readable_arguments = !scan.mentions.contains(&Name::OWN_MODULE);
+    let is_constructor = |it: &&Target| CONSTRUCTORS.contains(&name) && it.is_own_attribute();
     if kept.is_empty() {
         Keeps::Nothing
     } else if kept.iter().any(|it| it.root == "globals" && it.lifetime == Lifetime::Module) {
         Keeps::ForAll
-    } else if kept.iter().any(|target| target.lifetime != Lifetime::Call) {
+    } else if kept
+        .iter()
+        .any(|it| it.lifetime != Lifetime::Call || (is_constructor(it) && it.root == "self"))
+    {
         Keeps::InProgram(words)
-    } else if kept.iter().all(|target| target.is_parameter) {
+    } else if has_readable_arguments && kept.iter().all(|target| target.is_parameter) {
         let paths: BTreeSet<_> = kept.iter().map(|target| target.path_to_holder()).collect();
         Keeps::InObjects { words, holders: Holders::Arguments(paths.into_iter().collect()) }
     } else {

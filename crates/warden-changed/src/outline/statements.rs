@@ -6,8 +6,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::name::{Name, sorted};
 use super::scan::{self, Scan, last_part, last_word};
-use super::sharing::{self, Scanned};
+use super::sharing::{self, Globals, Scanned};
 use super::{Effect, Function, Kind, Outline, Statement, known_names};
+use crate::Set;
 use crate::parsed::Parsed;
 
 /// The classes and compound statements around a statement.
@@ -26,21 +27,27 @@ struct Builder<'a> {
     line_starts: Vec<usize>,
     outline: Outline,
     functions: Vec<Scanned<'a>>,
+    modules: Set<Name>,
 }
 
 pub fn outline(source: &str, module: &[Stmt]) -> Parsed {
     let line_starts = source.match_indices('\n').map(|(at, _)| at + 1).collect();
-    let mut builder =
-        Builder { source, line_starts, outline: Outline::default(), functions: Vec::new() };
+    let mut builder = Builder {
+        source,
+        line_starts,
+        outline: Outline::default(),
+        functions: Vec::new(),
+        modules: Set::default(),
+    };
     // These imports change how the whole file is compiled.
     let imports = module.iter().filter_map(Stmt::as_import_from_stmt);
     let futures = imports.filter(|it| it.module.as_deref() == Some("__future__"));
     let seed = futures.fold(0, |seed, import| builder.digest(import.range(), seed));
     builder.block(module, &Context { seed, ..Context::default() });
-    let Builder { outline, functions, .. } = builder;
+    let Builder { outline, functions, modules, .. } = builder;
     let definitions = outline.statements.iter().filter(|it| it.kind != Kind::Import);
-    let own_globals = definitions.flat_map(|it| it.binds.iter().copied()).collect();
-    Parsed { outline, sharing: sharing::of_functions(functions, &own_globals) }
+    let own = definitions.flat_map(|it| it.binds.iter().copied()).collect();
+    Parsed { outline, sharing: sharing::of_functions(functions, &Globals { own, modules }) }
 }
 
 fn decorators_effect(decorators: &[ast::Decorator]) -> Effect {
@@ -140,6 +147,7 @@ impl<'a> Builder<'a> {
             let digest = crate::digest(&(context.seed, module, name, rename));
             let variable = rename.or(name.split('.').next()).unwrap_or(name);
             let mut statement = self.statement(of, digest, &[variable], context);
+            self.modules.extend(from.is_none().then(|| Name::word(variable)));
             statement.kind = Kind::Import;
             statement.mentions = vec![word];
             statement.mentions.extend(source.into_iter().flat_map(|it| [it, word.member_of(it)]));

@@ -22,6 +22,8 @@ pub struct Target<'a> {
     pub lifetime: Lifetime,
     /// Whether the root is a parameter of the outermost function, which never assigns to it.
     pub is_parameter: bool,
+    /// Whether its function may have run other code before it.
+    pub follows_work: bool,
     /// How many scopes enclose it.
     pub depth: usize,
 }
@@ -30,7 +32,14 @@ impl<'a> Target<'a> {
     /// The root counts as a global until the end of its scope has been seen.
     pub fn of(expr: &'a Expr, depth: usize) -> Option<Self> {
         let (lifetime, inner) = (Lifetime::Module, |expr| Self::of(expr, depth));
-        let of = |root| Target { root, steps: Vec::new(), lifetime, is_parameter: false, depth };
+        let of = |root| Target {
+            root,
+            steps: Vec::new(),
+            lifetime,
+            is_parameter: false,
+            follows_work: false,
+            depth,
+        };
         match expr {
             Expr::Name(name) => Some(of(name.id.as_str())),
             Expr::Subscript(subscript) => Some(inner(&subscript.value)?.then(None)),
@@ -38,10 +47,15 @@ impl<'a> Target<'a> {
             Expr::Attribute(it) => Some(inner(&it.value)?.then(Some(it.attr.as_str()))),
             Expr::Call(call) => match (last_word(&call.func), &*call.arguments.args) {
                 ("type", _) => Some(of("cls")),
+                ("vars", [object]) => Some(inner(object)?.then(Some("__dict__"))),
                 ("globals", _) => Some(of("globals")),
                 ("getattr" | "hasattr" | "setattr" | "__setattr__", [object, name, ..]) => {
                     let name = name.as_string_literal_expr().map(|name| name.value.to_str());
-                    Some(inner(object)?.then(name.or(Some("__dict__"))))
+                    let object = inner(object)?;
+                    Some(match name {
+                        Some(_) => object.then(name),
+                        None => object.then(Some("__dict__")).then(None),
+                    })
                 }
                 ("get", _) => Some(inner(&call.func.as_attribute_expr()?.value)?.then(None)),
                 _ => None,
@@ -54,16 +68,22 @@ impl<'a> Target<'a> {
         self.steps.iter().flatten().next_back().copied()
     }
 
+    /// Whether this is `root.attribute`.
+    pub fn is_own_attribute(&self) -> bool {
+        matches!(*self.steps, [Some(_)])
+    }
+
     /// The root and the attributes that lead to the object which has the attribute or the item.
     pub fn path_to_holder(&self) -> Vec<String> {
         let steps = self.steps.split_last().map_or(&[][..], |(_, before)| before);
-        let attributes = steps.iter().map_while(|step| *step);
+        let attributes = steps.iter().map_while(|step| step.filter(|it| *it != "__dict__"));
         [self.root].into_iter().chain(attributes).map(str::to_owned).collect()
     }
 
     /// The same target, if its root is a local variable that stands for `alias`.
     pub fn through(self, alias: &Self) -> Self {
-        self.steps.into_iter().fold(alias.clone(), Self::then)
+        let start = Self { follows_work: self.follows_work, ..alias.clone() };
+        self.steps.into_iter().fold(start, Self::then)
     }
 
     pub fn then(mut self, step: Option<&'a str>) -> Self {
@@ -77,6 +97,6 @@ impl<'a> Target<'a> {
 pub enum Action {
     Write,
     Check,
-    /// A check such as `is None` or `not in`, or its opposite.
-    CheckIfUnset,
+    /// A call of one of its methods whose result is dropped, and which so must have some effect.
+    Command,
 }

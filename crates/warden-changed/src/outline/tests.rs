@@ -18,9 +18,12 @@ fn a_function_that_stores_beyond_its_call_keeps_its_work() {
         "def f(self):\n type(self).x = g()",
         "def f(self):\n try: return self.x\n except E: self.x = g()",
         "def f(self):\n if not hasattr(self, 'x'): self.x = g()",
-        "def f(self):\n if self.x is None: self.load()\ndef load(self): self.x = g()",
-        "def f(self):\n return self.x or self.a()\ndef a(self): self.b()\ndef b(self): self.x = g()",
-        "def f(self):\n try: return self.x\n except E: self.load()\ndef load(self): self.x = g()",
+        "def f(self):\n self.x = g()",
+        "def f(self):\n return self.free.pop() if self.free else g()",
+        "def f(memo):\n if 0 not in memo: memo[0] = g()",
+        "def f():\n v = store.find()\n if v is None: store.save(g())",
+        "def f():\n if 'A' not in os.environ: os.environ['A'] = g()",
+        "def __init__(self):\n self.__dict__ = SHARED\n self.x = g()",
         "def setup_class(cls):\n if not hasattr(cls, 'x'): cls.x = g()",
         "@cached_property\ndef f(self): return g()",
     ] {
@@ -40,11 +43,12 @@ fn other_functions_keep_nothing() {
     for source in [
         "def f():\n x = []\n x.append(g())",
         "def f(x):\n return np.append(x, g())",
-        "def f(self):\n self.x = g()",
         "def __init__(self):\n if not self.x: self.x = g()",
-        "def f(self, other):\n if self.x: other.x = g()",
-        "def f(self):\n if self.x is None: g()\ndef load(self): self.x = g()",
-        "def f(self):\n if self.x is None: raise E(self.load)\ndef load(self): self.x = g()",
+        "def f(out):\n out.append(g())",
+        "def f(self):\n other = h()\n if self.x: other.x = g()",
+        "def f():\n log.info(g())",
+        "import os\ndef f():\n if os.path.exists(g()): os.remove(g())",
+        "def setUp(self):\n self.x = g()",
         "def setup_class(cls):\n cls.x = g()",
         "def test_it():\n os.environ['A'] = g()",
     ] {
@@ -69,6 +73,24 @@ fn the_objects_that_hold_the_work_are_found_through_the_arguments() {
         ("def f():\n a = h()\n if not a.x: a.x = g()", None),
     ] {
         assert_eq!(paths(source).as_deref(), expected, "{source}");
+    }
+}
+
+#[test]
+fn a_store_before_any_work_keeps_only_the_function_itself() {
+    let keeps_calls =
+        |source: &str| Outline::parse(source.as_bytes()).unwrap().sharing[0].keeps_calls;
+    for body in ["self.n += 1; g()", "self.seen.append(a); g()", "self.x = a; return g()"] {
+        assert!(!keeps_calls(&format!("def f(self, a):\n {body}")), "{body}");
+    }
+    for body in [
+        "g(); self.done = True",
+        "self.x = self.y",
+        "self.seen.append(g())",
+        "if self.x: self.x = a",
+        "for b in a: self.x = b",
+    ] {
+        assert!(keeps_calls(&format!("def f(self, a):\n {body}")), "{body}");
     }
 }
 

@@ -138,7 +138,7 @@ impl Recorder {
     /// A cached call does not pass this on, or no test would ever be left out.
     pub fn unobserved(&mut self, what: &str) {
         let used = self.number(Use::Fact(Fact::Unobserved(what.into())));
-        let memoizers = self.memoizers.iter().map(|&(scope, _)| scope).filter(|&it| it != SESSION);
+        let memoizers = self.memoizers.iter().map(|it| it.scope).filter(|&it| it != SESSION);
         for scope in memoizers.chain([self.current()]).collect::<Vec<_>>() {
             self.put(scope, used);
         }

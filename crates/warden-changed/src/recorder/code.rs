@@ -9,7 +9,7 @@ use super::{Access, Cause, Recorder, SESSION};
 use crate::fact::{Fact, Input, Role};
 use crate::inputs::digest_of_contents;
 use crate::log::{Scope, Source, Use};
-use crate::outline::{Holders, Keeps, Outline};
+use crate::outline::{Holders, Keeps, Outline, Sharing, known_names};
 use crate::parsed::{self, Parsed};
 use crate::place::Place;
 
@@ -18,22 +18,25 @@ use crate::place::Place;
 pub struct Code {
     used: Option<u32>,
     extent: Extent,
+    /// Set for a memoizer that keeps nothing of what it calls.
+    is_shallow: bool,
 }
 
-/// How a code object starts, for the tracer to find out more about each call.
+/// What the tracer must find out about the arguments of each call.
 #[derive(Clone, Debug, Default)]
-pub enum Arguments {
-    #[default]
-    Ignored,
-    /// The first is an object that may be new. See [`Recorder::made`].
-    Constructed,
+pub struct Arguments {
+    /// Whether the first is an object that may be new. See [`Recorder::made`].
+    pub is_constructor: bool,
     /// See [`Holders::Arguments`], and [`Recorder::on_older_object`].
-    Holders { paths: Vec<Vec<String>>, call: OlderCall },
+    pub holders: Vec<Vec<String>>,
 }
 
-/// What to record of a memoizer's call with an object that the running test has not made.
-#[derive(Clone, Copy, Debug)]
-pub struct OlderCall(u32);
+/// A memoizer that is running.
+pub(super) struct Running {
+    pub scope: u32,
+    /// How many of its calls have not ended.
+    calls: u32,
+}
 
 /// What becomes of the uses between a code object's start and its end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,6 +45,8 @@ pub(super) enum Extent {
     Nothing,
     /// They go to this scope as well.
     Memoizer(u32),
+    /// They do so from the first call that is given an older object, until that call ends.
+    InArguments(u32),
     /// They go to this scope instead.
     Import { scope: u32, is_projects: bool },
 }
@@ -54,13 +59,13 @@ impl Code {
 
     /// Whether the recorder must be told when the code returns, yields or raises.
     pub fn has_extent(self) -> bool {
-        self.extent != Extent::Nothing
+        self.extent != Extent::Nothing && !self.is_shallow
     }
 
     /// For a function whose results a cache can give to any test.
     #[must_use]
     pub fn cached(self) -> Self {
-        Self { extent: Extent::Memoizer(SESSION), ..self }
+        Self { extent: Extent::Memoizer(SESSION), is_shallow: false, ..self }
     }
 }
 
@@ -69,8 +74,8 @@ pub(super) struct Loaded {
     digest: u64,
     /// Without statements.
     outline: Outline,
-    /// What each function keeps, and whether those nested in it do so too.
-    keeps: Vec<(Keeps, bool)>,
+    /// Without words.
+    sharing: Vec<Sharing>,
     has_effects: bool,
 }
 
@@ -79,7 +84,7 @@ impl Loaded {
         Self {
             digest,
             outline: Outline { functions: outline.functions.clone(), ..Outline::default() },
-            keeps: sharing.iter().map(|it| (it.keeps.clone(), it.keeps_in_nested)).collect(),
+            sharing: sharing.iter().map(|it| Sharing { words: Vec::new(), ..it.clone() }).collect(),
             has_effects: outline.has_effects(role),
         }
     }
@@ -115,8 +120,10 @@ impl Recorder {
 
     /// A module is about to run. `role` is `None` for a library's.
     pub fn module(&mut self, path: &Path, role: Option<Role>) -> Code {
-        let import =
-            |scope, is_projects| Code { used: None, extent: Extent::Import { scope, is_projects } };
+        let import = |scope, is_projects| Code {
+            extent: Extent::Import { scope, is_projects },
+            ..Code::default()
+        };
         let Some(place) = self.inputs.places.place(path) else { return import(SESSION, false) };
         if self.is_generated(&place) {
             self.access(path, Access::Read, Cause::Project);
@@ -161,51 +168,60 @@ impl Recorder {
                 let value = self.inputs.value(&Input::Contents(place.clone()));
                 Use::Fact(Fact::Input(Input::Contents(place), value))
             };
-            let code = Code { used: Some(self.number(used)), extent: Extent::Nothing };
-            return (code, Arguments::Ignored);
+            let code = Code { used: Some(self.number(used)), ..Code::default() };
+            return (code, Arguments::default());
         };
         let Some(at) = loaded.outline.function_at(line) else { return Default::default() };
-        let (function, (keeps, keeps_in_nested)) =
-            (&loaded.outline.functions[at], loaded.keeps[at].clone());
+        let function = &loaded.outline.functions[at];
+        let Sharing { keeps, keeps_in_nested, keeps_calls, .. } = loaded.sharing[at].clone();
         let (name, is_nested) = (function.name.clone(), function.first_line != line);
-        let mut memoizer =
-            || Extent::Memoizer(self.named_scope(Scope::Memoizer(place.clone(), name.clone())));
-        let (extent, arguments) = match keeps {
-            Keeps::ForAll => (Extent::Memoizer(SESSION), Arguments::Ignored),
-            _ if is_nested && !keeps_in_nested => Default::default(),
-            Keeps::Nothing if name.ends_with(".__init__") => {
-                (Extent::Nothing, Arguments::Constructed)
-            }
+        let is_constructor = !is_nested && name.ends_with(".__init__");
+        let is_for_all = name.rsplit('.').next().is_some_and(known_names::is_called_on_a_miss);
+        let mut scope = || self.named_scope(Scope::Memoizer(place.clone(), name.clone()));
+        let (extent, holders) = match keeps {
+            Keeps::ForAll => (Extent::Memoizer(SESSION), Vec::new()),
             Keeps::Nothing => Default::default(),
-            Keeps::InProgram(_) | Keeps::InObjects { holders: Holders::Named(_), .. } => {
-                (memoizer(), Arguments::Ignored)
-            }
+            _ if is_nested && !keeps_in_nested => Default::default(),
             Keeps::InObjects { holders: Holders::Arguments(paths), .. } => {
-                let extent = memoizer();
-                let used = self.number(Use::OlderObject(place.clone(), name.clone()));
-                (extent, Arguments::Holders { paths, call: OlderCall(used) })
+                (Extent::InArguments(if is_for_all { SESSION } else { scope() }), paths)
             }
+            _ => (Extent::Memoizer(scope()), Vec::new()),
         };
         let used = Some(self.number(Use::Fact(Fact::Function { file: place, name })));
-        (Code { used, extent }, arguments)
+        (Code { used, extent, is_shallow: !keeps_calls }, Arguments { is_constructor, holders })
     }
 
-    /// The object at this address is new.
+    /// The object at this address is new. If a memoizer is making it, it may soon outlive the test.
     pub fn made(&mut self, address: usize) {
-        if self.is_in_test() {
+        if self.memoizers.is_empty() {
             self.objects.insert(address, self.current());
         }
     }
 
-    /// Whether the running test or fixture has made the object. An older object that is alive
-    /// cannot have the address of one that it has made.
+    /// Whether the running test or fixture has made the object for itself. An older object that is
+    /// alive cannot have the address of such a one.
     pub fn has_made(&self, address: usize) -> bool {
         self.objects.get(&address) == Some(&self.current())
     }
 
-    /// The memoizer that has just started may find the work of other tests.
-    pub fn on_older_object(&mut self, call: OlderCall) {
-        self.put_in_open_scopes(call.0);
+    /// The code that has just started may find the work of other tests, and leave its own.
+    pub fn on_older_object(&mut self, code: Code) {
+        let Extent::InArguments(scope) = code.extent else { return };
+        if scope != SESSION {
+            self.inherit(scope);
+        }
+        if self.memoizers.iter().all(|running| running.scope != scope) || code.is_shallow {
+            self.begin_keeping(code, scope);
+        }
+        self.running(code);
+    }
+
+    fn begin_keeping(&mut self, code: Code, scope: u32) {
+        if !code.is_shallow {
+            self.memoizers.push(Running { scope, calls: 1 });
+        } else if let Some(used) = code.used.filter(|_| self.current() != SESSION) {
+            self.put(scope, used);
+        }
     }
 
     #[inline]
@@ -236,24 +252,28 @@ impl Recorder {
     fn enter(&mut self, code: Code) {
         match code.extent {
             Extent::Nothing => {}
-            Extent::Memoizer(scope) => match self.memoizers.iter_mut().find(|it| it.0 == scope) {
-                Some((_, calls)) => *calls += 1,
-                None => self.memoizers.push((scope, 1)),
-            },
+            Extent::Memoizer(scope) | Extent::InArguments(scope) => {
+                match self.memoizers.iter_mut().find(|it| it.scope == scope && !code.is_shallow) {
+                    Some(running) => running.calls += 1,
+                    None if code.extent == Extent::InArguments(scope) => {}
+                    None => self.begin_keeping(code, scope),
+                }
+            }
             Extent::Import { scope, .. } => self.stack.push((scope, code.extent)),
         }
         self.running(code);
     }
 
     pub fn leave(&mut self, code: Code) {
-        if let Extent::Memoizer(scope) = code.extent {
-            for (_, calls) in self.memoizers.iter_mut().filter(|it| it.0 == scope) {
-                *calls -= 1;
+        if !code.has_extent() {
+            return;
+        }
+        if let Extent::Memoizer(scope) | Extent::InArguments(scope) = code.extent {
+            for running in self.memoizers.iter_mut().filter(|it| it.scope == scope) {
+                running.calls -= 1;
             }
-            self.memoizers.retain(|&(_, calls)| calls > 0);
-        } else if code.has_extent()
-            && let Some(at) = self.stack.iter().rposition(|&(_, extent)| extent == code.extent)
-        {
+            self.memoizers.retain(|running| running.calls > 0);
+        } else if let Some(at) = self.stack.iter().rposition(|&(_, extent)| extent == code.extent) {
             self.stack.remove(at);
         }
     }

@@ -10,8 +10,8 @@ use fixedbitset::FixedBitSet;
 use warden_store::stamp::now;
 
 pub use self::accesses::{Access, Cause};
-pub use self::code::{Arguments, Code, OlderCall};
-use self::code::{Extent, Loaded};
+pub use self::code::{Arguments, Code};
+use self::code::{Extent, Loaded, Running};
 use crate::fact::Fact;
 use crate::inputs::Inputs;
 use crate::log::{self, Chunk, Scope, Use};
@@ -35,8 +35,7 @@ pub struct Recorder {
     named_scopes: Map<Scope, u32>,
     /// The test, fixtures and imports that have begun and not ended, innermost last.
     stack: Vec<(u32, Extent)>,
-    /// The memoizers that are running, each with the number of its calls that have not ended.
-    memoizers: Vec<(u32, u32)>,
+    memoizers: Vec<Running>,
     /// The scope that has made each object since the last test began, by the object's address.
     objects: Map<usize, u32>,
     /// For each function, the scope in which it last started.
@@ -108,7 +107,7 @@ impl Recorder {
 
     /// Whether a function is running whose result a cache can give to any test.
     pub fn is_in_cached_call(&self) -> bool {
-        self.memoizers.iter().any(|&(scope, _)| scope == SESSION)
+        self.memoizers.iter().any(|it| it.scope == SESSION)
     }
 
     /// Begins a test of the file `module`, and returns its scope.
@@ -176,7 +175,7 @@ impl Recorder {
         self.put(current, used);
         // What the session uses counts for every test anyway.
         for at in if current == SESSION { 0..0 } else { 0..self.memoizers.len() } {
-            self.put(self.memoizers[at].0, used);
+            self.put(self.memoizers[at].scope, used);
         }
     }
 

@@ -13,12 +13,10 @@ use crate::{Map, Set};
 pub struct Index<'a> {
     pub functions: Map<(&'a Place, &'a str), Vec<&'a Sharing>>,
     pub digests: Map<&'a Place, u64>,
-    /// The memoizers whose work can outlive a test.
+    /// The memoizers whose work can outlive a test, other than in their arguments.
     memoizers: Map<(&'a Place, &'a str), u32>,
-    /// The test modules, and the memoizers that keep work in the program, by the words for that work.
+    /// All memoizers, and the test modules, by the words that lead to their work.
     by_word: Map<Name, Vec<u32>>,
-    /// The memoizers that keep work in objects, by the attribute. With each is its own name.
-    by_attribute: Map<Name, Vec<(u32, Name)>>,
     writers: Map<&'a Place, Vec<u32>>,
     /// The paths that the run has made.
     pub made: Set<&'a Place>,
@@ -51,8 +49,7 @@ impl<'a> Index<'a> {
 
     /// Adds the memoizers whose work can outlive a test.
     ///
-    /// An object can if a call has shown that, or if its class was constructed outside the tests or by
-    /// such a memoizer.
+    /// An object can if it was constructed outside the tests, or by such a memoizer.
     fn add_memoizers(&mut self, run: &'a Observations) {
         let functions = self.functions.clone();
         let constructed_by = |node: &'a Node| {
@@ -77,18 +74,21 @@ impl<'a> Index<'a> {
             pending.retain(|&(number, node, (file, name))| {
                 let lasts = |it| lasting.contains(it) || !has_constructor.contains(it);
                 let can_outlive = |keeps: &&'a Keeps| match keeps {
-                    Keeps::Nothing | Keeps::ForAll => false,
-                    Keeps::InProgram(_) => true,
                     Keeps::InObjects { holders: Holders::Named(all), .. } => all.iter().any(lasts),
-                    Keeps::InObjects { holders: Holders::Arguments(_), .. } => {
-                        run.uses.contains(&Use::OlderObject(file.clone(), name.into()))
-                    }
+                    // For arguments, only the calls with older objects were recorded.
+                    Keeps::InProgram(_) | Keeps::InObjects { .. } => true,
+                    Keeps::Nothing | Keeps::ForAll => false,
                 };
                 let definitions = functions.get(&(file, name)).into_iter().flatten();
                 let kept: Vec<_> = definitions.map(|it| &it.keeps).filter(can_outlive).collect();
                 for keeps in &kept {
                     tracing::debug!("changed: {file}::{name} keeps {} uses", node.uses.len());
-                    self.add_memoizer(number, (file, name), keeps);
+                    if !keeps.is_in_arguments() {
+                        self.memoizers.insert((file, name), number);
+                    }
+                    for &word in keeps.words() {
+                        self.by_word.entry(word).or_default().push(number);
+                    }
                     lasting.extend(constructed_by(node));
                 }
                 kept.is_empty()
@@ -96,48 +96,11 @@ impl<'a> Index<'a> {
         }
     }
 
-    fn add_memoizer(&mut self, node: u32, function: (&'a Place, &'a str), keeps: &Keeps) {
-        self.memoizers.insert(function, node);
-        let name = Name::word(function.1.rsplit('.').next().unwrap_or_default());
-        for &word in keeps.words() {
-            match keeps {
-                Keeps::InObjects { .. } => {
-                    self.by_attribute.entry(word).or_default().push((node, name));
-                }
-                _ => self.by_word.entry(word).or_default().push(node),
-            }
-        }
-    }
-
-    /// The memoizers and test modules whose work a call of the function can get.
-    ///
-    /// `has_older_object` says that its arguments may have been through other tests.
-    pub fn drawn_on_by(&self, file: &Place, name: &str, has_older_object: bool) -> Vec<u32> {
-        let mut nodes = Vec::new();
-        for sharing in self.functions.get(&(file, name)).into_iter().flatten() {
-            let own_words = sharing.keeps.words();
-            let finds_work = match &sharing.keeps {
-                Keeps::InObjects { holders: Holders::Arguments(_), .. } => has_older_object,
-                _ => true,
-            };
-            nodes.extend(self.memoizers.get(&(file, name)).filter(|_| finds_work));
-            for word in sharing.words.iter().chain(own_words) {
-                nodes.extend(self.by_word.get(word).into_iter().flatten());
-                // Code that would not fill a missing attribute in cannot pass without other tests.
-                let can_fill_in = |memoizer: &Name| {
-                    if own_words.contains(word) {
-                        return finds_work;
-                    }
-                    let is_property = memoizer == word;
-                    is_property
-                        || (sharing.checked_words.contains(word)
-                            && sharing.words.contains(memoizer))
-                };
-                let keepers = self.by_attribute.get(word).into_iter().flatten();
-                nodes.extend(keepers.filter(|(_, name)| can_fill_in(name)).map(|(node, _)| node));
-            }
-        }
-        nodes
+    /// The memoizers and test modules whose work any call of the function can get.
+    pub fn drawn_on_by(&self, file: &Place, name: &str) -> Vec<u32> {
+        let definitions = self.functions.get(&(file, name)).into_iter().flatten();
+        let nodes = definitions.flat_map(|it| &it.words).filter_map(|word| self.by_word.get(word));
+        nodes.flatten().chain(self.memoizers.get(&(file, name))).copied().collect()
     }
 
     /// Pairs of a scope and a test module that the scope's file imports.

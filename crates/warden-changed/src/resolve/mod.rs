@@ -150,9 +150,6 @@ impl Interpreter<'_> {
         let fact = match used {
             Use::Write { .. } => None,
             Use::Scope(node) => return Meaning { nodes: vec![*node], ..meaning },
-            Use::OlderObject(file, name) => {
-                return Meaning { nodes: self.index.drawn_on_by(file, name, true), ..meaning };
-            }
             Use::Product(place) => {
                 return Meaning { nodes: self.index.writers_of(place), ..meaning };
             }
@@ -194,7 +191,7 @@ impl Interpreter<'_> {
         let whole_file = |&digest| Fact::Input(Input::Contents(file.clone()), digest);
         Meaning {
             fact: None,
-            nodes: index.drawn_on_by(file, name, false),
+            nodes: index.drawn_on_by(file, name),
             whole_file: index.digests.get(file).map(whole_file),
             reads_line_numbers: sharing().any(|it| it.reads_line_numbers),
         }

@@ -2,33 +2,29 @@
 #![allow(unsafe_code, reason = "PyO3 has no safe form of these calls")]
 
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{PyCFunction, PyDict, PyString};
 use pyo3::{ffi, intern};
-use warden_changed::{Arguments, OlderCall};
+use warden_changed::Arguments;
 
 use crate::collector::{add_referents, is_container};
 
 /// [`Arguments`] with the names as Python has them.
-pub enum Parameters {
-    Constructed(Py<PyAny>),
-    Holders { paths: Vec<Vec<Py<PyString>>>, call: OlderCall },
+pub struct Parameters {
+    /// The one that has the object which is being constructed.
+    pub constructed: Option<Py<PyAny>>,
+    pub holders: Vec<Vec<Py<PyString>>>,
 }
 
 impl Parameters {
-    pub fn new(arguments: Arguments, code: &Bound<PyAny>) -> PyResult<Option<Self>> {
+    /// `None` if no argument is of interest.
+    pub fn new(arguments: Arguments, code: &Bound<PyAny>) -> Option<Self> {
         let py = code.py();
-        Ok(match arguments {
-            Arguments::Ignored => None,
-            Arguments::Constructed => {
-                let first = code.getattr(intern!(py, "co_varnames"))?.get_item(0).ok();
-                first.map(|name| Self::Constructed(name.unbind()))
-            }
-            Arguments::Holders { paths, call } => {
-                let name = |text: &String| PyString::intern(py, text).unbind();
-                let paths = paths.iter().map(|path| path.iter().map(name).collect()).collect();
-                Some(Self::Holders { paths, call })
-            }
-        })
+        let first = || code.getattr(intern!(py, "co_varnames")).and_then(|it| it.get_item(0)).ok();
+        let constructed = arguments.is_constructor.then(first).flatten().map(Bound::unbind);
+        let name = |text: &String| PyString::intern(py, text).unbind();
+        let holders: Vec<_> =
+            arguments.holders.iter().map(|path| path.iter().map(name).collect()).collect();
+        (constructed.is_some() || !holders.is_empty()).then_some(Self { constructed, holders })
     }
 }
 
@@ -46,21 +42,27 @@ pub fn variable<'py>(name: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
     value
 }
 
-/// Whether the object refers to nothing but its class. `__init__` is also called for others.
-pub fn is_blank(object: &Bound<PyAny>) -> bool {
+/// Whether an object that `__init__` is given is new, and known to no one else.
+pub fn is_new(object: &Bound<PyAny>) -> bool {
+    // A `__new__` in Python may have stored the object, or have found it stored.
+    let create = object.get_type().getattr(intern!(object.py(), "__new__"));
+    create.is_ok_and(|it| it.is_instance_of::<PyCFunction>()) && is_blank(object)
+}
+
+/// Whether the object refers to nothing but its class.
+fn is_blank(object: &Bound<PyAny>) -> bool {
     let mut referents = Vec::new();
     add_referents(object, &mut referents);
     let is_empty = |it: &Bound<PyAny>| it.cast_exact::<PyDict>().is_ok_and(PyDictMethods::is_empty);
     referents.iter().all(|it| it.is(object.get_type()) || is_empty(it))
 }
 
-/// The addresses of the objects on the path that others can refer to. `None` if the path leads to an
-/// attribute of a class, or cannot be read.
-pub fn shared_objects(py: Python, path: &[Py<PyString>]) -> Option<Vec<usize>> {
-    let (parameter, attributes) = path.split_first()?;
-    let mut object = variable(parameter.bind(py))?;
-    let mut addresses = vec![object.as_ptr() as usize];
-    for name in attributes.iter().map(|name| name.bind(py)) {
+/// Whether the running test has made each object on the path, or has the only way to it.
+pub fn leads_to_new(py: Python, path: &[Py<PyString>], recorder: &impl Objects) -> bool {
+    let Some(mut object) = variable(path[0].bind(py)).filter(|it| recorder.has_made(it)) else {
+        return false;
+    };
+    for name in path[1..].iter().map(|name| name.bind(py)) {
         let namespace = |class: Bound<'_, PyAny>| {
             class.getattr(intern!(py, "__dict__")).ok().map(Bound::unbind)
         };
@@ -81,15 +83,40 @@ pub fn shared_objects(py: Python, path: &[Py<PyString>]) -> Option<Vec<usize>> {
         };
         let Some(value) = value.ok().filter(is_container) else { break };
         if of_class.is_some_and(|it| it.is(&value)) {
-            return None;
+            return false;
         }
-        // SAFETY: the object is alive. One reference is its owner's, and one is `value`.
-        if unsafe { ffi::Py_REFCNT(value.as_ptr()) } > 2 {
-            addresses.push(value.as_ptr() as usize);
+        if !recorder.has_made(&value) {
+            if !is_held_only_by(&object, &value) {
+                return false;
+            }
+            recorder.made(&value);
         }
         object = value;
     }
-    Some(addresses)
+    true
+}
+
+/// What [`leads_to_new`] asks of the recorder, and tells it.
+pub trait Objects {
+    fn has_made(&self, object: &Bound<PyAny>) -> bool;
+    fn made(&self, object: &Bound<PyAny>);
+}
+
+/// The caller's reference to the value does not count.
+fn is_held_only_by(owner: &Bound<PyAny>, value: &Bound<PyAny>) -> bool {
+    // SAFETY: the object is alive.
+    let references = unsafe { ffi::Py_REFCNT(value.as_ptr()) } as usize - 1;
+    references == 1 || {
+        let mut held = Vec::new();
+        add_referents(owner, &mut held);
+        // The attributes may be in a dictionary of their own.
+        if let [first, _] = &held.clone()[..]
+            && first.is_exact_instance_of::<PyDict>()
+        {
+            add_referents(first, &mut held);
+        }
+        held.iter().filter(|it| it.is(value)).count() == references
+    }
 }
 
 /// Whether a class's attribute runs code when it is read, as a property does.

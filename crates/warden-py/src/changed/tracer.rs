@@ -11,10 +11,10 @@ use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use pyo3::{ffi, intern};
-use warden_changed::{Access, Cause, Choice, Code, Collected, Plan, Recorder, Role};
+use warden_changed::{Access, Arguments, Cause, Choice, Code, Collected, Plan, Recorder, Role};
 
 use super::Folders;
-use super::arguments::{self, Parameters};
+use super::arguments::{self, Objects, Parameters};
 
 /// What happens when a code object starts.
 struct Entry {
@@ -139,36 +139,26 @@ impl Tracer {
         } else {
             recorder.start(entry.code);
         }
-        if let Some(action) = entry.action.as_ref().filter(|_| !is_resumed).cloned() {
+        if let Some(action) = entry.action.clone() {
+            let (code, is_in_test) = (entry.code, recorder.is_in_test());
             drop(state);
             match &*action {
+                Action::Call(_) if is_resumed => {}
                 Action::Call(handler) => self.contain(py, handler.call0(py))?,
-                Action::Inspect(parameters) => self.inspect(py, parameters),
+                Action::Inspect(parameters) if is_in_test => self.inspect(py, code, parameters),
+                Action::Inspect(_) => {}
             }
         }
         Ok(true)
     }
 
-    fn inspect(&self, py: Python, parameters: &Parameters) {
+    fn inspect(&self, py: Python, code: Code, parameters: &Parameters) {
         let can_read = self.can_read_frames.load(Ordering::Relaxed);
-        match parameters {
-            Parameters::Constructed(name) if can_read => {
-                if let Some(object) = arguments::variable(name.bind(py)).filter(arguments::is_blank)
-                {
-                    self.state().recorder.made(address(&object));
-                }
-            }
-            Parameters::Constructed(_) => {}
-            Parameters::Holders { paths, call } => {
-                let is_own = |path: &Vec<_>| {
-                    let objects = arguments::shared_objects(py, path);
-                    objects
-                        .is_some_and(|it| it.iter().all(|&it| self.state().recorder.has_made(it)))
-                };
-                if !(can_read && paths.iter().all(is_own)) {
-                    self.state().recorder.on_older_object(*call);
-                }
-            }
+        let name = parameters.constructed.as_ref().filter(|_| can_read);
+        let object = name.and_then(|name| arguments::variable(name.bind(py)));
+        object.filter(arguments::is_new).inspect(|object| self.made(object));
+        if !parameters.holders.iter().all(|it| can_read && arguments::leads_to_new(py, it, self)) {
+            self.state().recorder.on_older_object(code);
         }
     }
 
@@ -213,6 +203,16 @@ impl Tracer {
 
     fn is_watched(&self, callable: &Bound<PyAny>) -> bool {
         self.builtins.iter().any(|builtin| builtin.is(callable))
+    }
+}
+
+impl Objects for Tracer {
+    fn has_made(&self, object: &Bound<PyAny>) -> bool {
+        self.state().recorder.has_made(address(object))
+    }
+
+    fn made(&self, object: &Bound<PyAny>) {
+        self.state().recorder.made(address(object));
     }
 }
 
@@ -298,12 +298,18 @@ impl Tracer {
     ) -> PyResult<bool> {
         let line = code.getattr(intern!(code.py(), "co_firstlineno"))?.extract()?;
         let (described, arguments) = self.state().recorder.function(&path, role(is_tests), line);
-        let action = Parameters::new(arguments, code)?.map(Action::Inspect);
+        let action = Parameters::new(arguments, code).map(Action::Inspect);
         let described = if is_cached { described.cached() } else { described };
         if described.is_followed() {
             self.insert(code, described, action, is_resumable.then_some(line));
         }
         Ok(described.has_extent())
+    }
+
+    fn follow_constructor(&self, code: &Bound<PyAny>) {
+        let parameters =
+            Parameters::new(Arguments { is_constructor: true, holders: Vec::new() }, code);
+        self.insert(code, Code::default(), parameters.map(Action::Inspect), None);
     }
 
     fn follow_with(&self, code: &Bound<PyAny>, handler: Py<PyAny>) -> PyResult<()> {

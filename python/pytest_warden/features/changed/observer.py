@@ -11,7 +11,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import FrameType, FunctionType
+from types import FrameType, FunctionType, MethodType
 from typing import Any
 
 import pytest
@@ -214,9 +214,12 @@ class Observer:
 
     def _on_wrapper(self) -> None:
         given = _getframe(1).f_locals
-        is_cache = type(given["wrapper"]) is _LRU_CACHE and type(given["wrapped"]) is FunctionType
-        if is_cache and not self.tracer.is_in_test():
-            self.tracing.follow(given["wrapped"].__code__, is_cached=True)
+        wrapped = given["wrapped"]
+        function = wrapped.__func__ if type(wrapped) is MethodType else wrapped
+        if type(given["wrapper"]) is _LRU_CACHE and type(function) is FunctionType:
+            is_tests_own = self.tracer.is_in_test() and "<locals>" in function.__qualname__
+            if not is_tests_own:
+                self.tracing.follow(function.__code__, is_cached=True)
 
     # Variables.
 

@@ -132,6 +132,9 @@ class Tracing:
                 code.co_flags & _RESUMABLE > 0,
             )
             has_extent = self.tracer.follow_function(code, file, is_tests, is_resumable, is_cached)
+        elif code.co_name == "__init__" and (kind == "library" or file.startswith("<")):
+            # The project's classes may have theirs from a base class, or from dataclasses.
+            self.tracer.follow_constructor(code)
         if kind != "import":
             self._ask_for_events(code, has_extent, is_resumable)
 
