@@ -64,7 +64,9 @@ def test_functions_and_code_that_ran_at_import(changed):
         (("lib.py", "    return function", "    return function or None"), ALL),
     ]
     check_steps(changed, steps)
-    assert "lib.py::register changed, and any test of its run can depend on it" in changed.result.out
+    assert (
+        "lib.py::register changed, and any test of its run can depend on it" in changed.result.out
+    )
 
 
 def test_the_order_and_the_set_of_imports(changed):

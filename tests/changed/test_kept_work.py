@@ -48,6 +48,13 @@ WAYS = {
                 return self.kept[0]
         def get(): return Cache().find()
     """,
+    "private": """
+        class Cache:
+            __hidden = {}
+            def __init__(self): pass
+            def search(self): return self.__hidden.get(0) or self.__hidden.setdefault(0, COMPUTE)
+        def get(): return Cache().search()
+    """,
     "singleton": """
         class Single:
             only = None
@@ -195,3 +202,25 @@ def test_a_tests_own_objects_and_a_counter_pass_nothing_on(changed):
         """,
     ).run()
     assert edit(changed, ["one", "two"]) == {"one", "two"}
+
+
+@pytest.mark.quick
+def test_looking_at_the_arguments_is_not_noticed(changed):
+    changed.project.tests("""
+        looks = []
+        class Watching(type):
+            def __getattribute__(cls, name): looks.append(name); return super().__getattribute__(name)
+        class Box(metaclass=Watching):
+            def __init__(self): self.items = {}
+            def put(self, value): self.items[0] = value; return value
+        def test_metaclass():
+            looks.clear()
+            assert Box().put(1) and not looks
+        def test_tracing():
+            def trace(frame, *_): return trace
+            sys.setprofile(sys.getprofile()); sys.settrace(trace)
+            try: assert Box().put(1)
+            finally: sys.settrace(None)
+    """)
+    changed.run()
+    changed.result.expect("2 passed")

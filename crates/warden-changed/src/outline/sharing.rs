@@ -174,18 +174,8 @@ fn kept_targets<'a, 'b>(
             _ if name.starts_with("test") => false,
             (_, Lifetime::Module) if globals.modules.contains(&Name::word(target.root)) => false,
             // Each test has its own object of its class.
-            _ if known_names::is_set_up(name)
-                && target.root == "self"
-                && target.is_own_attribute() =>
-            {
-                false
-            }
-            _ if CONSTRUCTORS.contains(&name)
-                && target.root == "self"
-                && target.is_own_attribute() =>
-            {
-                shares_attributes(scan)
-            }
+            _ if known_names::is_set_up(name) && is_attribute_of_self(target) => false,
+            _ if is_constructed(name, target) => shares_attributes(scan),
             (Action::Write, Lifetime::Call) if target.is_parameter => {
                 has_attribute || is_checked || known_names::is_called_on_a_miss(name)
             }
@@ -194,6 +184,14 @@ fn kept_targets<'a, 'b>(
         }
     };
     scan.actions.iter().filter(is_kept).map(|(_, target)| target).collect()
+}
+
+fn is_attribute_of_self(target: &Target) -> bool {
+    target.root == "self" && target.is_own_attribute()
+}
+
+fn is_constructed(function: &str, target: &Target) -> bool {
+    CONSTRUCTORS.contains(&function) && is_attribute_of_self(target)
 }
 
 /// Whether the function gives an object another `__dict__`, which other objects may have too.
@@ -211,15 +209,11 @@ fn keeps(function: &StmtFunctionDef, scan: &Scan, kept: &[&Target], class: Optio
     let name = function.name.as_str();
     // Reading the arguments would disturb the result of `locals()`.
     let has_readable_arguments = !scan.mentions.contains(&Name::OWN_MODULE);
-    let is_constructor = |it: &&Target| CONSTRUCTORS.contains(&name) && it.is_own_attribute();
     if kept.is_empty() {
         Keeps::Nothing
     } else if kept.iter().any(|it| it.root == "globals" && it.lifetime == Lifetime::Module) {
         Keeps::ForAll
-    } else if kept
-        .iter()
-        .any(|it| it.lifetime != Lifetime::Call || (is_constructor(it) && it.root == "self"))
-    {
+    } else if kept.iter().any(|it| it.lifetime != Lifetime::Call || is_constructed(name, it)) {
         Keeps::InProgram(words)
     } else if has_readable_arguments && kept.iter().all(|target| target.is_parameter) {
         let paths: BTreeSet<_> = kept.iter().map(|target| target.path_to_holder()).collect();

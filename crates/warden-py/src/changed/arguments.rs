@@ -2,11 +2,11 @@
 #![allow(unsafe_code, reason = "PyO3 has no safe form of these calls")]
 
 use pyo3::prelude::*;
-use pyo3::types::{PyCFunction, PyDict, PyString};
+use pyo3::types::{PyCFunction, PyDict, PyString, PyType};
 use pyo3::{ffi, intern};
 use warden_changed::Arguments;
 
-use crate::collector::{add_referents, is_container};
+use crate::collector::add_referents;
 
 /// [`Arguments`] with the names as Python has them.
 pub struct Parameters {
@@ -45,8 +45,17 @@ pub fn variable<'py>(name: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
 /// Whether an object that `__init__` is given is new, and known to no one else.
 pub fn is_new(object: &Bound<PyAny>) -> bool {
     // A `__new__` in Python may have stored the object, or have found it stored.
-    let create = object.get_type().getattr(intern!(object.py(), "__new__"));
-    create.is_ok_and(|it| it.is_instance_of::<PyCFunction>()) && is_blank(object)
+    let create = plain_class(object).and_then(|it| it.getattr(intern!(it.py(), "__new__")).ok());
+    create.is_some_and(|it| it.is_instance_of::<PyCFunction>()) && is_blank(object)
+}
+
+/// The object's class, unless a metaclass runs code of its own when the class is looked at.
+fn plain_class<'py>(object: &Bound<'py, PyAny>) -> Option<Bound<'py, PyType>> {
+    let class = object.get_type();
+    // SAFETY: both types are alive.
+    let slots = [class.get_type_ptr(), &raw mut ffi::PyType_Type]
+        .map(|metaclass| unsafe { ffi::PyType_GetSlot(metaclass, ffi::Py_tp_getattro) });
+    (slots[0] == slots[1]).then_some(class)
 }
 
 /// Whether the object refers to nothing but its class.
@@ -62,28 +71,10 @@ pub fn leads_to_new(py: Python, path: &[Py<PyString>], recorder: &impl Objects) 
     let Some(mut object) = variable(path[0].bind(py)).filter(|it| recorder.has_made(it)) else {
         return false;
     };
-    for name in path[1..].iter().map(|name| name.bind(py)) {
-        let namespace = |class: Bound<'_, PyAny>| {
-            class.getattr(intern!(py, "__dict__")).ok().map(Bound::unbind)
-        };
-        let mut namespaces = object.get_type().mro().into_iter().filter_map(namespace);
-        let of_class = namespaces.find_map(|it| {
-            let it = it.bind(py);
-            it.contains(name).ok()?.then(|| it.get_item(name).ok())?
-        });
-        if of_class.as_ref().is_some_and(is_computed) {
+    for name in &path[1..] {
+        let Some(value) = own_attribute(&object, name.bind(py)) else { return false };
+        if value.is_none() {
             break;
-        }
-        // SAFETY: the GIL is held. Unlike `getattr`, this calls no `__getattr__`.
-        let value = unsafe {
-            Bound::from_owned_ptr_or_err(
-                py,
-                ffi::PyObject_GenericGetAttr(object.as_ptr(), name.as_ptr()),
-            )
-        };
-        let Some(value) = value.ok().filter(is_container) else { break };
-        if of_class.is_some_and(|it| it.is(&value)) {
-            return false;
         }
         if !recorder.has_made(&value) {
             if !is_held_only_by(&object, &value) {
@@ -94,6 +85,26 @@ pub fn leads_to_new(py: Python, path: &[Py<PyString>], recorder: &impl Objects) 
         object = value;
     }
     true
+}
+
+/// `None` if the attribute is missing, is the class's, or would have to be computed.
+fn own_attribute<'py>(
+    object: &Bound<'py, PyAny>,
+    name: &Bound<'py, PyString>,
+) -> Option<Bound<'py, PyAny>> {
+    let py = object.py();
+    let of_class = plain_class(object)?.mro().into_iter().find_map(|class| {
+        let namespace = class.getattr(intern!(py, "__dict__")).ok()?;
+        namespace.contains(name).ok()?.then(|| namespace.get_item(name).ok())?
+    });
+    if of_class.as_ref().is_some_and(is_computed) {
+        return None;
+    }
+    // SAFETY: the GIL is held. Unlike `getattr`, this calls no `__getattr__`.
+    let value = unsafe { ffi::PyObject_GenericGetAttr(object.as_ptr(), name.as_ptr()) };
+    // SAFETY: the result is a new reference, or null with an error set.
+    let value = unsafe { Bound::from_owned_ptr_or_err(py, value) }.ok()?;
+    (value.is_none() || of_class.is_none_or(|it| !it.is(&value))).then_some(value)
 }
 
 /// What [`leads_to_new`] asks of the recorder, and tells it.

@@ -1,9 +1,9 @@
 //! The callbacks for `sys.monitoring` and `sys.setprofile`, and the recorder that they feed.
 
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::io;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::HashMap;
@@ -49,9 +49,12 @@ pub struct Tracer {
     on_builtin: Py<PyAny>,
     /// `sys.monitoring.DISABLE`.
     disable: Py<PyAny>,
-    /// False in a call through `sys.setprofile`. Python then copies the frame's `f_locals` back,
-    /// and [`arguments::variable`] leaves them empty.
-    can_read_frames: AtomicBool,
+}
+
+thread_local! {
+    /// False in a call through `sys.setprofile`. Python then copies the frame's `f_locals` back, and
+    /// [`arguments::variable`] leaves them empty.
+    static CAN_READ_FRAME: Cell<bool> = const { Cell::new(true) };
 }
 
 /// The events of a `Py_tracefunc`.
@@ -153,7 +156,7 @@ impl Tracer {
     }
 
     fn inspect(&self, py: Python, code: Code, parameters: &Parameters) {
-        let can_read = self.can_read_frames.load(Ordering::Relaxed);
+        let can_read = CAN_READ_FRAME.get();
         let name = parameters.constructed.as_ref().filter(|_| can_read);
         let object = name.and_then(|name| arguments::variable(name.bind(py)));
         object.filter(arguments::is_new).inspect(|object| self.made(object));
@@ -229,7 +232,7 @@ impl Tracer {
         let recorder = Recorder::new(folders.inputs()?);
         let state =
             Mutex::new(State { recorder, entries: HashMap::default(), plan: Plan::default() });
-        Ok(Self { state, describe, builtins, on_builtin, disable, can_read_frames: true.into() })
+        Ok(Self { state, describe, builtins, on_builtin, disable })
     }
 
     // Callbacks.
@@ -270,9 +273,9 @@ impl Tracer {
     fn __call__(&self, frame: &Bound<PyAny>, event: &str, argument: &Bound<PyAny>) -> PyResult<()> {
         let events = [("call", CALL), ("return", RETURN), ("c_call", C_CALL)];
         let known = events.iter().find(|(name, _)| *name == event);
-        let could_read = self.can_read_frames.swap(false, Ordering::Relaxed);
+        let could_read = CAN_READ_FRAME.replace(false);
         let result = known.map_or(Ok(()), |&(_, event)| self.profile(frame, event, Some(argument)));
-        self.can_read_frames.store(could_read, Ordering::Relaxed);
+        CAN_READ_FRAME.set(could_read);
         result
     }
 
