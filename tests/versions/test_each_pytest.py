@@ -77,3 +77,19 @@ def test_a_breakpoint_opens_a_prompt(project):
     terminal.expect("(Pdb) ")
     terminal.type("c\n")
     terminal.wait().expect("1 passed")
+
+
+def test_two_fixtures_that_fail_in_one_teardown(project):
+    project.tests("""
+        @pytest.fixture
+        def first():
+            yield
+            raise KeyError("first")
+        @pytest.fixture
+        def second():
+            yield
+            raise KeyError("second")
+        def test_it(first, second): pass
+        def test_other(): pass
+    """)
+    project.same_as_plain().expect("2 passed, 1 error", "KeyError: 'first'", "KeyError: 'second'")

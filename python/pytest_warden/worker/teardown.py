@@ -16,6 +16,11 @@ if sys.version_info < (3, 11):
 _TEARDOWN_ERRORS = "errors during test teardown"
 
 
+def _is_hidden(excinfo: pytest.ExceptionInfo[BaseException] | None) -> bool:
+    """A group that pytest has made has no other frame to show, and pytest fails without one."""
+    return not (excinfo and isinstance(excinfo.value, BaseExceptionGroup))
+
+
 class Teardown:
     """Tears down in steps, and then raises their errors together, as pytest's one step would."""
 
@@ -33,7 +38,7 @@ class Teardown:
 
         ``before_session`` is called before the session's fixtures are torn down.
         """
-        __tracebackhide__ = True
+        __tracebackhide__ = _is_hidden
         session = self._session
         errors = self._errors_of(item.parent)
         target = choose_next()
@@ -52,7 +57,6 @@ class Teardown:
         if expected is not None and len(errors) > expected:
             session_api.forget_expected_failure(item)
         if len(errors) > 1:
-            __tracebackhide__ = False  # Or the group would have no frame left to show.
             raise BaseExceptionGroup(_TEARDOWN_ERRORS, errors[::-1])
         if errors:
             raise errors[0]
@@ -72,7 +76,7 @@ class Teardown:
         """Tears down fixtures kept for a test that did not come. Errors go to the last test."""
 
         def tear_down() -> None:
-            __tracebackhide__ = True
+            __tracebackhide__ = _is_hidden
             with capture.capturing(last, "teardown"):
                 self._tear_down(target)
 
