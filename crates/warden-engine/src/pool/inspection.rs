@@ -69,6 +69,10 @@ impl Pool {
         let folder = &self.sources.launch.folder;
         let has_written = |worker: &Worker| evidence::has_stacks(folder, worker.number);
         if self.dump_retries > 0 && !self.inspectable().all(has_written) {
+            // The start of a test may have been on its way when the stacks were asked for.
+            for worker in self.inspectable().filter(|worker| !has_written(worker)) {
+                worker.send_to_keeper(KeeperCommand::DumpUnlessAsleep);
+            }
             self.dump_retries -= 1;
             self.dump_deadline = Some(self.clock.now() + DUMP_TIME);
             return;
