@@ -182,8 +182,6 @@ def read(given: Sources) -> Settings:
     most = 1 if needs.one_worker else _most_workers(given)
     is_automatic = _wanted_workers(given) in ("auto", "logical")
     workers = min(_worker_count(config, options, is_automatic), most)
-    # Only workers use the value, but a wrong one should be refused before they start.
-    has_fast_path(given)
     return Settings(
         workers=min(workers, 1) if needs.is_brief else workers,
         # A plugin that is turned off in the workers must run in the controller, as under xdist.
