@@ -131,6 +131,11 @@ def test_a_record_among_the_projects_files_is_no_dependency(pair):
     pair.record("--warden-changed-record=record.bin")
 
 
+def test_a_file_that_is_named_like_the_record_is_a_dependency(pair):
+    flag = "--warden-changed-record=lib"
+    assert pair.record(flag).edit("lib.py", "return 1", "return 3").run(flag) == {"one"}
+
+
 def test_a_damaged_cache_of_parsed_sources_costs_no_pass(pair):
     cache = pair.record().project.path / ".pytest_warden/dependencies.bin.sources"
     cache.write_bytes(cache.read_bytes()[:-1])

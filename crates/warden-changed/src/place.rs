@@ -119,9 +119,13 @@ impl Places {
         let place = self.relative(&path);
         let is_ignored = self.ignored_files.is_match(place.path())
             || place.path().iter().any(|name| name == ".pytest_warden")
-            || path == self.record
-            || path.with_extension("") == self.record;
+            || self.belongs_to_record(&path);
         (!is_pythons && !is_ignored && !names::is_never_watched(&path)).then_some(place)
+    }
+
+    fn belongs_to_record(&self, path: &Path) -> bool {
+        let is_beside = path.extension().is_some_and(|it| it == "lock" || it == "sources");
+        path == self.record || (is_beside && path.with_extension("") == self.record)
     }
 
     fn relative(&self, path: &Path) -> Place {
