@@ -57,6 +57,31 @@ def test_a_large_module_fixture_is_set_up_once_and_never_beside_another(project)
     assert list(totals(project)) == [100, 0] * 3
 
 
+def test_a_first_tests_peak_is_known_though_its_keeper_samples_late(project):
+    project.tests("""
+    @pytest.mark.parametrize("n", range(2))
+    def test_large(n):
+        note("events", 100)
+        block = b"x" * (100 << 20)
+        os.kill(os.getppid(), signal.SIGCONT)
+        if not noted("measured"):
+            wait_for("events", 2)
+        time.sleep(0.3)
+        del block
+        note("events", -100)
+    """)
+    project.conftest("""
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop():
+        if worker() is not None and not noted("measured"):
+            os.kill(os.getppid(), signal.SIGSTOP)
+    """)
+    project.run("-n2", "--warden-start=spawn").expect("2 passed")
+    project.forget_notes()
+    project.note("measured").run("-n2", "--warden-memory-budget=150M").expect("2 passed")
+    assert list(totals(project)) == [100, 0] * 2
+
+
 def test_a_worker_that_keeps_memory_is_replaced_after_its_teardown(project):
     project.tests("""
     KEPT = []

@@ -2,11 +2,14 @@
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use warden_core::resources::slot_numbers::HeldSlots;
-use warden_process::{Channel, StartTime, StartTimeClock, UsageMeter, monotonic};
+use warden_process::{
+    Channel, StartTime, StartTimeClock, UsageMeter, monotonic, own_resident_bytes,
+};
 use warden_protocol::outcome::{Phase, PhaseReport};
 use warden_protocol::{Payload, frame};
 
@@ -47,6 +50,7 @@ pub struct Link {
     shared: SharedWorkerState,
     start_times: StartTimeClock,
     unsent: Mutex<Unsent>,
+    has_started_a_test: AtomicBool,
     /// Set only in a run that has a timeline.
     meter: OnceLock<Mutex<UsageMeter>>,
 }
@@ -59,6 +63,7 @@ impl Link {
             shared: SharedWorkerState::open(Path::new(&welcome.shared_state))?,
             start_times: StartTimeClock::default(),
             unsent: Mutex::default(),
+            has_started_a_test: AtomicBool::new(false),
             meter: OnceLock::new(),
             channel,
             welcome,
@@ -184,6 +189,9 @@ impl Link {
         let epoch = if self.run.is_stopped() { None } else { self.shared.next_epoch() };
         let Some(epoch) = epoch else { return Ok(false) };
         self.shared.enter(Phase::Setup);
+        if !self.has_started_a_test.swap(true, Ordering::Relaxed) {
+            self.queue(&Message::Resident(own_resident_bytes()))?;
+        }
         self.queue(&Message::Started { start_time: self.start_time(), at: monotonic(), payload })?;
         self.send(&Message::Clock { epoch, limit, spent: Duration::ZERO })?;
         Ok(true)

@@ -38,6 +38,9 @@ pub enum Message {
     Ask(Need),
     /// The worker waits for [`Reply::Slots`].
     AskForSlots,
+    /// The worker's resident bytes just before its first test. The keeper's first sample may come
+    /// only after that test has taken its memory.
+    Resident(u64),
     /// The worker has begun the next test that it was assigned.
     Started {
         start_time: StartTime,

@@ -98,6 +98,7 @@ impl Pool {
             Message::Fingerprint(fingerprint) => self.handle_fingerprint(index, fingerprint)?,
             Message::Ask(need) => self.handle_request(index, need),
             Message::AskForSlots => worker.awaits_slots = true,
+            Message::Resident(bytes) => self.handle_memory_sample(index, bytes),
             Message::Started { start_time, at, payload } => {
                 self.start_test(index, start_time, at, payload)?;
             }

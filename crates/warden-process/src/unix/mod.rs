@@ -26,7 +26,7 @@ use macos as system;
 pub use scope::ProcessScope;
 pub use spawner::{Fork, KeeperEvents, Spawner, Tree};
 pub use system::{StartTimeClock, socket_owner, watchdog_signals, worker_signals};
-pub use usage::{UsageMeter, monotonic};
+pub use usage::{UsageMeter, monotonic, own_resident_bytes};
 
 /// Makes Python's faulthandler write every thread's stack, even if another thread holds the GIL.
 ///

@@ -6,7 +6,7 @@ use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use nix::time::{ClockId, clock_gettime};
 
-use super::system::ExtraUsage;
+use super::system::{self, ExtraUsage};
 use crate::TreeUsage;
 
 /// The unit of `ru_maxrss`: bytes on macOS, and kibibytes on Linux.
@@ -15,6 +15,11 @@ const MEMORY_UNIT: u64 = if cfg!(target_os = "macos") { 1 } else { 1024 };
 /// A monotonic clock that reads the same in every process of this machine.
 pub fn monotonic() -> Duration {
     clock_gettime(ClockId::CLOCK_MONOTONIC).expect("every system has this clock").into()
+}
+
+/// The resident memory of this process alone.
+pub fn own_resident_bytes() -> u64 {
+    system::cpu_and_memory(std::process::id()).map_or(0, |(_, bytes)| bytes)
 }
 
 pub(super) fn usage_of(who: UsageWho) -> TreeUsage {

@@ -17,7 +17,7 @@ pub use job::StartTimeClock;
 pub use scope::ProcessScope;
 pub use socket_owner::socket_owner;
 pub use spawner::{KeeperEvents, Spawner, Tree};
-pub use usage::{UsageMeter, monotonic};
+pub use usage::{UsageMeter, monotonic, own_resident_bytes};
 
 /// Turns a Win32 `BOOL` into a result.
 fn check(succeeded: windows_sys::core::BOOL) -> std::io::Result<()> {

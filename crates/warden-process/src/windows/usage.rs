@@ -47,6 +47,12 @@ pub(super) fn memory(process: HANDLE) -> PROCESS_MEMORY_COUNTERS {
     counters
 }
 
+/// The resident memory of this process alone.
+pub fn own_resident_bytes() -> u64 {
+    // SAFETY: the call only returns a constant.
+    memory(unsafe { GetCurrentProcess() }).WorkingSetSize as u64
+}
+
 /// Measures this process and its descendants.
 #[derive(Default)]
 pub struct UsageMeter {}
