@@ -45,7 +45,7 @@ jobs:
       - if: runner.os != 'Linux'
         run: python tools/dev.py test
 
-  old-versions:
+  other-versions:
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:
@@ -54,7 +54,7 @@ jobs:
         with:
           python-version: "3.10"
       - run: pipx run maturin build --locked --out dist/dev
-      - run: .ci/old-versions python
+      - run: .ci/other-versions python
 
   real-suites:
     runs-on: ubuntu-latest

@@ -27,6 +27,7 @@ def check_steps(changed, steps, *args):
 
 
 @pytest.mark.quick
+@pytest.mark.interpreter
 def test_functions_and_code_that_ran_at_import(changed):
     changed.write(
         lib="""
@@ -88,6 +89,7 @@ def test_the_order_and_the_set_of_imports(changed):
 
 
 @pytest.mark.quick
+@pytest.mark.interpreter
 def test_work_that_is_done_once_for_several_tests(changed):
     changed.write(
         lib="""
@@ -229,6 +231,7 @@ def test_fixtures_and_hooks(changed):
 
 
 @pytest.mark.quick
+@pytest.mark.interpreter
 def test_files(changed):
     project, path = changed.project, changed.project.path
     for name in (
@@ -384,6 +387,7 @@ def test_a_copy_in_another_folder_keeps_the_record(changed, tmp_path):
 
 
 @pytest.mark.quick
+@pytest.mark.interpreter
 def test_a_test_that_turns_the_tracer_off_hides_nothing(changed):
     turn_off = "sys.setprofile(None)"
     if sys.version_info >= (3, 12):
@@ -421,6 +425,7 @@ def test_a_function_that_no_test_runs_must_still_compile(changed):
 
 
 @pytest.mark.quick
+@pytest.mark.interpreter
 def test_the_tracer_leaves_classes_and_threads_alone(changed):
     changed.write(
         lib="def in_thread(): return 1",

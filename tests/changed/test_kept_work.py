@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = [pytest.mark.quick, pytest.mark.interpreter]
+
 # Each keeps the result of `compute_NAME()`, and has a function `get` that returns it.
 WAYS = {
     "connection": """
@@ -162,7 +164,6 @@ def edit(changed, names):
     return changed.run()
 
 
-@pytest.mark.quick
 def test_each_test_that_gets_the_work_is_chosen(changed):
     write(changed, WAYS)
     for names in (list(WAYS)[::2], list(WAYS)[1::2]):
@@ -175,7 +176,6 @@ def test_work_that_leaves_no_trace_counts_for_every_test(changed):
         assert edit(changed, [name]) == everything
 
 
-@pytest.mark.quick
 def test_a_tests_own_objects_and_a_counter_pass_nothing_on(changed):
     changed.write(
         work="def compute_one(): return 1\ndef compute_two(): return 1\n",
@@ -204,7 +204,6 @@ def test_a_tests_own_objects_and_a_counter_pass_nothing_on(changed):
     assert edit(changed, ["one", "two"]) == {"one", "two"}
 
 
-@pytest.mark.quick
 def test_looking_at_the_arguments_is_not_noticed(changed):
     changed.project.tests("""
         looks = []

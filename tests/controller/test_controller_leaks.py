@@ -40,6 +40,7 @@ def test_leaks_can_be_kept(project):
     assert len(project.survivors()) == 3
 
 
+@pytest.mark.interpreter
 def test_a_process_that_an_atexit_handler_starts_is_a_leak(project):
     project.conftest("import atexit\nif not worker(): atexit.register(sleeper, 'late')")
     project.run().expect("1 passed", " late")
@@ -61,6 +62,7 @@ def test_a_conftest_can_stop_its_own_process(project, register, launcher):
     assert project.notes("status") == [None]
 
 
+@pytest.mark.interpreter
 def test_multiprocessings_helpers_are_not_leaks(project):
     project.conftest("""
         import multiprocessing

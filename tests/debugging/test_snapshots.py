@@ -17,6 +17,7 @@ def take(project, *args):
 
 @pytest.mark.quick
 @pytest.mark.start_methods("fork", "spawn")
+@pytest.mark.interpreter
 def test_a_failure_has_its_chain_frames_output_and_a_command_that_reruns_it(project):
     project.tests("""
         def parse(text):

@@ -169,6 +169,7 @@ def assert_same(project, *args):
     ],
     ids=["bare", "parallel", "foreign hooks"],
 )
+@pytest.mark.interpreter
 def test_every_kind_of_test_gives_the_same(project, conftest, args):
     project.write("pytest.ini", "[pytest]\nfilterwarnings = error:fatal").conftest(conftest)
     project.tests(COLLECTION + RUNNING)

@@ -53,6 +53,7 @@ def run(project, *args):
 
 
 @pytest.mark.parametrize("code", PER_WORKER.values(), ids=PER_WORKER)
+@pytest.mark.interpreter
 def test_a_value_that_differs_between_loads_is_named(project, code):
     out, loads = run(project.tests(f"{code}\nvalue = int\n{TESTS}"), "-v")
     assert (loads, "because test_it.x differs between workers" in out) == (3, True)
@@ -92,6 +93,7 @@ def test_what_a_conftest_keeps_in_pytests_objects_counts(project, conftest, reas
         "t = threading.Thread(); t.start(); t.join(); del t; open('helpers.py').read()",
     ],
 )
+@pytest.mark.interpreter
 def test_a_suite_that_loads_alike_is_forked(project, code):
     out, loads = run(project.tests(f"{code}\nvalue = worker\n{TESTS}"), "-v")
     assert (loads, "for itself" in out) == (2, False)
@@ -175,6 +177,7 @@ def test_a_slow_load_is_compared_at_once_unless_the_suite_has_always_passed(proj
     assert [has_template(), has_template()] == [False, True]
 
 
+@pytest.mark.interpreter
 def test_a_fork_reports_what_a_finaliser_raises_at_the_end(project):
     project.tests("""
         class Cycle:

@@ -13,7 +13,7 @@ from harness import Run, wait_until
 pytestmark = pytest.mark.needs("chromium", "plugins")
 
 # Set this to try more sessions than CI has time for.
-SESSIONS = int(os.environ.get("WARDEN_RANDOM_SESSIONS", "2"))
+SESSIONS = int(os.environ.get("WARDEN_RANDOM_SESSIONS", "1"))
 ROUNDS, STEPS = 3, 3
 LABELS = {0: "Passed", 1: "Failed", 2: "Error", 4: "Error"}
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from harness import is_alive, wait_until
 
-pytestmark = pytest.mark.quick
+pytestmark = [pytest.mark.quick, pytest.mark.interpreter]
 
 FAMILY = """
     def family():

@@ -19,6 +19,7 @@ def causes(answer):
 
 
 @pytest.mark.quick
+@pytest.mark.interpreter
 def test_a_polluter_its_leak_and_a_command_that_shows_it(project):
     project.write("lib.py", "SETTINGS = {'mode': 'safe'}\nCALLS = []")
     project.tests(f"""

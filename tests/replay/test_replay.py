@@ -36,6 +36,7 @@ def three_files(project):
 
 @pytest.mark.quick
 @pytest.mark.start_methods("auto", "spawn")
+@pytest.mark.interpreter
 def test_a_replay_has_the_same_workers_order_and_hashes(three_files, replay):
     three_files.run("-n3", "--warden-work-stealing", "--warden-chunk-size=2")
     recorded = by_worker(three_files)

@@ -47,6 +47,7 @@ def test_a_hang_under_another_capture(project, capture):
 
 
 @pytest.mark.quick
+@pytest.mark.interpreter
 def test_suspended_tasks_are_shown(project):
     project.tests("""
         import asyncio

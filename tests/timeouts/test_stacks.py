@@ -1,5 +1,9 @@
 """A timeout's stacks lead with the user's frames."""
 
+import pytest
+
+pytestmark = pytest.mark.interpreter
+
 WAITS = """
     import asyncio
     async def stuck_here(): await asyncio.Event().wait()

@@ -72,6 +72,7 @@ def test_a_timeout_and_a_crash_and_then_last_failed(project):
 
 
 @pytest.mark.quick
+@pytest.mark.interpreter
 def test_a_breakpoint_opens_a_prompt(project):
     terminal = Terminal(project.tests("def test_stops(): breakpoint(); pass"), "--timeout=30")
     terminal.expect("(Pdb) ")
@@ -79,6 +80,7 @@ def test_a_breakpoint_opens_a_prompt(project):
     terminal.wait().expect("1 passed")
 
 
+@pytest.mark.interpreter
 def test_two_fixtures_that_fail_in_one_teardown(project):
     project.tests("""
         @pytest.fixture

@@ -51,6 +51,7 @@ def started(output):
 
 
 @pytest.mark.quick
+@pytest.mark.interpreter
 def test_failures_and_saved_files_come_first(project):
     for name in "abc":
         project.write(

@@ -28,11 +28,13 @@ def each_kind_of_worker(project, request):
 
 
 @pytest.mark.usefixtures("each_kind_of_worker")
+@pytest.mark.interpreter
 def test_no_standard_function_is_replaced(project):
     project.tests(STANDARD_FUNCTIONS).run().expect("3 passed")
 
 
 @pytest.mark.usefixtures("each_kind_of_worker")
+@pytest.mark.interpreter
 def test_the_garbage_collector_is_as_in_plain_pytest(project):
     project.tests("""
         import gc, weakref
@@ -84,6 +86,7 @@ def test_a_spawned_workers_main_module_is_pytests(project, launcher):
     assert spawned == plain
 
 
+@pytest.mark.interpreter
 def test_names_made_from_addresses_differ_between_workers(project):
     project.tests("""
         kept = object()
