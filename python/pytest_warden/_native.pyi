@@ -709,6 +709,7 @@ class Tracer:
         self,
         tests: list[tuple[str, str, int, int | None, bool]],
         files: list[Path],
+        modules: list[str],
         options: str,
         is_repeatable: bool,
     ) -> list[tuple[int, str | None, float]]:

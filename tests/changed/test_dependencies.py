@@ -88,6 +88,24 @@ def test_the_order_and_the_set_of_imports(changed):
     check_steps(changed, steps)
 
 
+def test_a_submodule_that_another_file_has_imported(changed):
+    changed.write(
+        unused="import colorsys, package.part, xml.dom.minidom",
+        test_it="""
+            import package, unused, xml
+            def test_own(): package.part
+            def test_standard(): xml.dom.minidom
+        """,
+    )
+    changed.project.write("package/__init__.py", "").write("package/part.py", "")
+    changed.run("-n2")
+    assert changed.edit("unused.py", "colorsys, ", "").run() == set()
+    changed.edit("unused.py", ", xml.dom.minidom", "").run()
+    changed.result.expect("1 failed, 1 passed", "a submodule of a package is no longer imported")
+    changed.edit("unused.py", "package.part", "package").run()
+    changed.result.expect("2 failed")
+
+
 @pytest.mark.quick
 @pytest.mark.interpreter
 def test_work_that_is_done_once_for_several_tests(changed):

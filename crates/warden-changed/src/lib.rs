@@ -18,6 +18,7 @@ mod recorder;
 mod resolve;
 mod selection;
 mod stored;
+mod submodules;
 mod validity;
 
 pub use fact::Role;
@@ -26,6 +27,7 @@ pub use place::Places;
 pub use plan::{Choice, Collected, Plan};
 pub use recorder::{Access, Arguments, Cause, Code, Recorder};
 pub use selection::{Outcomes, Selection};
+pub use submodules::Modules;
 
 pub(crate) type Map<K, V> = foldhash::HashMap<K, V>;
 pub(crate) type Set<T> = foldhash::HashSet<T>;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::place::{Place, Places};
 use crate::record::{Listing, Record, Session};
 use crate::validity::Validity;
-use crate::{Map, Numbered, Set, digest, number};
+use crate::{Map, Modules, Numbered, Set, digest, number};
 
 const BRIEF_SECONDS: f32 = 0.5;
 
@@ -33,6 +33,7 @@ pub struct Collected {
     pub(crate) options: u64,
     /// In order: the project's modules that have effects, and the libraries' modules that it imports.
     pub(crate) imports: Vec<Place>,
+    pub(crate) modules: Modules,
     /// Whether the same command would collect the same tests again, whichever files it leaves out.
     pub(crate) is_repeatable: bool,
 }
@@ -41,13 +42,15 @@ impl Collected {
     pub fn new(
         recorder: &crate::Recorder,
         files: &[impl AsRef<Path>],
+        modules: Modules,
         options: &str,
         is_repeatable: bool,
     ) -> Self {
         let places = &recorder.inputs.places;
         let files = files.iter().map(|file| places.place(file.as_ref())).collect();
         let options = digest(&places.portable(options));
-        Self { files, tests: Vec::new(), options, imports: recorder.imports(), is_repeatable }
+        let imports = recorder.imports();
+        Self { files, tests: Vec::new(), options, imports, modules, is_repeatable }
     }
 
     /// Adds a test by its id and the text of its signature. Returns the signature.
@@ -218,9 +221,12 @@ impl Plan {
                     Some("pytest's options changed".to_owned())
                 } else if let Some(new) = imports.iter().position(|it| !earlier.contains(it)) {
                     Some(format!("{} is now imported", collected.imports[new]))
+                } else if !candidate.has_changed_imports {
+                    None
+                } else if collected.modules.has_lost_a_submodule(&session.modules) {
+                    Some("a submodule of a package is no longer imported".to_owned())
                 } else {
-                    (candidate.has_changed_imports && !is_same)
-                        .then(|| "the imports, or their order, changed".to_owned())
+                    (!is_same).then(|| "the imports, or their order, changed".to_owned())
                 }
             };
             known

@@ -1,6 +1,7 @@
 //! The file that says which tests have passed, and what each pass relies on.
 //!
-//! Any change to the stored types, or to how a digest is made, needs a new version of [`FORMAT`].
+//! Any change to the stored types needs a new version of [`FORMAT`]. There are no migrations: each pass
+//! depends on warden's own files, so a record has no valid pass after an upgrade.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -14,9 +15,9 @@ use crate::outline::Outline;
 use crate::place::Place;
 use crate::plan::Collected;
 use crate::stored::{Error, Format};
-use crate::{Map, Numbered, Set, number};
+use crate::{Map, Modules, Numbered, Set, number};
 
-const FORMAT: Format = Format { magic: b"pytest-warden dependencies\n", version: 1 };
+const FORMAT: Format = Format { magic: b"pytest-warden dependencies\n", version: 2 };
 /// Older passes serve a revert, or another branch.
 pub const PASSES_PER_TEST: usize = 4;
 const SNAPSHOTS: usize = 32;
@@ -34,6 +35,7 @@ pub struct Session {
     /// The digests of [`Collected::imports`], and then of those that came during the tests.
     pub imports: Vec<u64>,
     pub imports_at_collection: usize,
+    pub modules: Modules,
 }
 
 /// Everything that must be unchanged. Each number is a position in a table of the [`Record`].
@@ -181,29 +183,5 @@ impl Copy<'_> {
             facts.sort_unstable();
             number(&mut it.to.sets, facts)
         })
-    }
-}
-
-#[cfg(all(test, unix))]
-mod tests {
-    use super::*;
-    use crate::inputs::digest_of_contents;
-
-    /// Commit 7527afc wrote the record, in a run of the file beside it. Never write it again.
-    #[test]
-    fn version_1_opens_whole_and_has_the_digests_of_today() {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/version-1");
-        let (record, _) = Record::read(&folder.join("dependencies.bin")).unwrap().unwrap();
-        let passes = |nodeid: &str| record.tests[&crate::digest(nodeid)].passes.len();
-        assert_eq!(["suite.py::test_passes", "suite.py::test_fails"].map(passes), [1, 0]);
-        let helper =
-            Fact::Function { file: Place::Project("suite.py".into()), name: "Cart.total".into() };
-        assert!(record.facts.contains(&helper));
-        assert_eq!(record.listings[0].collected.tests.len(), 2);
-
-        let source = std::fs::read(folder.join("suite.py")).unwrap();
-        let today = Outline::parse(&source).unwrap().outline;
-        let stored = &record.outlines[&digest_of_contents(&source)];
-        assert_eq!(crate::digest(stored), crate::digest(&today));
     }
 }

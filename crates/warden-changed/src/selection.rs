@@ -220,10 +220,9 @@ impl Selection {
         }
         for source in run.sources.values() {
             snapshot.insert(source.place.clone(), (source.role, source.digest));
-            record
-                .outlines
-                .entry(source.digest)
-                .or_insert_with(|| run.parsed[&source.digest].outline.clone());
+            // The stored outline may be that of an earlier release.
+            let outline = run.parsed[&source.digest].outline.clone();
+            record.outlines.insert(source.digest, outline);
         }
         let snapshot = number(&mut record.snapshots, snapshot);
         for (key, position) in valid {
@@ -254,6 +253,7 @@ impl Selection {
             options: collected.options,
             imports: imports.into_iter().map(digest).collect(),
             imports_at_collection: collected.imports.len(),
+            modules: collected.modules.clone(),
         };
         let session = number(&mut record.sessions, session);
         for (key, signature, group) in tests {

@@ -11,7 +11,7 @@ use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use pyo3::{ffi, intern};
-use warden_changed::{Access, Arguments, Cause, Choice, Code, Collected, Plan, Recorder, Role};
+use warden_changed::{Access, Arguments, Cause, Choice, Code, Collected, Modules, Plan, Recorder, Role};
 
 use super::Folders;
 use super::arguments::{self, Objects, Parameters};
@@ -434,12 +434,14 @@ impl Tracer {
         &self,
         tests: Vec<TestArgument>,
         files: Vec<PathBuf>,
+        modules: Vec<Bound<PyString>>,
         options: &Bound<PyString>,
         is_repeatable: bool,
     ) -> Vec<(u64, Option<String>, f32)> {
         let State { recorder, plan, .. } = &mut *self.state();
-        let mut collected =
-            Collected::new(recorder, &files, &options.to_string_lossy(), is_repeatable);
+        let modules: Vec<_> = modules.iter().map(PyStringMethods::to_string_lossy).collect();
+        let (modules, options) = (Modules::new(&modules), options.to_string_lossy());
+        let mut collected = Collected::new(recorder, &files, modules, &options, is_repeatable);
         let add = |(nodeid, signature, file, group, always_runs): TestArgument| {
             let (nodeid, signature) = (nodeid.to_string_lossy(), signature.to_string_lossy());
             collected.add(recorder, (&nodeid, &signature), file, group, always_runs)

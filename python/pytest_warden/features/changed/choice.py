@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import pytest
 
-from pytest_warden import _native
 from pytest_warden.features.changed import scopes
+from pytest_warden.features.changed.observer import Observer
 from pytest_warden.protocol.codec import message
 from pytest_warden.pytest_api import hooks
 from pytest_warden.worker import order, suite
@@ -59,16 +59,17 @@ class Chooser:
 
     def __init__(
         self,
-        tracer: _native.Tracer,
+        observer: Observer,
         plan: Plan,
         always: list[str],
         dist: str,
         options: str,
         announce: Callable[[Choice], None],
     ) -> None:
-        self._tracer, self._plan, self._always = tracer, plan, always
+        self._observer, self._tracer = observer, observer.tracer
+        self._plan, self._always = plan, always
         self._dist, self._options, self._announce = dist, options, announce
-        tracer.set_plan(plan.encoded)
+        self._tracer.set_plan(plan.encoded)
         # The times of the tests in the files that were left out.
         self._left_out: dict[Path, list[float]] = {}
         self._collected = 0
@@ -126,9 +127,8 @@ class Chooser:
             signature = f"{names} {test.values} {fixtures} {marks} {scopes.declared_by(item)}"
             always = "warden_always" in marks or self._always_runs(item.nodeid)
             tests.append((item.nodeid, signature, test.file, test.group, always))
-        answers = self._tracer.choose(
-            tests, files, self._options, self._is_repeatable(config, items)
-        )
+        modules, is_repeatable = self._observer.modules(), self._is_repeatable(config, items)
+        answers = self._tracer.choose(tests, files, modules, self._options, is_repeatable)
 
         chosen: list[pytest.Item] = []
         unaffected: list[pytest.Item] = []

@@ -21,6 +21,7 @@ from pytest_warden.features.changed.settings import Folders
 from pytest_warden.features.changed.tracing import UNKNOWN_ARGUMENT, Tracing
 from pytest_warden.runtime import audit
 from pytest_warden.runtime.audit import as_path
+from pytest_warden.runtime.code_origin import RUNNER
 
 STARTS_PROCESS = "it starts a process"
 _SPAWNING = (*audit.SPAWNING, "os.fork", "os.forkpty", "os.spawn", "_winapi.CreateProcess")
@@ -99,6 +100,16 @@ class Observer:
     def stop(self) -> None:
         self._stop_listening()
         self.tracing.stop()
+
+    def modules(self) -> list[str]:
+        """The names of the imported modules, other than test modules and the runner's."""
+        return [
+            name
+            for name in list(sys.modules)
+            if type(name) is str
+            and name.partition(".")[0] not in RUNNER
+            and not self._callers.is_test_file(f"{name.rpartition('.')[2]}.py")
+        ]
 
     def _note_loaded_modules(self) -> None:
         """What these did at import was not observed, so every test depends on all of them."""

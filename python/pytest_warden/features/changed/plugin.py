@@ -116,9 +116,8 @@ class _Controller:
         config.pluginmanager.register(summary)
         if self._observer and config.option.collectonly:
             options, announce = settings.options_with_effect(config), summary.pytest_warden_message
-            tracer, always = self._observer.tracer, self._chosen.always
             config.pluginmanager.register(
-                Chooser(tracer, self.plan, always, "test", options, announce)
+                Chooser(self._observer, self.plan, self._chosen.always, "test", options, announce)
             )
         return (yield)
 
@@ -153,17 +152,17 @@ class _Worker:
         self._options = settings.options_with_effect(config)
 
     def pytest_warden_worker_ready(self, worker: WorkerContext) -> None:
-        config, tracer = worker.config, self._observer.tracer
+        config, observer = worker.config, self._observer
 
         def announce(choice: Choice) -> None:
             worker.count_as_deselected(choice.uncollected)
             worker.send_whole(choice)
 
         if folder := worker.temp_folder:
-            tracer.add_own_folder(folder)
+            observer.tracer.add_own_folder(folder)
         for plan in worker.received(Plan):
             chooser = Chooser(
-                tracer, plan, self._chosen.always, worker.dist, self._options, announce
+                observer, plan, self._chosen.always, worker.dist, self._options, announce
             )
             config.pluginmanager.register(chooser)
-            config.pluginmanager.register(Scopes(self._observer, _log_in(worker.run_folder)))
+            config.pluginmanager.register(Scopes(observer, _log_in(worker.run_folder)))
