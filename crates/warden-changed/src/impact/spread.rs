@@ -1,11 +1,13 @@
 //! Follows changed definitions through the statements that mention them.
 
+use std::collections::BTreeSet;
+
 use super::{File, Impact, Key, Reason, key};
 use crate::fact::Role;
 use crate::outline::name::Name;
 use crate::outline::{Effect, Kind, Statement};
 use crate::place::Place;
-use crate::{Map, Set};
+use crate::{Map, Numbered, Set};
 
 /// The state of one such search.
 pub struct Spread<'a, 'b> {
@@ -17,7 +19,7 @@ pub struct Spread<'a, 'b> {
     star_importers: Map<Name, Vec<usize>>,
     /// For each class name, the files that define such a class, with its bases.
     classes: Map<Name, Vec<(usize, &'a [Name])>>,
-    bound: Set<(usize, Name)>,
+    bound: Set<(usize, Option<Name>)>,
     pending: Vec<(usize, &'a Statement, Reason)>,
 }
 
@@ -56,12 +58,36 @@ impl<'a, 'b> Spread<'a, 'b> {
     }
 
     pub fn run(mut self, changed: &[(usize, &'a Statement)]) {
+        self.find_broken_references(changed);
         for &(file, statement) in changed {
             let reason = format!("{}:{} changed", self.files[file].place, statement.line).into();
             self.reach(file, statement, &reason, true);
         }
         while let Some((file, statement, reason)) = self.pending.pop() {
             self.reach(file, statement, &reason, false);
+        }
+    }
+
+    /// An unchanged statement raises if a global that it takes from another module is gone, and has
+    /// raised if that global is new. A `try` in any importer may turn that into another set-up.
+    fn find_broken_references(&mut self, changed: &[(usize, &'a Statement)]) {
+        let is_new: Set<_> = changed.iter().map(|&(_, it)| std::ptr::from_ref(it)).collect();
+        for file in changed.iter().map(|&(file, _)| file).collect::<BTreeSet<_>>() {
+            let File { place, old, new, .. } = self.files[file];
+            let modules = self.exporters(file).into_iter().flat_map(|(_, words)| words);
+            let modules: Vec<_> = modules.collect();
+            for word in old.globals().symmetric_difference(&new.globals()) {
+                let names = modules.iter().map(|&module| (None, word.member_of(module)));
+                let mut users = names.filter_map(|name| self.mentioned_by.get(&name)).flatten();
+                if let Some((user, it)) =
+                    users.find(|(_, it)| !is_new.contains(&std::ptr::from_ref(*it)))
+                {
+                    let (user, line) = (self.files[*user].place, it.line);
+                    let reason =
+                        format!("{user}:{line} uses a name that {place} has gained or lost");
+                    self.impact.everything.get_or_insert(reason.into());
+                }
+            }
         }
     }
 
@@ -110,25 +136,35 @@ impl<'a, 'b> Spread<'a, 'b> {
 
     /// A global of the file may have another value. With `None`, only the module as a whole has.
     fn bind(&mut self, file: usize, word: Option<Name>, reason: &Reason) {
-        let mut files = vec![file];
-        while let Some(file) = files.pop() {
-            if !self.bound.insert((file, word.unwrap_or(Name::OWN_MODULE))) {
-                continue;
-            }
-            let mut names = match word {
-                Some(word) => vec![word.variable(), word.fixture()],
-                None => vec![Name::OWN_MODULE, Name::ANY_MODULE],
+        if self.bound.contains(&(file, word)) {
+            return;
+        }
+        for (file, modules) in self.exporters(file) {
+            self.bound.insert((file, word));
+            let own = match word {
+                Some(word) => [word.variable(), word.fixture()],
+                None => [Name::OWN_MODULE, Name::ANY_MODULE],
             };
-            for module in self.words_for(self.files[file].place) {
-                names.push(word.map_or(module.module_object(), |word| word.member_of(module)));
-                files.extend(self.star_importers.get(&module).into_iter().flatten());
-            }
-            for key in names.into_iter().map(|name| key(file, name)) {
+            let from_outside =
+                |module: Name| word.map_or(module.module_object(), |it| it.member_of(module));
+            let names = own.into_iter().chain(modules.into_iter().map(from_outside));
+            for key in names.map(|name| key(file, name)) {
                 self.impact.names.entry(key).or_insert_with(|| reason.clone());
                 let users = self.mentioned_by.remove(&key).unwrap_or_default();
                 self.pending.extend(users.into_iter().map(|(file, it)| (file, it, reason.clone())));
             }
         }
+    }
+
+    /// The file and those that get its globals by `import *`, each with the words for its module.
+    fn exporters(&self, file: usize) -> Vec<(usize, Vec<Name>)> {
+        let (mut files, mut exporters) = (Numbered::from_iter([file]), Vec::new());
+        while let Some(&file) = files.get_index(exporters.len()) {
+            let words = self.words_for(self.files[file].place);
+            files.extend(words.iter().filter_map(|word| self.star_importers.get(word)).flatten());
+            exporters.push((file, words));
+        }
+        exporters
     }
 
     fn words_for(&self, module: &Place) -> Vec<Name> {

@@ -75,3 +75,17 @@ fn edits_with_effects_reach_every_test() {
         assert_eq!(reached(lib, edit, ""), "*", "{lib}");
     }
 }
+
+#[test]
+fn a_name_that_comes_or_goes_under_an_unchanged_import_reaches_every_test() {
+    let imports = "try:\n from lib import fast\n OK = 1\nexcept ImportError:\n OK = 0";
+    for user in [imports, "import lib as short\nwith quiet:\n X = short.fast"] {
+        assert_eq!(reached("def fast(): pass", ("fast", "quick"), user), "*");
+        assert_eq!(reached("def quick(): pass", ("quick", "fast"), user), "*");
+        assert_eq!(reached("def fast(): pass", ("()", "(a)"), user), "");
+        assert_eq!(
+            reached("def fast(): pass", ("def fast(): pass", "from b import fast"), user),
+            ""
+        );
+    }
+}

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use self::name::Name;
 pub use self::sharing::{Holders, Keeps, Sharing};
+use crate::Set;
 use crate::fact::Role;
 use crate::parsed::Parsed;
 
@@ -117,6 +118,10 @@ impl Outline {
     /// Whether importing the file can change anything outside it.
     pub fn has_effects(&self, role: Role) -> bool {
         self.statements.iter().any(|statement| statement.effect_in(role) != Effect::None)
+    }
+
+    pub fn globals(&self) -> Set<Name> {
+        self.statements.iter().flat_map(|statement| statement.binds.iter().copied()).collect()
     }
 
     pub fn function_at(&self, line: u32) -> Option<usize> {

@@ -11,7 +11,9 @@ use pyo3::exceptions::{PyException, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use pyo3::{ffi, intern};
-use warden_changed::{Access, Arguments, Cause, Choice, Code, Collected, Modules, Plan, Recorder, Role};
+use warden_changed::{
+    Access, Arguments, Cause, Choice, Code, Collected, Modules, Plan, Recorder, Role,
+};
 
 use super::Folders;
 use super::arguments::{self, Objects, Parameters};
