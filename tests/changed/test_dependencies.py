@@ -88,6 +88,33 @@ def test_the_order_and_the_set_of_imports(changed):
     check_steps(changed, steps)
 
 
+@pytest.mark.interpreter
+def test_a_name_that_is_computed_or_read_from_data(changed):
+    names = ("patched", "monkeypatched", "pickled", "configured")
+    changed.project.env["PYTHONPATH"] += f":{changed.project.path / 'site-packages'}"
+    changed.project.write(
+        "site-packages/library.py",
+        "import sys\ndef find(module, name): return getattr(sys.modules[module], name)",
+    )
+    changed.write(
+        **dict.fromkeys(names, "VALUE = 1"),
+        conftest=f"import {', '.join(names)}",
+        test_it="""
+            import library, pickle
+            from unittest import mock
+            def path(module): return module + ".VALUE"
+            @mock.patch(path("patched"), 2)
+            def test_patch(): pass
+            def test_monkeypatch(monkeypatch): monkeypatch.setattr(path("monkeypatched"), 2)
+            def test_pickle(): pickle.loads(b"cpickled\\nVALUE\\n.")
+            def test_library(): library.find("configured", "VALUE")
+        """,
+    )
+    selected = ("patch", "monkeypatch", "pickle", ALL)
+    steps = [((f"{name}.py", "1", "3"), it) for name, it in zip(names, selected, strict=True)]
+    check_steps(changed, steps)
+
+
 def test_a_submodule_that_another_file_has_imported(changed):
     changed.write(
         unused="import colorsys, package.part, xml.dom.minidom",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import fnmatch
 import functools
 import re
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Literal, NamedTuple
 
 import pytest
@@ -64,6 +64,11 @@ class Callers:
     def is_test_file(self, file: str) -> bool:
         name = base_name(file)
         return bool(self._test_file.match(name)) and name not in ("conftest.py", "__init__.py")
+
+    def is_projects_module(self, module: object) -> bool:
+        return (
+            issubclass(type(module), ModuleType) and self._origin.module_kind(module) == "project"
+        )
 
     def of(self, frame: FrameType | None) -> Caller | None:
         """``None`` for a search among the installed packages, whose list counts for every test."""

@@ -27,6 +27,7 @@ STARTS_PROCESS = "it starts a process"
 _SPAWNING = (*audit.SPAWNING, "os.fork", "os.forkpty", "os.spawn", "_winapi.CreateProcess")
 # These programs run none of the project's code.
 _SYSTEM_QUERY = re.compile(r"(file|git|hg|ldconfig|locale|lscpu|sysctl|uname|which)(\.exe)?$")
+_DOTTED_PATH = re.compile(r"[\w.:]{1,200}")
 _SOURCE = (".py", ".pyc")
 # Python raises no audit event for these. On Windows the last five are built in too.
 _ASKING_ABOUT_FILES = {
@@ -70,7 +71,9 @@ class Observer:
 
     def __init__(self, config: pytest.Config, folders: Folders) -> None:
         self._callers = Callers(config)
-        self.tracing = tracing = Tracing(folders, self._callers, _builtins(), self._on_builtin)
+        self.tracing = tracing = Tracing(
+            folders, self._callers, _builtins(), self._on_builtin, self._on_lookup_by_name
+        )
         self.tracer = tracing.tracer
         # The variables that are still to be read by a copy of the environment.
         self._copying: Iterator[object] = iter(())
@@ -89,6 +92,7 @@ class Observer:
             self._on_change: audit.CHANGING,
             self._on_list: ("os.listdir", "os.scandir"),
             self._on_native_file: ("import", "ctypes.dlopen"),
+            self._on_unpickling: ("pickle.find_class",),
             self._on_database: ("sqlite3.connect",),
             self._on_spawn: _SPAWNING,
             self._on_connection: ("socket.connect", "socket.sendto"),
@@ -214,14 +218,32 @@ class Observer:
         if self._callers.kind(f"{folder}/{name}.py") == "project":
             self.tracer.module_lookup(folder, name)
 
+    def _reach_module(self, name: str, frame: FrameType) -> None:
+        caller = self._callers.of(frame)
+        cause = caller.cause if caller else "library"
+        # pytest reaches tests, fixtures and hooks in ways that are recorded by themselves. In a test,
+        # no frame of the project's is above a decorator such as mock.patch.
+        if cause != "pytest" or self.tracer.is_in_test():
+            cause = "project" if cause == "pytest" else cause
+            self.tracer.module_object(name.rpartition(".")[2], cause)
+
     def _on_import_by_name(self) -> None:
         frame = _getframe(1)
-        name, caller = frame.f_locals["name"], self._callers.of(frame)
-        # pytest reaches tests, fixtures and hooks in ways that are recorded by themselves.
-        if type(name) is str and not (caller and caller.cause == "pytest"):
-            self.tracer.module_object(
-                name.rpartition(".")[2], caller.cause if caller else "library"
-            )
+        if type(name := frame.f_locals["name"]) is str:
+            self._reach_module(name, frame)
+
+    def _on_unpickling(self, _event: str, args: tuple[Any, ...], frame: FrameType) -> None:
+        self._reach_module(args[0], frame)
+
+    def _on_lookup_by_name(self) -> None:
+        """An argument may be a path such as ``package.module.Class``."""
+        frame = _getframe(1)
+        for text in [it for it in frame.f_locals.values() if type(it) is str]:
+            path = _DOTTED_PATH.fullmatch(text) and text.replace(":", ".")
+            while path and path not in sys.modules:
+                path = path.rpartition(".")[0]
+            if path and self._callers.is_projects_module(sys.modules[path]):
+                self._reach_module(path, frame)
 
     def _on_wrapper(self) -> None:
         given = _getframe(1).f_locals

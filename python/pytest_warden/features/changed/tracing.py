@@ -27,6 +27,12 @@ UNKNOWN_ARGUMENT = _monitoring.DISABLE if _monitoring else object()
 _getframe, _getprofile, _setprofile = sys._getframe, sys.getprofile, sys.setprofile
 
 
+def _looks_up_by_name(code: CodeType) -> bool:
+    """Whether the function seems to find a module by its name, and then to take something from it."""
+    names = code.co_names
+    return "getattr" in names and ("modules" in names or "__import__" in names)
+
+
 class Tracing:
     """Owns the tracer, and decides which code objects it follows."""
 
@@ -36,7 +42,9 @@ class Tracing:
         callers: Callers,
         builtins: dict[str, object],
         on_builtin: Callable[[object, object], None],
+        on_lookup_by_name: Callable[[], None],
     ) -> None:
+        self._on_lookup_by_name = on_lookup_by_name
         self._callers, self._builtin_names = callers, frozenset(builtins)
         watched = list(builtins.values())
         self.tracer = _native.Tracer(folders, self._describe, watched, on_builtin, UNKNOWN_ARGUMENT)
@@ -135,6 +143,8 @@ class Tracing:
         elif code.co_name == "__init__" and (kind == "library" or file.startswith("<")):
             # The project's classes may have theirs from a base class, or from dataclasses.
             self.tracer.follow_constructor(code)
+        elif kind != "import" and _looks_up_by_name(code):
+            self.tracer.follow_with(code, self._on_lookup_by_name)
         if kind != "import":
             self._ask_for_events(code, has_extent, is_resumable)
 
