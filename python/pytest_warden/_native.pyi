@@ -651,7 +651,8 @@ class Tracer:
     def __new__(
         cls,
         folders: object,
-        describe: Callable[[CodeType], None],
+        describe: Callable[..., None],
+        kind_of_file: Callable[[str], str],
         builtins: list[object],
         on_builtin: Callable[[object, object], None],
         disable: object,

@@ -90,7 +90,7 @@ def test_the_order_and_the_set_of_imports(changed):
 
 @pytest.mark.interpreter
 def test_a_name_that_is_computed_or_read_from_data(changed):
-    names = ("patched", "monkeypatched", "pickled", "configured")
+    names = ("configured", "patched", "monkeypatched", "pickled")
     changed.project.env["PYTHONPATH"] += f":{changed.project.path / 'site-packages'}"
     changed.project.write(
         "site-packages/library.py",
@@ -110,7 +110,7 @@ def test_a_name_that_is_computed_or_read_from_data(changed):
             def test_library(): library.find("configured", "VALUE")
         """,
     )
-    selected = ("patch", "monkeypatch", "pickle", ALL)
+    selected = (ALL, "patch", "monkeypatch", "pickle")
     steps = [((f"{name}.py", "1", "3"), it) for name, it in zip(names, selected, strict=True)]
     check_steps(changed, steps)
 

@@ -23,6 +23,7 @@ mod validity;
 
 pub use fact::Role;
 pub use inputs::Inputs;
+pub use outline::library;
 pub use place::Places;
 pub use plan::{Choice, Collected, Plan};
 pub use recorder::{Access, Arguments, Cause, Code, Recorder};

@@ -1,6 +1,8 @@
 //! What a Python source file consists of: functions, and the statements that run at import.
 
 pub mod known_names;
+pub mod library;
+mod lines;
 pub mod name;
 mod scan;
 mod sharing;
@@ -21,6 +23,7 @@ use crate::parsed::Parsed;
 pub const VERSION: u32 = {
     let code = concat!(
         include_str!("known_names.rs"),
+        include_str!("lines.rs"),
         include_str!("mod.rs"),
         include_str!("name.rs"),
         include_str!("scan.rs"),

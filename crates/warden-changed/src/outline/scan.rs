@@ -2,6 +2,7 @@
 
 use ruff_python_ast::visitor::{self, Visitor};
 use ruff_python_ast::{self as ast, Expr, Stmt};
+use ruff_text_size::{Ranged, TextRange};
 
 use super::known_names;
 use super::name::Name;
@@ -45,6 +46,7 @@ pub struct Scan<'a> {
     pub reads_line_numbers: bool,
     pub is_generator: bool,
     has_done_work: bool,
+    statement: TextRange,
     conditions: usize,
     marks: usize,
 }
@@ -158,7 +160,7 @@ impl<'a> Scan<'a> {
 
     fn target(&self, expr: &'a Expr) -> Option<Target<'a>> {
         let mut target = Target::of(expr, self.scopes.len())?;
-        target.follows_work = self.has_done_work;
+        (target.follows_work, target.statement) = (self.has_done_work, self.statement);
         Some(target)
     }
 
@@ -296,6 +298,7 @@ impl<'a> Visitor<'a> for Scan<'a> {
     }
 
     fn visit_stmt(&mut self, statement: &'a Stmt) {
+        self.statement = statement.range();
         self.has_done_work |= match statement {
             Stmt::Assign(ast::StmtAssign { value, .. })
             | Stmt::AugAssign(ast::StmtAugAssign { value, .. }) => !is_plain(value),

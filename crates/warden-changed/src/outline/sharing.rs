@@ -105,44 +105,31 @@ pub fn of_functions(functions: Vec<Scanned>, globals: &Globals) -> Vec<Sharing> 
     functions.into_iter().map(describe).collect()
 }
 
-/// What the function's decorators or parameters say, if they say anything.
+/// What the function's decorators say, if they say anything.
 fn keeps_by_declaration(function: &StmtFunctionDef, class: Option<Name>) -> Option<Keeps> {
-    let name = function.name.as_str();
     let mut decorators = function.decorator_list.iter().map(|it| last_word(&it.expression));
-    if let Some(cache) = decorators.find(|decorator| known_names::is_cache(decorator)) {
-        let is_property = ["prop", "readonly", "reify"].iter().any(|part| cache.contains(part));
-        let words = vec![Name::word(name)];
-        return Some(match class {
-            _ if !is_property => Keeps::ForAll,
-            Some(class) => Keeps::InObjects { words, holders: Holders::Named(vec![class]) },
-            None => Keeps::InProgram(words),
-        });
-    }
-    // Django and Jinja keep what a template tag's function has made of a template.
-    let takes = |name| function.parameters.includes(name);
-    (takes("parser") && (takes("token") || name == "parse")).then_some(Keeps::ForAll)
+    let cache = decorators.find(|decorator| known_names::is_cache(decorator))?;
+    let is_property = ["prop", "readonly", "reify"].iter().any(|part| cache.contains(part));
+    let words = vec![Name::word(&function.name)];
+    Some(match class {
+        _ if !is_property => Keeps::ForAll,
+        Some(class) => Keeps::InObjects { words, holders: Holders::Named(vec![class]) },
+        None => Keeps::InProgram(words),
+    })
 }
 
-fn word(target: &Target) -> Name {
-    Name::word(target.attribute().unwrap_or(target.root))
-}
-
-/// What a function's conditions look at: each word, with its root if that is local.
+/// The keys of what a function's conditions look at.
 struct Checks(Set<(Name, Option<Name>)>);
 
 impl Checks {
-    fn key(target: &Target) -> (Name, Option<Name>) {
-        (word(target), (target.lifetime == Lifetime::Call).then(|| Name::word(target.root)))
-    }
-
     fn of(scan: &Scan) -> Self {
         let checks = scan.actions.iter().filter(|(action, _)| *action == Action::Check);
-        Self(checks.map(|(_, target)| Self::key(target)).collect())
+        Self(checks.map(|(_, target)| target.key()).collect())
     }
 
     /// A check of one local object says nothing about another.
     fn cover(&self, target: &Target) -> bool {
-        self.0.contains(&Self::key(target)) || self.0.contains(&(word(target), None))
+        self.0.contains(&target.key()) || self.0.contains(&(target.word(), None))
     }
 }
 
@@ -205,7 +192,7 @@ fn keeps(function: &StmtFunctionDef, scan: &Scan, kept: &[&Target], class: Optio
     let is_named = |it: &&&Target| {
         it.root != "os" && (it.lifetime == Lifetime::Module || it.attribute().is_some())
     };
-    let words = sorted(kept.iter().filter(is_named).map(|target| word(target)));
+    let words = sorted(kept.iter().filter(is_named).map(|target| target.word()));
     let name = function.name.as_str();
     // Reading the arguments would disturb the result of `locals()`.
     let has_readable_arguments = !scan.mentions.contains(&Name::OWN_MODULE);
@@ -219,7 +206,7 @@ fn keeps(function: &StmtFunctionDef, scan: &Scan, kept: &[&Target], class: Optio
         let paths: BTreeSet<_> = kept.iter().map(|target| target.path_to_holder()).collect();
         Keeps::InObjects { words, holders: Holders::Arguments(paths.into_iter().collect()) }
     } else {
-        let holder = |it: &&Target| class.filter(|_| it.root == "self").unwrap_or(word(it));
+        let holder = |it: &&Target| class.filter(|_| it.root == "self").unwrap_or(it.word());
         Keeps::InObjects { words, holders: Holders::Named(sorted(kept.iter().map(holder))) }
     }
 }

@@ -1,9 +1,10 @@
 //! Splits a module into its functions and the statements that run at import.
 
 use ruff_python_ast::{self as ast, Expr, Stmt};
-use ruff_text_size::{Ranged, TextRange, TextSize};
+use ruff_text_size::{Ranged, TextRange};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::lines::Lines;
 use super::name::{Name, sorted};
 use super::scan::{self, Scan, last_part, last_word};
 use super::sharing::{self, Globals, Scanned};
@@ -24,17 +25,16 @@ struct Context<'a> {
 
 struct Builder<'a> {
     source: &'a str,
-    line_starts: Vec<usize>,
+    lines: Lines,
     outline: Outline,
     functions: Vec<Scanned<'a>>,
     modules: Set<Name>,
 }
 
 pub fn outline(source: &str, module: &[Stmt]) -> Parsed {
-    let line_starts = source.match_indices('\n').map(|(at, _)| at + 1).collect();
     let mut builder = Builder {
         source,
-        line_starts,
+        lines: Lines::of(source),
         outline: Outline::default(),
         functions: Vec::new(),
         modules: Set::default(),
@@ -81,10 +81,6 @@ fn exported_names(statement: &Stmt) -> Option<Vec<&str>> {
 }
 
 impl<'a> Builder<'a> {
-    fn line(&self, offset: TextSize) -> u32 {
-        self.line_starts.partition_point(|&start| start <= offset.to_usize()) as u32 + 1
-    }
-
     fn digest(&self, range: TextRange, seed: u64) -> u64 {
         xxh3_64_with_seed(self.source[range].trim_end().as_bytes(), seed)
     }
@@ -113,7 +109,7 @@ impl<'a> Builder<'a> {
         let bound = context.classes.first().map_or(binds, std::slice::from_ref);
         Statement {
             digest,
-            line: self.line(of.start()),
+            line: self.lines.at(of.start()),
             kind: Kind::Other,
             binds: sorted(bound.iter().map(|name| Name::word(name))),
             mentions: Vec::new(),
@@ -206,8 +202,8 @@ impl<'a> Builder<'a> {
         let mentions = std::mem::take(&mut body.mentions).into_iter().chain(header.mentions);
         self.outline.functions.push(Function {
             name: [&context.classes[..], &[function.name.as_str()]].concat().join("."),
-            first_line: self.line(of.start()),
-            last_line: self.line(of.end()),
+            first_line: self.lines.at(of.start()),
+            last_line: self.lines.at(of.end()),
             digest: self.digest(of.range(), context.seed),
             mentions: sorted(mentions.chain(class).chain(context.mentions.iter().copied())),
         });

@@ -1,7 +1,9 @@
 //! The variables, attributes and items that code checks or changes.
 
 use ruff_python_ast::Expr;
+use ruff_text_size::TextRange;
 
+use super::name::Name;
 use super::scan::last_word;
 
 /// Where a variable lives.
@@ -26,6 +28,8 @@ pub struct Target<'a> {
     pub follows_work: bool,
     /// How many scopes enclose it.
     pub depth: usize,
+    /// The innermost statement that has begun before it.
+    pub statement: TextRange,
 }
 
 impl<'a> Target<'a> {
@@ -39,6 +43,7 @@ impl<'a> Target<'a> {
             is_parameter: false,
             follows_work: false,
             depth,
+            statement: TextRange::default(),
         };
         match expr {
             Expr::Name(name) => Some(of(name.id.as_str())),
@@ -68,6 +73,16 @@ impl<'a> Target<'a> {
         self.steps.iter().flatten().next_back().copied()
     }
 
+    /// The last attribute, or else the root.
+    pub fn word(&self) -> Name {
+        Name::word(self.attribute().unwrap_or(self.root))
+    }
+
+    /// Equal for a check and a store of one place: the word, with the root if that is local.
+    pub fn key(&self) -> (Name, Option<Name>) {
+        (self.word(), (self.lifetime == Lifetime::Call).then(|| Name::word(self.root)))
+    }
+
     /// Whether this is `root.attribute`.
     pub fn is_own_attribute(&self) -> bool {
         matches!(*self.steps, [Some(_)])
@@ -82,7 +97,8 @@ impl<'a> Target<'a> {
 
     /// The same target, if its root is a local variable that stands for `alias`.
     pub fn through(self, alias: &Self) -> Self {
-        let start = Self { follows_work: self.follows_work, ..alias.clone() };
+        let Self { follows_work, statement, .. } = self;
+        let start = Self { follows_work, statement, ..alias.clone() };
         self.steps.into_iter().fold(start, Self::then)
     }
 

@@ -29,11 +29,7 @@ fn a_function_that_stores_beyond_its_call_keeps_its_work() {
     ] {
         assert!(matches!(keeps(source), Keeps::InProgram(_) | Keeps::InObjects { .. }), "{source}");
     }
-    for source in [
-        "@memory.cache\ndef f(): return g()",
-        "def f(k): globals()[k] = g()",
-        "def tag(parser, token): return g()",
-    ] {
+    for source in ["@memory.cache\ndef f(): return g()", "def f(k): globals()[k] = g()"] {
         assert_eq!(keeps(source), Keeps::ForAll, "{source}");
     }
 }

@@ -20,6 +20,8 @@ pub struct Code {
     extent: Extent,
     /// Set for a memoizer that keeps nothing of what it calls.
     is_shallow: bool,
+    /// Set for a function that is nested in one of a test module's, and so ends with its test.
+    is_tests_own: bool,
 }
 
 /// What the tracer must find out about the arguments of each call.
@@ -60,6 +62,11 @@ impl Code {
     /// Whether the recorder must be told when the code returns, yields or raises.
     pub fn has_extent(self) -> bool {
         self.extent != Extent::Nothing && !self.is_shallow
+    }
+
+    /// Whether it would make a difference if a library kept the function's result.
+    pub fn can_be_cached(self) -> bool {
+        self.used.is_some() && !self.is_tests_own && self.extent != Extent::Memoizer(SESSION)
     }
 
     /// For a function whose results a cache can give to any test.
@@ -188,7 +195,8 @@ impl Recorder {
             _ => (Extent::Memoizer(scope()), Vec::new()),
         };
         let used = Some(self.number(Use::Fact(Fact::Function { file: place, name })));
-        (Code { used, extent, is_shallow: !keeps_calls }, Arguments { is_constructor, holders })
+        let (is_shallow, is_tests_own) = (!keeps_calls, is_nested && role == Role::Tests);
+        (Code { used, extent, is_shallow, is_tests_own }, Arguments { is_constructor, holders })
     }
 
     /// The object at this address is new. If a memoizer is making it, it may soon outlive the test.

@@ -100,9 +100,9 @@ impl Recorder {
         self.stack.last().map_or(SESSION, |&(scope, _)| scope)
     }
 
-    /// Whether a test or a fixture is running, and no import inside it.
-    pub fn is_in_test(&self) -> bool {
-        self.stack.last().is_some_and(|&(_, extent)| extent == Extent::Nothing)
+    /// The scope of the test or fixture that is running, unless an import is running inside it.
+    pub fn test(&self) -> Option<u32> {
+        self.stack.last().filter(|&&(_, extent)| extent == Extent::Nothing).map(|&(scope, _)| scope)
     }
 
     /// Whether a function is running whose result a cache can give to any test.

@@ -6,6 +6,7 @@ use pyo3::types::{PyCFunction, PyDict, PyString, PyType};
 use pyo3::{ffi, intern};
 use warden_changed::Arguments;
 
+use super::tracer::Tracer;
 use crate::collector::add_referents;
 
 /// [`Arguments`] with the names as Python has them.
@@ -28,12 +29,20 @@ impl Parameters {
     }
 }
 
-/// A variable of the innermost frame.
-pub fn variable<'py>(name: &Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
-    let py = name.py();
+pub fn address(object: &Bound<PyAny>) -> usize {
+    object.as_ptr() as usize
+}
+
+pub fn innermost_frame(py: Python<'_>) -> Option<Bound<'_, PyAny>> {
     // SAFETY: the GIL is held, and the frame is running.
-    let frame = unsafe { Bound::from_borrowed_ptr_or_opt(py, ffi::PyEval_GetFrame().cast()) }?;
-    let variables = frame.getattr(intern!(py, "f_locals")).ok()?;
+    unsafe { Bound::from_borrowed_ptr_or_opt(py, ffi::PyEval_GetFrame().cast()) }
+}
+
+pub fn variable<'py>(
+    frame: &Bound<'py, PyAny>,
+    name: &Bound<'py, PyAny>,
+) -> Option<Bound<'py, PyAny>> {
+    let variables = frame.getattr(intern!(frame.py(), "f_locals")).ok()?;
     let value = variables.get_item(name).ok();
     // Before Python 3.13 this is a copy, which would keep the arguments alive to the end of the call.
     if let Ok(copy) = variables.cast_exact::<PyDict>() {
@@ -66,21 +75,27 @@ fn is_blank(object: &Bound<PyAny>) -> bool {
     referents.iter().all(|it| it.is(object.get_type()) || is_empty(it))
 }
 
-/// Whether the running test has made each object on the path, or has the only way to it.
-pub fn leads_to_new(py: Python, path: &[Py<PyString>], recorder: &impl Objects) -> bool {
-    let Some(mut object) = variable(path[0].bind(py)).filter(|it| recorder.has_made(it)) else {
+/// Whether the running test has made the object, and has made each one that the attributes lead to
+/// or has the only way to it.
+pub fn leads_to_new(
+    mut object: Bound<PyAny>,
+    attributes: &[Py<PyString>],
+    tracer: &Tracer,
+) -> bool {
+    if !tracer.has_made(&object) {
         return false;
-    };
-    for name in &path[1..] {
+    }
+    let py = object.py();
+    for name in attributes {
         let Some(value) = own_attribute(&object, name.bind(py)) else { return false };
         if value.is_none() {
             break;
         }
-        if !recorder.has_made(&value) {
+        if !tracer.has_made(&value) {
             if !is_held_only_by(&object, &value) {
                 return false;
             }
-            recorder.made(&value);
+            tracer.made(&value);
         }
         object = value;
     }
@@ -105,12 +120,6 @@ fn own_attribute<'py>(
     // SAFETY: the result is a new reference, or null with an error set.
     let value = unsafe { Bound::from_owned_ptr_or_err(py, value) }.ok()?;
     (value.is_none() || of_class.is_none_or(|it| !it.is(&value))).then_some(value)
-}
-
-/// What [`leads_to_new`] asks of the recorder, and tells it.
-pub trait Objects {
-    fn has_made(&self, object: &Bound<PyAny>) -> bool;
-    fn made(&self, object: &Bound<PyAny>);
 }
 
 /// The caller's reference to the value does not count.

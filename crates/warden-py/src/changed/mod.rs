@@ -1,6 +1,7 @@
 //! Bindings for running only the tests that a change can affect.
 
 mod arguments;
+mod callbacks;
 mod selection;
 mod tracer;
 

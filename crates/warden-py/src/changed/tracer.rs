@@ -16,7 +16,8 @@ use warden_changed::{
 };
 
 use super::Folders;
-use super::arguments::{self, Objects, Parameters};
+use super::arguments::{self, Parameters, address};
+use super::callbacks::Callbacks;
 
 /// What happens when a code object starts.
 struct Entry {
@@ -26,6 +27,8 @@ struct Entry {
     action: Option<Arc<Action>>,
     /// Set for a generator or coroutine, since a profiler cannot otherwise tell its start.
     first_line: Option<u32>,
+    /// The test or fixture in which its callers were last looked at.
+    checked_in: Option<u32>,
 }
 
 /// What is done at each start, without the lock.
@@ -44,8 +47,10 @@ struct State {
 #[pyclass(frozen)]
 pub struct Tracer {
     state: Mutex<State>,
-    /// Gets each code object that is new, and may call a `follow` method for it.
+    /// Gets each code object that is new, and may call a `follow` method for it. Gets it again, with
+    /// `True`, once a library is seen to cache its result.
     describe: Py<PyAny>,
+    callbacks: Callbacks,
     /// The built-in functions whose calls go to `on_builtin`, with their first argument.
     builtins: Vec<Py<PyAny>>,
     on_builtin: Py<PyAny>,
@@ -90,10 +95,6 @@ unsafe extern "C" fn profile_function(
     }
 }
 
-fn address(object: &Bound<PyAny>) -> usize {
-    object.as_ptr() as usize
-}
-
 fn cause(name: &str) -> Cause {
     match name {
         "project" => Cause::Project,
@@ -116,13 +117,19 @@ impl Tracer {
 
     fn insert(&self, object: &Bound<PyAny>, code: Code, action: Option<Action>, line: Option<u32>) {
         let action = action.map(Arc::new);
-        let entry = Entry { _object: object.clone().unbind(), code, action, first_line: line };
+        let entry = Entry {
+            _object: object.clone().unbind(),
+            code,
+            action,
+            first_line: line,
+            checked_in: None,
+        };
         // Dropped after the lock, since freeing an object can run Python code.
         let _former = self.state().entries.insert(address(object), entry);
     }
 
     /// An error of ours must not fail the user's test. An interrupt is the test's to get.
-    fn contain(&self, py: Python, result: PyResult<Py<PyAny>>) -> PyResult<()> {
+    fn contain<T>(&self, py: Python, result: PyResult<T>) -> PyResult<()> {
         match result {
             Err(error) if error.is_instance_of::<PyException>(py) => {
                 self.state().recorder.unobserved("recording it failed");
@@ -138,31 +145,71 @@ impl Tracer {
         let py = object.py();
         let mut state = self.state();
         let State { recorder, entries, .. } = &mut *state;
-        let Some(entry) = entries.get(&address(object)) else { return Ok(false) };
+        let Some(entry) = entries.get_mut(&address(object)) else { return Ok(false) };
+        let test = recorder.test();
+        if test.is_some() && entry.checked_in != test && entry.code.can_be_cached() && !is_resumed {
+            entry.checked_in = test;
+            drop(state);
+            self.contain(py, self.check_callers(object))?;
+            return self.start(object, false);
+        }
         if is_resumed {
             recorder.resume(entry.code);
         } else {
             recorder.start(entry.code);
         }
         if let Some(action) = entry.action.clone() {
-            let (code, is_in_test) = (entry.code, recorder.is_in_test());
+            let code = entry.code;
             drop(state);
             match &*action {
                 Action::Call(_) if is_resumed => {}
                 Action::Call(handler) => self.contain(py, handler.call0(py))?,
-                Action::Inspect(parameters) if is_in_test => self.inspect(py, code, parameters),
+                Action::Inspect(parameters) if test.is_some() => {
+                    self.inspect(object, code, parameters)
+                }
                 Action::Inspect(_) => {}
             }
         }
         Ok(true)
     }
 
-    fn inspect(&self, py: Python, code: Code, parameters: &Parameters) {
-        let can_read = CAN_READ_FRAME.get();
-        let name = parameters.constructed.as_ref().filter(|_| can_read);
-        let object = name.and_then(|name| arguments::variable(name.bind(py)));
-        object.filter(arguments::is_new).inspect(|object| self.made(object));
-        if !parameters.holders.iter().all(|it| can_read && arguments::leads_to_new(py, it, self)) {
+    fn check_callers(&self, object: &Bound<PyAny>) -> PyResult<()> {
+        let callers = self.callbacks.below_innermost(object.py(), self)?;
+        // Otherwise the library may be a plugin that wraps a whole test or fixture.
+        if callers.is_kept && callers.is_for_project {
+            self.describe.call1(object.py(), (object, true))?;
+        }
+        Ok(())
+    }
+
+    /// Whether a foreign `__init__` is making an object that a library keeps, such as a lazy global.
+    /// After one object that it does not, the others of the test are taken to be alike.
+    fn is_making_kept_object(&self, constructor: &Bound<PyAny>) -> bool {
+        let (test, key) = (self.state().recorder.test(), address(constructor));
+        if self.state().entries[&key].checked_in == test {
+            return false;
+        }
+        let callers = self.callbacks.below_innermost(constructor.py(), self);
+        let is_kept = callers.map_or(true, |callers| callers.is_kept);
+        self.state().entries.entry(key).and_modify(|it| it.checked_in = test.filter(|_| !is_kept));
+        is_kept
+    }
+
+    fn inspect(&self, function: &Bound<PyAny>, code: Code, parameters: &Parameters) {
+        let py = function.py();
+        let frame = arguments::innermost_frame(py).filter(|_| CAN_READ_FRAME.get());
+        let variable = |name: &Py<PyAny>| arguments::variable(frame.as_ref()?, name.bind(py));
+        let object = parameters.constructed.as_ref().and_then(variable);
+        if let Some(object) = object.filter(arguments::is_new)
+            && (code.is_followed() || !self.is_making_kept_object(function))
+        {
+            self.made(&object);
+        }
+        let is_new = |path: &Vec<Py<PyString>>| {
+            variable(path[0].as_any())
+                .is_some_and(|it| arguments::leads_to_new(it, &path[1..], self))
+        };
+        if !parameters.holders.iter().all(is_new) {
             self.state().recorder.on_older_object(code);
         }
     }
@@ -209,14 +256,16 @@ impl Tracer {
     fn is_watched(&self, callable: &Bound<PyAny>) -> bool {
         self.builtins.iter().any(|builtin| builtin.is(callable))
     }
-}
 
-impl Objects for Tracer {
-    fn has_made(&self, object: &Bound<PyAny>) -> bool {
+    pub(super) fn is_projects_function(&self, code: &Bound<PyAny>) -> bool {
+        self.state().entries.get(&address(code)).is_some_and(|entry| entry.code.is_followed())
+    }
+
+    pub(super) fn has_made(&self, object: &Bound<PyAny>) -> bool {
         self.state().recorder.has_made(address(object))
     }
 
-    fn made(&self, object: &Bound<PyAny>) {
+    pub(super) fn made(&self, object: &Bound<PyAny>) {
         self.state().recorder.made(address(object));
     }
 }
@@ -227,6 +276,7 @@ impl Tracer {
     fn new(
         folders: Folders,
         describe: Py<PyAny>,
+        kind_of_file: Py<PyAny>,
         builtins: Vec<Py<PyAny>>,
         on_builtin: Py<PyAny>,
         disable: Py<PyAny>,
@@ -234,7 +284,8 @@ impl Tracer {
         let recorder = Recorder::new(folders.inputs()?);
         let state =
             Mutex::new(State { recorder, entries: HashMap::default(), plan: Plan::default() });
-        Ok(Self { state, describe, builtins, on_builtin, disable })
+        let callbacks = Callbacks::new(kind_of_file);
+        Ok(Self { state, describe, callbacks, builtins, on_builtin, disable })
     }
 
     // Callbacks.
@@ -352,7 +403,7 @@ impl Tracer {
     }
 
     fn is_in_test(&self) -> bool {
-        self.state().recorder.is_in_test()
+        self.state().recorder.test().is_some()
     }
 
     fn is_in_cached_call(&self) -> bool {

@@ -47,7 +47,9 @@ class Tracing:
         self._on_lookup_by_name = on_lookup_by_name
         self._callers, self._builtin_names = callers, frozenset(builtins)
         watched = list(builtins.values())
-        self.tracer = _native.Tracer(folders, self._describe, watched, on_builtin, UNKNOWN_ARGUMENT)
+        self.tracer = _native.Tracer(
+            folders, self._describe, callers.kind, watched, on_builtin, UNKNOWN_ARGUMENT
+        )
         self._tool: int | None = None
         self._events = 0
         # pytest's cached bytecode keeps the path at which it was compiled.
@@ -114,11 +116,11 @@ class Tracing:
         with contextlib.suppress(AttributeError):
             self.tracer.follow_with(function.__code__, handler)
 
-    def _describe(self, code: CodeType) -> None:
-        """Called when a code object starts for the first time."""
+    def _describe(self, code: CodeType, is_cached: bool = False) -> None:
+        """Called when a code object starts for the first time, or turns out to be cached."""
         file = code.co_filename
         if code.co_name != "<module>" or file.startswith("<"):
-            self.follow(code)
+            self.follow(code, is_cached)
             return
         real = _getframe(1).f_globals.get("__file__")
         if type(real) is str and real != file and base_name(real) == base_name(file):
