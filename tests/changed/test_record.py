@@ -25,9 +25,17 @@ def test_tests_that_did_not_pass_run_again(changed):
         def test_passes(): pass
         def test_fails(): assert 0
         def test_teardown(broken): pass
+        @pytest.mark.skipif(False, reason="")
         def test_skips_itself(): pytest.skip("the service is down")
         @pytest.mark.skipif(not os.environ.get("WANTED"), reason="")
         def test_marked(): pass
+        import unittest
+        @unittest.skipUnless(os.environ.get("WANTED"), "")
+        class TestSkipped(unittest.TestCase):
+            def test_in_class(self): pass
+        class TestOther(unittest.TestCase):
+            @unittest.skip("")
+            def test_method(self): pass
         @pytest.mark.xfail
         def test_xfail(): assert 0
         def test_crashes(): os._exit(1)
@@ -41,7 +49,7 @@ def test_tests_that_did_not_pass_run_again(changed):
     assert changed.run("-n2") == unsettled
     assert "test_fails: it did not pass" in changed.result.out
     changed.project.env["WANTED"] = "1"
-    assert "marked" in changed.run("-n2")
+    assert changed.run("-n2") >= {"marked", "in_class"}
     assert "optional" in changed.write(optional="").run("-n2")
 
 

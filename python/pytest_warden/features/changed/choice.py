@@ -40,6 +40,8 @@ class Choice(NamedTuple):
     uncollected: int
     # What the unaffected tests took when they passed.
     seconds: float
+    # The affected tests that a decorator of unittest's skips, on the method or on its class.
+    skipped_by_unittest: list[str]
 
 
 def _describe_mark(mark: pytest.Mark) -> str:
@@ -52,6 +54,11 @@ def _describe_mark(mark: pytest.Mark) -> str:
     except Exception:
         # pytest reports that when it runs the test.
         return mark.name
+
+
+def _is_skipped_by_unittest(item: pytest.Item) -> bool:
+    owners = (getattr(item, name, None) for name in ("function", "cls"))
+    return any(getattr(owner, "__unittest_skip__", None) is True for owner in owners)
 
 
 class Chooser:
@@ -144,7 +151,9 @@ class Chooser:
             items[:] = chosen
         left_out = [seconds for times in self._left_out.values() for seconds in times]
         seconds = sum(left_out) + sum(seconds for _, _, seconds in answers)
-        self._announce(Choice(reasons, len(unaffected) + len(left_out), len(left_out), seconds))
+        skipped = [item.nodeid for item in chosen if _is_skipped_by_unittest(item)]
+        count = len(unaffected) + len(left_out)
+        self._announce(Choice(reasons, count, len(left_out), seconds, skipped))
 
     def pytest_warden_affected_tests(self) -> set[str]:
         return self._affected

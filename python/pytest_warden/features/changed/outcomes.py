@@ -10,22 +10,24 @@ from pathlib import Path
 import pytest
 
 from pytest_warden import _native
+from pytest_warden.features.changed.choice import Choice
+from pytest_warden.protocol.codec import Message
 from pytest_warden.runtime.reports import QUARANTINED
 from pytest_warden.runtime.text import printable
 
 # A skip by one of these was decided by code that ran at import, whose inputs are recorded.
-_SKIP_MARKS = ("skip", "skipif", "__unittest_skip__")
+_SKIP_MARKS = ("skip", "skipif")
 # The reason that importorskip gives. The installed packages and the lookup are recorded too.
 _MISSING_MODULE = re.compile(r"Skipped: could not import '[\w.]+': No module named")
 _EXPLAINED_BY_TESTS = (pytest.ExitCode.OK, pytest.ExitCode.INTERRUPTED)
 
 
-def _counts_as_pass(report: pytest.TestReport) -> bool:
+def _is_expected_skip(report: pytest.TestReport) -> bool:
     if not report.skipped:
-        return report.passed
+        return False
     if hasattr(report, "wasxfail"):
         return report.wasxfail != QUARANTINED
-    is_marked = any(name in report.keywords for name in _SKIP_MARKS)
+    is_marked = report.when == "setup" and any(name in report.keywords for name in _SKIP_MARKS)
     return is_marked or bool(_MISSING_MODULE.search(str(report.longrepr)))
 
 
@@ -37,12 +39,18 @@ class Outcomes:
         self._seconds: dict[str, float] = collections.defaultdict(float)
         self._finished: set[str] = set()
         self._not_passed: set[str] = set()
+        self._skipped_by_unittest: set[str] = set()
         self._has_failure = self._has_fault = False
+
+    def pytest_warden_message(self, message: Message) -> None:
+        if isinstance(message, Choice):
+            self._skipped_by_unittest.update(message.skipped_by_unittest)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         nodeid = report.nodeid
         self._seconds[nodeid] += report.duration
-        if report.outcome != "passed" and not _counts_as_pass(report):
+        is_settled = report.passed or (report.skipped and nodeid in self._skipped_by_unittest)
+        if not is_settled and not _is_expected_skip(report):
             self._not_passed.add(nodeid)
             self._has_failure |= report.failed
         elif report.when == "teardown":

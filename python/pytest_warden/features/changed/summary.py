@@ -39,7 +39,7 @@ class Summary:
     def pytest_terminal_summary(self, terminalreporter: terminal.Reporter) -> None:
         if self._choice is None:
             return
-        reasons, unaffected, _, seconds = self._choice
+        reasons, unaffected, _, seconds, _ = self._choice
         counts = collections.Counter(reasons.values())
         lines = [f"  {count:>5}  {reason}" for reason, count in counts.most_common(_MOST_REASONS)]
         if others := sum(count for _, count in counts.most_common()[_MOST_REASONS:]):
