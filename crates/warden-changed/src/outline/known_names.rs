@@ -69,6 +69,13 @@ pub fn is_line_number(name: &str) -> bool {
     matches!(name, "lineno" | "f_lineno" | "tb_lineno" | "co_firstlineno")
 }
 
+/// Whether the text has a line of a file, in the form of a log or of a traceback.
+pub fn has_line_number(text: &str) -> bool {
+    let mut rests =
+        [".py:", ".py\", line "].into_iter().flat_map(|start| text.split(start).skip(1));
+    rests.any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+}
+
 /// Whether pytest calls a method of this name around the tests of its class.
 pub fn is_set_up(name: &str) -> bool {
     has(

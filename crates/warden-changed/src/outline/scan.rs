@@ -236,6 +236,7 @@ impl<'a> Scan<'a> {
 
     /// A string can be an annotation, a key, or a path such as `package.module:function`.
     fn visit_text(&mut self, text: &str) {
+        self.reads_line_numbers |= known_names::has_line_number(text);
         if text.len() > LONGEST_NAME || text.contains('\n') {
             return;
         }

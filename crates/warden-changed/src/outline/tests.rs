@@ -91,6 +91,19 @@ fn a_store_before_any_work_keeps_only_the_function_itself() {
 }
 
 #[test]
+fn a_function_that_reads_or_spells_a_line_number_is_found() {
+    let reads = |body: &str| {
+        let source = format!("def f(a): {body}");
+        Outline::parse(source.as_bytes()).unwrap().sharing[0].reads_line_numbers
+    };
+    for body in ["a.lineno", "a['lineno']", "'lib.py:2' in a", "'File \"lib.py\", line 2\\n' in a"]
+    {
+        assert!(reads(body), "{body}");
+    }
+    assert!(!reads("'test_a.py::test_b' in a"));
+}
+
+#[test]
 fn line_ends_and_a_byte_order_mark_make_no_difference() {
     let digests = |source: &str| {
         let outline = Outline::parse(source.as_bytes()).unwrap().outline;
