@@ -59,6 +59,16 @@ pub fn is_mutator(name: &str) -> bool {
     has("__setitem__ add append appendleft extend insert push put register set store update", name)
 }
 
+/// Whether a method of this name is a logger's, or a warning's.
+pub fn is_logging(name: &str) -> bool {
+    has("critical debug error exception info log warn warning", name)
+}
+
+/// Whether this is a built-in class whose methods a subclass calls as `dict.update(self, ...)`.
+pub fn is_container(name: &str) -> bool {
+    has("OrderedDict defaultdict deque dict list set", name)
+}
+
 /// Whether pytest reads a global of this name by itself.
 pub fn is_read_by_pytest(name: &str) -> bool {
     name.starts_with("pytest") || name.starts_with("collect_ignore")

@@ -76,6 +76,12 @@ fn is_plain(value: &Expr) -> bool {
     value.is_name_expr() || value.is_literal_expr()
 }
 
+/// The object on which a method is called. In `dict.update(self, other)`, that is `self`.
+fn receiver<'a>(call: &'a ast::ExprCall, method: &'a ast::ExprAttribute) -> &'a Expr {
+    let class = method.value.as_name_expr().filter(|name| known_names::is_container(&name.id));
+    class.and(call.arguments.args.first()).unwrap_or(&method.value)
+}
+
 /// The word for the module of a `from` import.
 pub fn source_module(import: &ast::StmtImportFrom) -> Name {
     import.module.as_ref().map_or(Name::PACKAGE, |module| Name::word(last_part(module)))
@@ -181,6 +187,18 @@ impl<'a> Scan<'a> {
         }
     }
 
+    /// For a call whose result is dropped.
+    fn note_command(&mut self, call: &'a ast::ExprCall) {
+        let Some(method) = call.func.as_attribute_expr() else { return };
+        let keywords = call.arguments.keywords.iter().map(|it| &it.value);
+        self.has_done_work |= !call.arguments.args.iter().chain(keywords).all(is_plain);
+        if known_names::is_mutator(&method.attr) {
+            self.act_on_item(Action::Write, receiver(call, method));
+        } else if !known_names::is_logging(&method.attr) {
+            self.act_on_item(Action::Command, receiver(call, method));
+        }
+    }
+
     fn note_origin(&mut self, local: &'a str, value: &'a Expr) {
         let method = value.as_call_expr().and_then(|call| call.func.as_attribute_expr());
         let (alias, asked) = (self.target(value), method.and_then(|it| self.target(&it.value)));
@@ -259,11 +277,11 @@ impl<'a> Scan<'a> {
             self.scopes.is_empty() && self.marks == 0 && !is_mark && !is_harmless;
         match (name, call.func.as_attribute_expr()) {
             ("setdefault", Some(method)) => {
-                self.act_on_item(Action::Check, &method.value);
-                self.act_on_item(Action::Write, &method.value);
+                self.act_on_item(Action::Check, receiver(call, method));
+                self.act_on_item(Action::Write, receiver(call, method));
             }
             ("pop" | "popleft" | "popitem", Some(method)) if !self.scopes.is_empty() => {
-                self.act_on_item(Action::Write, &method.value);
+                self.act_on_item(Action::Write, receiver(call, method));
             }
             ("setattr" | "__setattr__", _) => self.act(Action::Write, expr),
             ("get" | "getattr" | "hasattr", _) => self.act(Action::Check, expr),
@@ -347,17 +365,9 @@ impl<'a> Visitor<'a> for Scan<'a> {
                 visitor::walk_stmt(self, statement);
             }
             _ => {
-                if let Stmt::Expr(ast::StmtExpr { value, .. }) = statement
-                    && let Some(call) = value.as_call_expr()
-                    && let Some(method) = call.func.as_attribute_expr()
+                if let Some(call) = statement.as_expr_stmt().and_then(|it| it.value.as_call_expr())
                 {
-                    let keywords = call.arguments.keywords.iter().map(|it| &it.value);
-                    self.has_done_work |= !call.arguments.args.iter().chain(keywords).all(is_plain);
-                    let is_write = known_names::is_mutator(&method.attr);
-                    self.act_on_item(
-                        if is_write { Action::Write } else { Action::Command },
-                        &method.value,
-                    );
+                    self.note_command(call);
                 }
                 if let Stmt::Assign(assignment) = statement
                     && let [Expr::Name(local)] = &*assignment.targets

@@ -149,6 +149,8 @@ fn kept_targets<'a, 'b>(
         let has_attribute = target.attribute().is_some();
         match (action, target.lifetime) {
             (Action::Check, _) => false,
+            // As with `self`, the class's other method shows its own stores.
+            (Action::Command, _) if target.root == "cls" && !has_attribute => false,
             // Such a function runs again for the tests that need it.
             _ if known_names::is_set_up(name) && target.root == "cls" => is_checked,
             (Action::Write, Lifetime::Module) => {

@@ -51,6 +51,7 @@ impl<'a> Target<'a> {
             Expr::Attribute(it) if it.attr.as_str() == "__class__" => Some(of("cls")),
             Expr::Attribute(it) => Some(inner(&it.value)?.then(Some(it.attr.as_str()))),
             Expr::Call(call) => match (last_word(&call.func), &*call.arguments.args) {
+                ("super", _) => Some(of("self")),
                 ("type", _) => Some(of("cls")),
                 ("vars", [object]) => Some(inner(object)?.then(Some("__dict__"))),
                 ("globals", _) => Some(of("globals")),

@@ -43,6 +43,8 @@ fn other_functions_keep_nothing() {
         "def f(out):\n out.append(g())",
         "def f(self):\n other = h()\n if self.x: other.x = g()",
         "def f():\n log.info(g())",
+        "def f():\n if log.isEnabledFor(1): log.debug(g())",
+        "def f(cls):\n if cls.config: cls.check(g())",
         "import os\ndef f():\n if os.path.exists(g()): os.remove(g())",
         "def setUp(self):\n self.x = g()",
         "def setup_class(cls):\n cls.x = g()",
@@ -65,6 +67,8 @@ fn the_objects_that_hold_the_work_are_found_through_the_arguments() {
         ("def f(a, k):\n if k not in a.b.c: a.b.c[k] = g()", Some("a.b.c")),
         ("def f(a, k):\n c = a.b\n return c.setdefault(k, g())", Some("a.b")),
         ("def f(a, k):\n if not a.b[k].x: a.b[k].x = g()", Some("a.b")),
+        ("def f(a, k):\n if k not in a: dict.__setitem__(a, k, g())", Some("a")),
+        ("def f(self, k):\n return super().setdefault(k, g())", Some("self")),
         ("def f(a):\n a = a or h()\n if not a.x: a.x = g()", None),
         ("def f():\n a = h()\n if not a.x: a.x = g()", None),
     ] {
