@@ -37,9 +37,6 @@ impl Events {
 /// Whether an event may only mean that a file was read. Outside Linux, a read can be reported as a
 /// change of metadata.
 fn is_read(kind: EventKind) -> bool {
-    match kind {
-        EventKind::Access(_) => true,
-        EventKind::Modify(ModifyKind::Metadata(_)) => cfg!(not(target_os = "linux")),
-        _ => false,
-    }
+    let is_metadata = matches!(kind, EventKind::Modify(ModifyKind::Metadata(_)));
+    kind.is_access() || (is_metadata && cfg!(not(target_os = "linux")))
 }
