@@ -76,7 +76,7 @@ def test(args: list[str], quick: bool) -> None:
     if not quick and sys.platform == "linux":
         set_up_plugins()
     install()
-    run("cargo", "test", "-q", "--locked", "--workspace", "--exclude", "warden-py")
+    run("cargo", "test", "-q", "--locked", "--workspace")
     tier = ["-m", "quick"] if quick else []
     # xdist runs them, so that a fault in warden cannot hide its own failures.
     module("pytest", "--disable-plugin-autoload", "-pxdist", "-n4", "-q", *tier, *args)
