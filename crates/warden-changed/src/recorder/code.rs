@@ -79,22 +79,8 @@ impl Code {
 /// What is needed of a loaded file to place its code objects.
 pub(super) struct Loaded {
     digest: u64,
-    /// Without statements.
-    outline: Outline,
-    /// Without words.
-    sharing: Vec<Sharing>,
+    parsed: Parsed,
     has_effects: bool,
-}
-
-impl Loaded {
-    fn new(digest: u64, role: Role, Parsed { outline, sharing }: &Parsed) -> Self {
-        Self {
-            digest,
-            outline: Outline { functions: outline.functions.clone(), ..Outline::default() },
-            sharing: sharing.iter().map(|it| Sharing { words: Vec::new(), ..it.clone() }).collect(),
-            has_effects: outline.has_effects(role),
-        }
-    }
 }
 
 impl Recorder {
@@ -109,11 +95,10 @@ impl Recorder {
             let is_cached = cached.is_some();
             let parsed = cached.or_else(|| Outline::parse(&bytes));
             let loaded = parsed.filter(|_| path.extension() == Some("py".as_ref())).map(|parsed| {
-                let loaded = Loaded::new(digest, role, &parsed);
                 let is_young = Stamp::of_file(&path).is_none_or(|it| it.changed >= self.began);
-                let (place, parsed) = (place.clone(), (!is_cached).then_some(parsed));
-                self.chunk.sources.push(Source { place, role, digest, is_young, parsed });
-                loaded
+                let (place, new) = (place.clone(), (!is_cached).then(|| parsed.clone()));
+                self.chunk.sources.push(Source { place, role, digest, is_young, parsed: new });
+                Loaded { digest, has_effects: parsed.outline.has_effects(role), parsed }
             });
             self.sources.insert(place.clone(), loaded);
         }
@@ -167,7 +152,7 @@ impl Recorder {
         if !self.sources.contains_key(&place) && !self.is_generated(&place) {
             self.load(&place, role);
         }
-        let Some(Some(loaded)) = self.sources.get(&place) else {
+        let Some(Some(Loaded { parsed, .. })) = self.sources.get(&place) else {
             // Such as a template, which an engine has compiled under the template's name.
             let used = if self.is_generated(&place) {
                 Use::Product(place)
@@ -178,9 +163,10 @@ impl Recorder {
             let code = Code { used: Some(self.number(used)), ..Code::default() };
             return (code, Arguments::default());
         };
-        let Some(at) = loaded.outline.function_at(line) else { return Default::default() };
-        let function = &loaded.outline.functions[at];
-        let Sharing { keeps, keeps_in_nested, keeps_calls, .. } = loaded.sharing[at].clone();
+        let Some(at) = parsed.outline.function_at(line) else { return Default::default() };
+        let function = &parsed.outline.functions[at];
+        let Sharing { ref keeps, keeps_in_nested, keeps_calls, .. } = parsed.sharing[at];
+        let keeps = keeps.clone();
         let (name, is_nested) = (function.name.clone(), function.first_line != line);
         let is_constructor = !is_nested && name.ends_with(".__init__");
         let is_for_all = name.rsplit('.').next().is_some_and(known_names::is_called_on_a_miss);
