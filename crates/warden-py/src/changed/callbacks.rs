@@ -71,6 +71,9 @@ impl Callbacks {
                     let line = frame.getattr(intern!(py, "f_lineno"))?.extract().unwrap_or(0);
                     let mut stores = stores.iter().filter(|store| store.lines.contains(&line));
                     is_kept = stores.any(|store| outlives_test(&frame, store, tracer));
+                    if is_kept {
+                        tracing::debug!("changed: {code} may keep what line {line} calls");
+                    }
                 }
                 _ => {}
             }

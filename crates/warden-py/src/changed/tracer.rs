@@ -177,6 +177,7 @@ impl Tracer {
         let callers = self.callbacks.below_innermost(object.py(), self)?;
         // Otherwise the library may be a plugin that wraps a whole test or fixture.
         if callers.is_kept && callers.is_for_project {
+            tracing::debug!("changed: a library may keep the result of {object}");
             self.describe.call1(object.py(), (object, true))?;
         }
         Ok(())
