@@ -651,7 +651,8 @@ class Tracer:
     def __new__(
         cls,
         folders: object,
-        describe: Callable[..., None],
+        describe: Callable[[CodeType], None],
+        report_returns: Callable[[CodeType], None],
         kind_of_file: Callable[[str], str],
         builtins: list[object],
         on_builtin: Callable[[object, object], None],

@@ -4,6 +4,7 @@ import pytest
 
 CALLBACKS = """
     def lazy(): return 1
+    def held(): return 1
     def own(): return 1
     def direct(): return 1
 """
@@ -32,11 +33,19 @@ def test_a_result_counts_for_every_test_only_if_an_older_object_keeps_it(changed
             def test_unit(): work.lazy()
             def test_first(): shared.get()
             def test_second(): shared.get()
+            kept = None
+            def holder():
+                global kept
+                kept = kept or library.Lazy(work.held)
+                return kept
+            def test_held(): holder().get()
+            def test_held_again(): holder().get()
             def test_own(): library.Lazy(work.own).get()
             def test_direct(): shared.call(work.direct)
         """,
     ).run()
-    for name, expected in [("lazy", everything), ("own", {"own"}), ("direct", {"direct"})]:
+    held = ("held", {"held", "held_again"})
+    for name, expected in [("lazy", everything), held, ("own", {"own"}), ("direct", {"direct"})]:
         changed.edit("work.py", f"{name}(): return 1", f"{name}(): return 2")
         assert changed.run() == expected
 

@@ -26,7 +26,7 @@ pub use inputs::Inputs;
 pub use outline::library;
 pub use place::Places;
 pub use plan::{Choice, Collected, Plan};
-pub use recorder::{Access, Arguments, Cause, Code, Recorder};
+pub use recorder::{Access, Arguments, Cause, Code, Keepers, Recorder};
 pub use selection::{Outcomes, Selection};
 pub use submodules::Modules;
 

@@ -16,7 +16,7 @@ use crate::place::Place;
 /// What running a code object means. The recorder makes it once for each such object.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Code {
-    used: Option<u32>,
+    pub(super) used: Option<u32>,
     extent: Extent,
     /// Set for a memoizer that keeps nothing of what it calls.
     is_shallow: bool,
@@ -66,13 +66,19 @@ impl Code {
 
     /// Whether it would make a difference if a library kept the function's result.
     pub fn can_be_cached(self) -> bool {
-        self.used.is_some() && !self.is_tests_own && self.extent != Extent::Memoizer(SESSION)
+        let is_cached =
+            matches!(self.extent, Extent::Memoizer(SESSION) | Extent::InArguments(SESSION));
+        self.used.is_some() && !self.is_tests_own && !is_cached
     }
 
     /// For a function whose results a cache can give to any test.
     #[must_use]
     pub fn cached(self) -> Self {
-        Self { extent: Extent::Memoizer(SESSION), is_shallow: false, ..self }
+        self.with_extent(Extent::Memoizer(SESSION))
+    }
+
+    pub(super) fn with_extent(self, extent: Extent) -> Self {
+        Self { extent, is_shallow: false, ..self }
     }
 }
 
@@ -183,19 +189,6 @@ impl Recorder {
         let used = Some(self.number(Use::Fact(Fact::Function { file: place, name })));
         let (is_shallow, is_tests_own) = (!keeps_calls, is_nested && role == Role::Tests);
         (Code { used, extent, is_shallow, is_tests_own }, Arguments { is_constructor, holders })
-    }
-
-    /// The object at this address is new. If a memoizer is making it, it may soon outlive the test.
-    pub fn made(&mut self, address: usize) {
-        if self.memoizers.is_empty() {
-            self.objects.insert(address, self.current());
-        }
-    }
-
-    /// Whether the running test or fixture has made the object for itself. An older object that is
-    /// alive cannot have the address of such a one.
-    pub fn has_made(&self, address: usize) -> bool {
-        self.objects.get(&address) == Some(&self.current())
     }
 
     /// The code that has just started may find the work of other tests, and leave its own.

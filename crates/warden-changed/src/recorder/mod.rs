@@ -2,6 +2,7 @@
 
 mod accesses;
 mod code;
+mod objects;
 
 use std::path::{Path, PathBuf};
 use std::{io, mem};
@@ -12,6 +13,7 @@ use warden_store::stamp::now;
 pub use self::accesses::{Access, Cause};
 pub use self::code::{Arguments, Code};
 use self::code::{Extent, Loaded, Running};
+pub use self::objects::Keepers;
 use crate::fact::Fact;
 use crate::inputs::Inputs;
 use crate::log::{self, Chunk, Scope, Use};
@@ -37,7 +39,7 @@ pub struct Recorder {
     stack: Vec<(u32, Extent)>,
     memoizers: Vec<Running>,
     /// The scope that has made each object since the last test began, by the object's address.
-    objects: Map<usize, u32>,
+    objects: Map<usize, (u32, Keepers)>,
     /// For each function, the scope in which it last started.
     started_in: Vec<u32>,
     sources: Map<Place, Option<Loaded>>,

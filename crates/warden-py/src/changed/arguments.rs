@@ -4,7 +4,7 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyCFunction, PyDict, PyString, PyType};
 use pyo3::{ffi, intern};
-use warden_changed::Arguments;
+use warden_changed::{Arguments, Keepers};
 
 use super::tracer::Tracer;
 use crate::collector::add_referents;
@@ -75,31 +75,25 @@ fn is_blank(object: &Bound<PyAny>) -> bool {
     referents.iter().all(|it| it.is(object.get_type()) || is_empty(it))
 }
 
-/// Whether the running test has made the object, and has made each one that the attributes lead to
-/// or has the only way to it.
-pub fn leads_to_new(
+/// Through whom another test can get the object, or one that the attributes lead to. `None` if one of
+/// them may be older than the running test.
+pub fn keepers_on_path(
     mut object: Bound<PyAny>,
     attributes: &[Py<PyString>],
     tracer: &Tracer,
-) -> bool {
-    if !tracer.has_made(&object) {
-        return false;
-    }
-    let py = object.py();
+) -> Option<Keepers> {
+    let mut keepers = tracer.keepers_of(&object)?;
     for name in attributes {
-        let Some(value) = own_attribute(&object, name.bind(py)) else { return false };
-        if value.is_none() {
-            break;
-        }
-        if !tracer.has_made(&value) {
-            if !is_held_only_by(&object, &value) {
-                return false;
-            }
-            tracer.made(&value);
+        let value = own_attribute(&object, name.bind(object.py()))?;
+        match tracer.keepers_of(&value) {
+            _ if value.is_none() => break,
+            Some(more) => keepers.add(&more),
+            None if is_held_only_by(&object, &value) => tracer.belongs_to(&value, &object),
+            None => return None,
         }
         object = value;
     }
-    true
+    Some(keepers)
 }
 
 /// `None` if the attribute is missing, is the class's, or would have to be computed.

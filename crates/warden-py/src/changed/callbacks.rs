@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PySet, PyString};
+use warden_changed::Keepers;
 use warden_changed::library::{self, Store};
 
 use super::arguments::{self, address};
@@ -23,8 +24,8 @@ enum Caller {
 
 /// What the stack says of a call.
 pub struct Callers {
-    /// Whether a library can store the result in something that outlives the test.
-    pub is_kept: bool,
+    /// Through whom another test can get the objects in which libraries may store the result.
+    pub keepers: Keepers,
     /// Whether a function of the project has led to the call.
     pub is_for_project: bool,
 }
@@ -55,23 +56,24 @@ impl Callbacks {
     /// Looks at the frames between the innermost one and the nearest function of the project.
     pub fn below_innermost(&self, py: Python, tracer: &Tracer) -> PyResult<Callers> {
         let mut frame = arguments::innermost_frame(py).expect("a function is starting");
-        let mut is_kept = false;
+        let mut keepers = Keepers::default();
         loop {
             frame = frame.getattr(intern!(py, "f_back"))?;
             if frame.is_none() {
-                return Ok(Callers { is_kept, is_for_project: false });
+                return Ok(Callers { keepers, is_for_project: false });
             }
             let code = frame.getattr(intern!(py, "f_code"))?;
             if tracer.is_projects_function(&code) {
-                return Ok(Callers { is_kept, is_for_project: true });
+                return Ok(Callers { keepers, is_for_project: true });
             }
             match self.caller(&code)? {
-                Caller::Hook => return Ok(Callers { is_kept, is_for_project: false }),
-                Caller::Library(stores) if !is_kept && !stores.is_empty() => {
+                Caller::Hook => return Ok(Callers { keepers, is_for_project: false }),
+                Caller::Library(stores) if !stores.is_empty() && !keepers.is_everyone() => {
                     let line = frame.getattr(intern!(py, "f_lineno"))?.extract().unwrap_or(0);
-                    let mut stores = stores.iter().filter(|store| store.lines.contains(&line));
-                    is_kept = stores.any(|store| outlives_test(&frame, store, tracer));
-                    if is_kept {
+                    for store in stores.iter().filter(|store| store.lines.contains(&line)) {
+                        keepers.add(&keepers_of_holder(&frame, store, tracer));
+                    }
+                    if keepers.is_everyone() {
                         tracing::debug!("changed: {code} may keep what line {line} calls");
                     }
                 }
@@ -105,8 +107,8 @@ impl Callbacks {
     }
 }
 
-fn outlives_test(frame: &Bound<PyAny>, store: &Store, tracer: &Tracer) -> bool {
-    let Some(holder) = &store.holder else { return true };
+fn keepers_of_holder(frame: &Bound<PyAny>, store: &Store, tracer: &Tracer) -> Keepers {
+    let Some(holder) = &store.holder else { return Keepers::everyone() };
     let path: Vec<_> = holder.iter().map(|it| PyString::intern(frame.py(), it).unbind()).collect();
     // Nothing shows who has made a built-in container. One in a local variable is rarely a cache.
     let is_container = |it: &Bound<PyAny>| {
@@ -115,7 +117,10 @@ fn outlives_test(frame: &Bound<PyAny>, store: &Store, tracer: &Tracer) -> bool {
             || it.is_exact_instance_of::<PySet>()
     };
     // A variable that is not yet assigned will get an object of the running call's.
-    arguments::variable(frame, path[0].bind(frame.py())).is_some_and(|root| {
-        !is_container(&root) && !arguments::leads_to_new(root, &path[1..], tracer)
-    })
+    match arguments::variable(frame, path[0].bind(frame.py())).filter(|it| !is_container(it)) {
+        Some(root) => {
+            arguments::keepers_on_path(root, &path[1..], tracer).unwrap_or_else(Keepers::everyone)
+        }
+        None => Keepers::default(),
+    }
 }

@@ -12,12 +12,12 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 use pyo3::{ffi, intern};
 use warden_changed::{
-    Access, Arguments, Cause, Choice, Code, Collected, Modules, Plan, Recorder, Role,
+    Access, Arguments, Cause, Choice, Code, Collected, Keepers, Modules, Plan, Recorder, Role,
 };
 
 use super::Folders;
 use super::arguments::{self, Parameters, address};
-use super::callbacks::Callbacks;
+use super::callbacks::{Callbacks, Callers};
 
 /// What happens when a code object starts.
 struct Entry {
@@ -47,9 +47,10 @@ struct State {
 #[pyclass(frozen)]
 pub struct Tracer {
     state: Mutex<State>,
-    /// Gets each code object that is new, and may call a `follow` method for it. Gets it again, with
-    /// `True`, once a library is seen to cache its result.
+    /// Gets each code object that is new, and may call a `follow` method for it.
     describe: Py<PyAny>,
+    /// Gets a function whose ends the tracer must be told of from now on.
+    report_returns: Py<PyAny>,
     callbacks: Callbacks,
     /// The built-in functions whose calls go to `on_builtin`, with their first argument.
     builtins: Vec<Py<PyAny>>,
@@ -173,27 +174,36 @@ impl Tracer {
         Ok(true)
     }
 
-    fn check_callers(&self, object: &Bound<PyAny>) -> PyResult<()> {
-        let callers = self.callbacks.below_innermost(object.py(), self)?;
-        // Otherwise the library may be a plugin that wraps a whole test or fixture.
-        if callers.is_kept && callers.is_for_project {
-            tracing::debug!("changed: a library may keep the result of {object}");
-            self.describe.call1(object.py(), (object, true))?;
+    fn check_callers(&self, function: &Bound<PyAny>) -> PyResult<()> {
+        let Callers { keepers, is_for_project } =
+            self.callbacks.below_innermost(function.py(), self)?;
+        // Without the project's code below it, the library may be a plugin that wraps a whole test.
+        if keepers.is_empty() || !is_for_project {
+            return Ok(());
         }
+        if keepers.is_everyone() {
+            tracing::debug!("changed: a library may keep the result of {function}");
+        }
+        self.report_returns.call1(function.py(), (function,))?;
+        let State { recorder, entries, .. } = &mut *self.state();
+        entries
+            .entry(address(function))
+            .and_modify(|it| it.code = recorder.kept_by(it.code, keepers));
         Ok(())
     }
 
-    /// Whether a foreign `__init__` is making an object that a library keeps, such as a lazy global.
-    /// After one object that it does not, the others of the test are taken to be alike.
-    fn is_making_kept_object(&self, constructor: &Bound<PyAny>) -> bool {
+    /// For an object that a foreign `__init__` is making, such as a library's lazy global. After one
+    /// object that is not kept for every test, the others of the test are taken for its own.
+    fn keepers_of_foreign_object(&self, constructor: &Bound<PyAny>) -> Keepers {
         let (test, key) = (self.state().recorder.test(), address(constructor));
         if self.state().entries[&key].checked_in == test {
-            return false;
+            return Keepers::default();
         }
         let callers = self.callbacks.below_innermost(constructor.py(), self);
-        let is_kept = callers.map_or(true, |callers| callers.is_kept);
-        self.state().entries.entry(key).and_modify(|it| it.checked_in = test.filter(|_| !is_kept));
-        is_kept
+        let keepers = callers.map_or_else(|_| Keepers::everyone(), |callers| callers.keepers);
+        let checked_in = test.filter(|_| !keepers.is_everyone());
+        self.state().entries.entry(key).and_modify(|entry| entry.checked_in = checked_in);
+        keepers
     }
 
     fn inspect(&self, function: &Bound<PyAny>, code: Code, parameters: &Parameters) {
@@ -201,14 +211,14 @@ impl Tracer {
         let frame = arguments::innermost_frame(py).filter(|_| CAN_READ_FRAME.get());
         let variable = |name: &Py<PyAny>| arguments::variable(frame.as_ref()?, name.bind(py));
         let object = parameters.constructed.as_ref().and_then(variable);
-        if let Some(object) = object.filter(arguments::is_new)
-            && (code.is_followed() || !self.is_making_kept_object(function))
-        {
-            self.made(&object);
+        if let Some(object) = object.filter(arguments::is_new) {
+            let keepers = (!code.is_followed()).then(|| self.keepers_of_foreign_object(function));
+            self.state().recorder.made(address(&object), keepers.unwrap_or_default());
         }
         let is_new = |path: &Vec<Py<PyString>>| {
-            variable(path[0].as_any())
-                .is_some_and(|it| arguments::leads_to_new(it, &path[1..], self))
+            let root = variable(path[0].as_any());
+            let keepers = root.and_then(|root| arguments::keepers_on_path(root, &path[1..], self));
+            keepers.is_some_and(|keepers| keepers.is_empty())
         };
         if !parameters.holders.iter().all(is_new) {
             self.state().recorder.on_older_object(code);
@@ -262,12 +272,12 @@ impl Tracer {
         self.state().entries.get(&address(code)).is_some_and(|entry| entry.code.is_followed())
     }
 
-    pub(super) fn has_made(&self, object: &Bound<PyAny>) -> bool {
-        self.state().recorder.has_made(address(object))
+    pub(super) fn keepers_of(&self, object: &Bound<PyAny>) -> Option<Keepers> {
+        self.state().recorder.keepers_of(address(object))
     }
 
-    pub(super) fn made(&self, object: &Bound<PyAny>) {
-        self.state().recorder.made(address(object));
+    pub(super) fn belongs_to(&self, object: &Bound<PyAny>, owner: &Bound<PyAny>) {
+        self.state().recorder.belongs_to(address(object), address(owner));
     }
 }
 
@@ -277,6 +287,7 @@ impl Tracer {
     fn new(
         folders: Folders,
         describe: Py<PyAny>,
+        report_returns: Py<PyAny>,
         kind_of_file: Py<PyAny>,
         builtins: Vec<Py<PyAny>>,
         on_builtin: Py<PyAny>,
@@ -286,7 +297,7 @@ impl Tracer {
         let state =
             Mutex::new(State { recorder, entries: HashMap::default(), plan: Plan::default() });
         let callbacks = Callbacks::new(kind_of_file);
-        Ok(Self { state, describe, callbacks, builtins, on_builtin, disable })
+        Ok(Self { state, describe, report_returns, callbacks, builtins, on_builtin, disable })
     }
 
     // Callbacks.

@@ -48,7 +48,13 @@ class Tracing:
         self._callers, self._builtin_names = callers, frozenset(builtins)
         watched = list(builtins.values())
         self.tracer = _native.Tracer(
-            folders, self._describe, callers.kind, watched, on_builtin, UNKNOWN_ARGUMENT
+            folders,
+            self._describe,
+            self._report_returns,
+            callers.kind,
+            watched,
+            on_builtin,
+            UNKNOWN_ARGUMENT,
         )
         self._tool: int | None = None
         self._events = 0
@@ -116,11 +122,11 @@ class Tracing:
         with contextlib.suppress(AttributeError):
             self.tracer.follow_with(function.__code__, handler)
 
-    def _describe(self, code: CodeType, is_cached: bool = False) -> None:
-        """Called when a code object starts for the first time, or turns out to be cached."""
+    def _describe(self, code: CodeType) -> None:
+        """Called when a code object starts for the first time."""
         file = code.co_filename
         if code.co_name != "<module>" or file.startswith("<"):
-            self.follow(code, is_cached)
+            self.follow(code)
             return
         real = _getframe(1).f_globals.get("__file__")
         if type(real) is str and real != file and base_name(real) == base_name(file):
@@ -149,6 +155,9 @@ class Tracing:
             self.tracer.follow_with(code, self._on_lookup_by_name)
         if kind != "import":
             self._ask_for_events(code, has_extent, is_resumable)
+
+    def _report_returns(self, code: CodeType) -> None:
+        self._ask_for_events(code, has_extent=True, is_resumable=code.co_flags & _RESUMABLE > 0)
 
     def _ask_for_events(self, code: CodeType, has_extent: bool, is_resumable: bool) -> None:
         may_call_builtin = not self._builtin_names.isdisjoint(code.co_names)
