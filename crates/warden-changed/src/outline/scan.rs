@@ -25,7 +25,22 @@ struct Scope<'a> {
     answers: Map<&'a str, Target<'a>>,
     /// Each mention that counts only if its variable turns out not to be local.
     pending: Vec<(&'a str, Name)>,
+    /// The attributes that a statement outside any inner block has given a new object.
+    renewed: Vec<Target<'a>>,
+    /// How many blocks are open, the body included.
+    blocks: usize,
     actions: Vec<(Action, Target<'a>)>,
+}
+
+impl<'a> Scope<'a> {
+    /// After `self.items = []`, a change of the list is only one more of `self.items`.
+    fn add(&mut self, action: Action, target: Option<Target<'a>>) {
+        let Some(mut target) = target else { return };
+        if self.renewed.iter().any(|renewed| renewed.is_parent_of(&target)) {
+            target = target.parent();
+        }
+        self.actions.push((action, target));
+    }
 }
 
 /// The visitor, and its findings.
@@ -74,6 +89,18 @@ pub fn is_mark(expr: &Expr) -> bool {
 /// Whether the value needs no code to run, not even a property's or an operator's.
 fn is_plain(value: &Expr) -> bool {
     value.is_name_expr() || value.is_literal_expr()
+}
+
+/// Whether the value is a display, a comprehension, or a call of what is named like a class.
+fn is_new_object(value: &Expr) -> bool {
+    match value {
+        Expr::Call(call) => {
+            let name = last_word(&call.func);
+            known_names::is_container(name) || name.starts_with(char::is_uppercase)
+        }
+        Expr::Dict(_) | Expr::List(_) | Expr::Set(_) => true,
+        _ => matches!(value, Expr::DictComp(_) | Expr::ListComp(_) | Expr::SetComp(_)),
+    }
 }
 
 /// The object on which a method is called. In `dict.update(self, other)`, that is `self`.
@@ -173,16 +200,16 @@ impl<'a> Scan<'a> {
     fn act(&mut self, action: Action, expr: &'a Expr) {
         let target = self.target(expr);
         match self.scopes.last_mut() {
-            Some(scope) => scope.actions.extend(target.map(|target| (action, target))),
+            Some(scope) => scope.add(action, target),
             None => self.has_unknown_effect |= action == Action::Write && !expr.is_name_expr(),
         }
     }
 
     /// For a method or an operator that works on the items of `container`.
     fn act_on_item(&mut self, action: Action, container: &'a Expr) {
-        let target = self.target(container).map(|target| (action, target.then(None)));
+        let target = self.target(container).map(|target| target.then(None));
         match self.scopes.last_mut() {
-            Some(scope) => scope.actions.extend(target),
+            Some(scope) => scope.add(action, target),
             None => self.act(action, container),
         }
     }
@@ -205,6 +232,21 @@ impl<'a> Scan<'a> {
         if let Some(scope) = self.scopes.last_mut() {
             scope.aliases.extend(alias.map(|target| (local, target)));
             scope.answers.extend(asked.map(|target| (local, target)));
+        }
+    }
+
+    fn note_renewal(&mut self, statement: &'a Stmt) {
+        let (targets, value) = match statement {
+            Stmt::Assign(it) => (&*it.targets, Some(&*it.value)),
+            Stmt::AnnAssign(it) => (std::slice::from_ref(&*it.target), it.value.as_deref()),
+            _ => return,
+        };
+        let is_new = targets.len() == 1 && value.is_some_and(is_new_object);
+        for target in targets.iter().filter_map(|it| Target::of(it, 0)) {
+            let Some(scope) = self.scopes.last_mut() else { return };
+            scope.renewed.retain(|renewed| !renewed.is_same_place(&target));
+            let counts = is_new && scope.blocks == 1 && target.is_own_attribute();
+            scope.renewed.extend(counts.then_some(target));
         }
     }
 
@@ -311,7 +353,9 @@ impl<'a> Visitor<'a> for Scan<'a> {
         } else {
             // A block is not part of the condition that encloses it.
             let conditions = std::mem::take(&mut self.conditions);
+            self.scopes.last_mut().into_iter().for_each(|scope| scope.blocks += 1);
             visitor::walk_body(self, body);
+            self.scopes.last_mut().into_iter().for_each(|scope| scope.blocks -= 1);
             self.conditions = conditions;
         }
     }
@@ -375,6 +419,7 @@ impl<'a> Visitor<'a> for Scan<'a> {
                     self.note_origin(local.id.as_str(), &assignment.value);
                 }
                 visitor::walk_stmt(self, statement);
+                self.note_renewal(statement);
             }
         }
     }

@@ -89,6 +89,21 @@ impl<'a> Target<'a> {
         matches!(*self.steps, [Some(_)])
     }
 
+    pub fn is_same_place(&self, other: &Self) -> bool {
+        (self.root, &self.steps) == (other.root, &other.steps)
+    }
+
+    /// Whether `other` is an attribute or an item of this.
+    pub fn is_parent_of(&self, other: &Self) -> bool {
+        let before_last = other.steps.split_last().map(|(_, before)| before);
+        self.root == other.root && before_last == Some(&self.steps)
+    }
+
+    pub fn parent(mut self) -> Self {
+        self.steps.pop();
+        self
+    }
+
     /// The root and the attributes that lead to the object which has the attribute or the item.
     pub fn path_to_holder(&self) -> Vec<String> {
         let steps = self.steps.split_last().map_or(&[][..], |(_, before)| before);

@@ -40,6 +40,7 @@ fn other_functions_keep_nothing() {
         "def f():\n x = []\n x.append(g())",
         "def f(x):\n return np.append(x, g())",
         "def __init__(self):\n if not self.x: self.x = g()",
+        "def __init__(self):\n self.x = []\n self.x.append(g())\n self.y = Y()\n self.y.z = g()",
         "def f(out):\n out.append(g())",
         "def f(self):\n other = h()\n if self.x: other.x = g()",
         "def f():\n log.info(g())",
@@ -69,6 +70,9 @@ fn the_objects_that_hold_the_work_are_found_through_the_arguments() {
         ("def f(a, k):\n if not a.b[k].x: a.b[k].x = g()", Some("a.b")),
         ("def f(a, k):\n if k not in a: dict.__setitem__(a, k, g())", Some("a")),
         ("def f(self, k):\n return super().setdefault(k, g())", Some("self")),
+        ("def f(a):\n a.b = {}\n a.b[0] = g()", Some("a")),
+        ("def f(a):\n if h(): a.b = {}\n a.b[0] = g()", Some("a a.b")),
+        ("def f(a):\n a.b = {}\n if h(): a.b = B\n a.b[0] = g()", Some("a a.b")),
         ("def f(a):\n a = a or h()\n if not a.x: a.x = g()", None),
         ("def f():\n a = h()\n if not a.x: a.x = g()", None),
     ] {
