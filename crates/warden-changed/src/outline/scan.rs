@@ -353,9 +353,10 @@ impl<'a> Visitor<'a> for Scan<'a> {
         } else {
             // A block is not part of the condition that encloses it.
             let conditions = std::mem::take(&mut self.conditions);
-            self.scopes.last_mut().into_iter().for_each(|scope| scope.blocks += 1);
+            let innermost = self.scopes.len() - 1;
+            self.scopes[innermost].blocks += 1;
             visitor::walk_body(self, body);
-            self.scopes.last_mut().into_iter().for_each(|scope| scope.blocks -= 1);
+            self.scopes[innermost].blocks -= 1;
             self.conditions = conditions;
         }
     }

@@ -67,7 +67,9 @@ impl Recorder {
             }
             _ => return code.cached(),
         };
-        scopes.into_iter().for_each(|scope| self.add_to(scope, Use::Scope(own)));
+        for scope in scopes {
+            self.add_to(scope, Use::Scope(own));
+        }
         code.with_extent(Extent::Memoizer(own))
     }
 }

@@ -221,8 +221,8 @@ class Observer:
     def _reach_module(self, name: str, frame: FrameType) -> None:
         caller = self._callers.of(frame)
         cause = caller.cause if caller else "library"
-        # pytest reaches tests, fixtures and hooks in ways that are recorded by themselves. In a test,
-        # no frame of the project's is above a decorator such as mock.patch.
+        # pytest reaches tests, fixtures and hooks in ways that are recorded by themselves. But in a
+        # test, pytest is also what calls a decorator such as mock.patch.
         if cause != "pytest" or self.tracer.is_in_test():
             cause = "project" if cause == "pytest" else cause
             self.tracer.module_object(name.rpartition(".")[2], cause)

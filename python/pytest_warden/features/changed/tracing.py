@@ -28,7 +28,7 @@ _getframe, _getprofile, _setprofile = sys._getframe, sys.getprofile, sys.setprof
 
 
 def _looks_up_by_name(code: CodeType) -> bool:
-    """Whether the function seems to find a module by its name, and then to take something from it."""
+    """Whether the function seems to find a module by its name, and to take something from it."""
     names = code.co_names
     return "getattr" in names and ("modules" in names or "__import__" in names)
 
