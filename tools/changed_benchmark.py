@@ -148,6 +148,7 @@ def mutations(name: str, options: argparse.Namespace) -> int:
         suite.record.write_bytes(recorded)
         with mutation.applied():
             misses.check(mutation.kind, mutation.description, mutation.variables)
+        mutator.restore_data()
     misses.show(name)
     return misses.counts["missed"]
 

@@ -102,11 +102,18 @@ class Mutator:
         found = (file for folder in folders for file in (project / folder).rglob("*"))
         files = sorted(file for file in found if file.is_file() and "__pycache__" not in file.parts)
         self._data = [file for file in files if file.suffix not in (".py", ".pyi", ".so", ".typed")]
+        self._contents = {file: file.read_bytes() for file in self._data}
         self._sites: dict[tuple[bool, bool], list[tuple[Path, ast.AST]]] = {}
         for file in (file for file in files if file.suffix == ".py"):
             is_test = "tests" in file.relative_to(project).parts
             for node, is_inside in _sites(ast.parse(file.read_bytes())):
                 self._sites.setdefault((is_test, is_inside), []).append((file, node))
+
+    def restore_data(self) -> None:
+        """Mutated code can overwrite a data file, which would change all later runs."""
+        for file, content in self._contents.items():
+            if not file.exists() or file.read_bytes() != content:
+                file.write_bytes(content)
 
     def any(self) -> Mutation:
         kind = self._random.choices(["function", "import", "data", "setting"], [65, 22, 10, 3])[0]
