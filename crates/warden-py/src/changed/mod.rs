@@ -1,7 +1,5 @@
 //! Bindings for running only the tests that a change can affect.
 
-mod arguments;
-mod callbacks;
 mod selection;
 mod tracer;
 

@@ -1,23 +1,26 @@
 //! The callbacks for `sys.monitoring` and `sys.setprofile`, and the recorder that they feed.
 
-use std::cell::Cell;
-use std::ffi::c_int;
+mod arguments;
+mod callbacks;
+mod kept_work;
+mod profiler;
+
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use foldhash::HashMap;
 use pyo3::exceptions::{PyException, PyValueError};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
-use pyo3::{ffi, intern};
 use warden_changed::{
-    Access, Arguments, Cause, Choice, Code, Collected, Keepers, Modules, Plan, Recorder, Role,
+    Access, Arguments, Cause, Choice, Code, Collected, Modules, Plan, Recorder, Role,
 };
 
+use self::arguments::{Parameters, address};
+use self::callbacks::Callbacks;
 use super::Folders;
-use super::arguments::{self, Parameters, address};
-use super::callbacks::{Callbacks, Callers};
 
 /// What happens when a code object starts.
 struct Entry {
@@ -57,43 +60,6 @@ pub struct Tracer {
     on_builtin: Py<PyAny>,
     /// `sys.monitoring.DISABLE`.
     disable: Py<PyAny>,
-}
-
-thread_local! {
-    /// False in a call through `sys.setprofile`. Python then copies the frame's `f_locals` back, and
-    /// [`arguments::variable`] leaves them empty.
-    static CAN_READ_FRAME: Cell<bool> = const { Cell::new(true) };
-}
-
-/// The events of a `Py_tracefunc`.
-const CALL: c_int = 0;
-const RETURN: c_int = 3;
-const C_CALL: c_int = 4;
-
-/// For `PyEval_SetProfile`, with a [`Tracer`] as its object.
-///
-/// `sys.setprofile` is slower, and on Python 3.10 it rewrites each frame's locals, which removes a
-/// class's own `__class__` attribute.
-#[allow(unsafe_code, reason = "Python calls this function from C")]
-unsafe extern "C" fn profile_function(
-    tracer: *mut ffi::PyObject,
-    frame: *mut ffi::PyObject,
-    event: c_int,
-    argument: *mut ffi::PyObject,
-) -> c_int {
-    if ![CALL, RETURN, C_CALL].contains(&event) {
-        return 0;
-    }
-    // SAFETY: the GIL is held, and the caller keeps the objects alive. Only `argument` can be null.
-    unsafe {
-        Python::attach_unchecked(|py| {
-            let (tracer, frame) = (Borrowed::from_ptr(py, tracer), Borrowed::from_ptr(py, frame));
-            let argument = Borrowed::from_ptr_or_opt(py, argument);
-            let result =
-                tracer.cast_unchecked::<Tracer>().get().profile(&frame, event, argument.as_deref());
-            result.map_err(|error| error.restore(py)).map_or(-1, |()| 0)
-        })
-    }
 }
 
 fn cause(name: &str) -> Cause {
@@ -166,63 +132,12 @@ impl Tracer {
                 Action::Call(_) if is_resumed => {}
                 Action::Call(handler) => self.contain(py, handler.call0(py))?,
                 Action::Inspect(parameters) if test.is_some() => {
-                    self.inspect(object, code, parameters)
+                    self.inspect(object, code, parameters);
                 }
                 Action::Inspect(_) => {}
             }
         }
         Ok(true)
-    }
-
-    fn check_callers(&self, function: &Bound<PyAny>) -> PyResult<()> {
-        let Callers { keepers, is_for_project } =
-            self.callbacks.below_innermost(function.py(), self)?;
-        // Without the project's code below it, the library may be a plugin that wraps a whole test.
-        if keepers.is_empty() || !is_for_project {
-            return Ok(());
-        }
-        if keepers.is_everyone() {
-            tracing::debug!("changed: a library may keep the result of {function}");
-        }
-        self.report_returns.call1(function.py(), (function,))?;
-        let State { recorder, entries, .. } = &mut *self.state();
-        entries
-            .entry(address(function))
-            .and_modify(|it| it.code = recorder.kept_by(it.code, keepers));
-        Ok(())
-    }
-
-    /// For an object that a foreign `__init__` is making, such as a library's lazy global. After one
-    /// object that is not kept for every test, the others of the test are taken for its own.
-    fn keepers_of_foreign_object(&self, constructor: &Bound<PyAny>) -> Keepers {
-        let (test, key) = (self.state().recorder.test(), address(constructor));
-        if self.state().entries[&key].checked_in == test {
-            return Keepers::default();
-        }
-        let callers = self.callbacks.below_innermost(constructor.py(), self);
-        let keepers = callers.map_or_else(|_| Keepers::everyone(), |callers| callers.keepers);
-        let checked_in = test.filter(|_| !keepers.is_everyone());
-        self.state().entries.entry(key).and_modify(|entry| entry.checked_in = checked_in);
-        keepers
-    }
-
-    fn inspect(&self, function: &Bound<PyAny>, code: Code, parameters: &Parameters) {
-        let py = function.py();
-        let frame = arguments::innermost_frame(py).filter(|_| CAN_READ_FRAME.get());
-        let variable = |name: &Py<PyAny>| arguments::variable(frame.as_ref()?, name.bind(py));
-        let object = parameters.constructed.as_ref().and_then(variable);
-        if let Some(object) = object.filter(arguments::is_new) {
-            let keepers = (!code.is_followed()).then(|| self.keepers_of_foreign_object(function));
-            self.state().recorder.made(address(&object), keepers.unwrap_or_default());
-        }
-        let is_new = |path: &Vec<Py<PyString>>| {
-            let root = variable(path[0].as_any());
-            let keepers = root.and_then(|root| arguments::keepers_on_path(root, &path[1..], self));
-            keepers.is_some_and(|keepers| keepers.is_empty())
-        };
-        if !parameters.holders.iter().all(is_new) {
-            self.state().recorder.on_older_object(code);
-        }
     }
 
     fn start_new(&self, object: &Bound<PyAny>) -> PyResult<bool> {
@@ -235,49 +150,8 @@ impl Tracer {
         entries.get(&address(object)).inspect(|entry| recorder.leave(entry.code));
     }
 
-    fn profile(
-        &self,
-        frame: &Bound<PyAny>,
-        event: c_int,
-        argument: Option<&Bound<PyAny>>,
-    ) -> PyResult<()> {
-        let py = frame.py();
-        let code = || frame.getattr(intern!(py, "f_code"));
-        match (event, argument) {
-            (CALL, _) => {
-                let code = code()?;
-                let first_line = self.state().entries.get(&address(&code)).map(|it| it.first_line);
-                let line = || frame.getattr(intern!(py, "f_lineno"))?.extract::<Option<u32>>();
-                match first_line {
-                    Some(None) => drop(self.start(&code, false)?),
-                    Some(first) => drop(self.start(&code, line()? != first)?),
-                    None if self.start_new(&code)? => {}
-                    None => self.insert(&code, Code::default(), None, None),
-                }
-            }
-            (RETURN, _) => self.leave(&code()?),
-            (C_CALL, Some(function)) if self.is_watched(function) => {
-                self.contain(py, self.on_builtin.call1(py, (function, &self.disable)))?;
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
     fn is_watched(&self, callable: &Bound<PyAny>) -> bool {
         self.builtins.iter().any(|builtin| builtin.is(callable))
-    }
-
-    pub(super) fn is_projects_function(&self, code: &Bound<PyAny>) -> bool {
-        self.state().entries.get(&address(code)).is_some_and(|entry| entry.code.is_followed())
-    }
-
-    pub(super) fn keepers_of(&self, object: &Bound<PyAny>) -> Option<Keepers> {
-        self.state().recorder.keepers_of(address(object))
-    }
-
-    pub(super) fn belongs_to(&self, object: &Bound<PyAny>, owner: &Bound<PyAny>) {
-        self.state().recorder.belongs_to(address(object), address(owner));
     }
 }
 
@@ -336,17 +210,12 @@ impl Tracer {
 
     /// For code that saves the profiler, and passes it to `sys.setprofile` again.
     fn __call__(&self, frame: &Bound<PyAny>, event: &str, argument: &Bound<PyAny>) -> PyResult<()> {
-        let events = [("call", CALL), ("return", RETURN), ("c_call", C_CALL)];
-        let known = events.iter().find(|(name, _)| *name == event);
-        let could_read = CAN_READ_FRAME.replace(false);
-        let result = known.map_or(Ok(()), |&(_, event)| self.profile(frame, event, Some(argument)));
-        CAN_READ_FRAME.set(could_read);
-        result
+        self.profile_by_name(frame, event, argument)
     }
 
     #[staticmethod]
     fn profile_function() -> usize {
-        profile_function as *const () as usize
+        profiler::profile_function as *const () as usize
     }
 
     // Code objects.

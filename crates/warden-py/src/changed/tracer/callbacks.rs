@@ -10,8 +10,8 @@ use pyo3::types::{PyDict, PyList, PySet, PyString};
 use warden_changed::Keepers;
 use warden_changed::library::{self, Store};
 
+use super::Tracer;
 use super::arguments::{self, address};
-use super::tracer::Tracer;
 
 /// What a code object on the stack means for the call above it.
 #[derive(Clone)]

@@ -6,7 +6,7 @@ use pyo3::types::{PyCFunction, PyDict, PyString, PyType};
 use pyo3::{ffi, intern};
 use warden_changed::{Arguments, Keepers};
 
-use super::tracer::Tracer;
+use super::Tracer;
 use crate::collector::add_referents;
 
 /// [`Arguments`] with the names as Python has them.
