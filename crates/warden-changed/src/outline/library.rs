@@ -11,7 +11,8 @@ use ruff_text_size::Ranged;
 
 use super::lines::Lines;
 use super::name::Name;
-use super::scan::{Scan, last_word};
+use super::scan::Scan;
+use super::syntax::last_word;
 use super::target::{Action, Lifetime, Target};
 use crate::Map;
 

@@ -7,6 +7,7 @@ pub mod name;
 mod scan;
 mod sharing;
 mod statements;
+mod syntax;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,7 @@ pub const VERSION: u32 = {
         include_str!("scan.rs"),
         include_str!("sharing.rs"),
         include_str!("statements.rs"),
+        include_str!("syntax.rs"),
         include_str!("target.rs"),
     );
     xxhash_rust::const_xxh32::xxh32(code.as_bytes(), 0)

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::known_names;
 use super::name::{Name, sorted};
-use super::scan::{Scan, last_word};
+use super::scan::Scan;
+use super::syntax::last_word;
 use super::target::{Action, Lifetime, Target};
 use crate::Set;
 

@@ -6,8 +6,9 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::lines::Lines;
 use super::name::{Name, sorted};
-use super::scan::{self, Scan, last_part, last_word};
+use super::scan::Scan;
 use super::sharing::{self, Globals, Scanned};
+use super::syntax::{self, last_part, last_word};
 use super::{Effect, Function, Kind, Outline, Statement, known_names};
 use crate::Set;
 use crate::parsed::Parsed;
@@ -55,7 +56,7 @@ fn decorators_effect(decorators: &[ast::Decorator]) -> Effect {
         let keywords = expr.as_call_expr().map(|call| &call.arguments);
         if keywords.is_some_and(|it| it.find_keyword("autouse").is_some()) {
             Effect::OnTests
-        } else if scan::is_mark(expr) || known_names::is_harmless_decorator(last_word(expr)) {
+        } else if syntax::is_mark(expr) || known_names::is_harmless_decorator(last_word(expr)) {
             Effect::None
         } else {
             Effect::Unknown
@@ -136,7 +137,7 @@ impl<'a> Builder<'a> {
         context: &Context,
     ) {
         let module = from.map(|it| (it.level, it.module.as_ref().map(ast::Identifier::as_str)));
-        let source = from.map(scan::source_module);
+        let source = from.map(syntax::source_module);
         for alias in aliases {
             let (name, rename) = (alias.name.as_str(), alias.asname.as_deref());
             let word = Name::word(last_part(name));

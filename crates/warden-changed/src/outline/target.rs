@@ -4,7 +4,7 @@ use ruff_python_ast::Expr;
 use ruff_text_size::TextRange;
 
 use super::name::Name;
-use super::scan::last_word;
+use super::syntax::last_word;
 
 /// Where a variable lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
