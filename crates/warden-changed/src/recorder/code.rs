@@ -193,7 +193,8 @@ impl Recorder {
 
     /// The code that has just started may find the work of other tests, and leave its own.
     pub fn on_older_object(&mut self, code: Code) {
-        let Extent::InArguments(scope) = code.extent else { return };
+        // The extent is a memoizer's once a library has kept the function's result.
+        let (Extent::InArguments(scope) | Extent::Memoizer(scope)) = code.extent else { return };
         if scope != SESSION {
             self.inherit(scope);
         }
