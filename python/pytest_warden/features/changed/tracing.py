@@ -30,7 +30,7 @@ _getframe, _getprofile, _setprofile = sys._getframe, sys.getprofile, sys.setprof
 def _looks_up_by_name(code: CodeType) -> bool:
     """Whether the function seems to find a module by its name, and to take something from it."""
     names = code.co_names
-    return "getattr" in names and ("modules" in names or "__import__" in names)
+    return "__import__" in names or ("modules" in names and "getattr" in names)
 
 
 class Tracing:
