@@ -64,6 +64,10 @@ impl RawFile {
     }
 
     /// Distinguishes the file from another that was opened later with the same descriptor.
+    #[cfg_attr(
+        windows,
+        allow(clippy::unused_self, clippy::unnecessary_wraps, reason = "as on Unix")
+    )]
     fn identity(&self) -> io::Result<u64> {
         #[cfg(unix)]
         return Ok(std::os::unix::fs::MetadataExt::ino(&self.0.metadata()?));

@@ -82,6 +82,7 @@ impl StepSpawner {
 
     fn close(&self, py: Python) {
         let spawner = self.0.lock().expect("no holder panics").take();
+        #[cfg_attr(windows, allow(clippy::drop_non_drop, reason = "only Unix has a root keeper"))]
         py.detach(|| drop(spawner));
     }
 }

@@ -13,6 +13,7 @@ use super::arguments::address;
 thread_local! {
     /// False in a call through `sys.setprofile`. Python then copies the frame's `f_locals` back, and
     /// [`super::arguments::variable`] leaves them empty.
+    #[cfg_attr(windows, allow(clippy::missing_const_for_thread_local, reason = "it is const"))]
     pub static CAN_READ_FRAME: Cell<bool> = const { Cell::new(true) };
 }
 
