@@ -1,11 +1,24 @@
 //! How much memory this process's machine or container has, and whether that has run out.
 
 /// The bytes that can be used without swapping, and without passing a container's limit.
-#[cfg(not(target_os = "linux"))]
+#[cfg(all(unix, not(target_os = "linux")))]
 pub fn free_memory() -> u64 {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
     system.available_memory()
+}
+
+/// The bytes that can be used without swapping. For this one call, `sysinfo` would bring three more
+/// sets of Windows bindings into the build.
+#[cfg(windows)]
+pub fn free_memory() -> u64 {
+    use windows_sys::Win32::System::SystemInformation::{GlobalMemoryStatusEx, MEMORYSTATUSEX};
+
+    let size = size_of::<MEMORYSTATUSEX>() as u32;
+    let mut status = MEMORYSTATUSEX { dwLength: size, ..MEMORYSTATUSEX::default() };
+    // SAFETY: the call fills in a structure of the size that the structure states.
+    let is_known = unsafe { GlobalMemoryStatusEx(&raw mut status) } != 0;
+    if is_known { status.ullAvailPhys } else { u64::MAX }
 }
 
 /// How many processes the kernel has killed for lack of memory. Only Linux does that.
