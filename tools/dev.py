@@ -76,7 +76,8 @@ def test(args: list[str], quick: bool) -> None:
     if not quick and sys.platform == "linux":
         set_up_plugins()
     install()
-    run("cargo", "test", "-q", "--locked", "--workspace")
+    # With the bindings, cargo and maturin would each rebuild PyO3 for their own settings.
+    run("cargo", "test", "-q", "--locked", "--workspace", "--exclude=warden-py")
     tier = ["-m", "quick"] if quick else []
     # xdist runs them, so that a fault in warden cannot hide its own failures.
     module("pytest", "--disable-plugin-autoload", "-pxdist", "-n4", "-q", *tier, *args)
@@ -114,12 +115,16 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
     )
     tasks = parser.add_subparsers(dest="task", required=True)
+    tasks.add_parser("setup", help="install every tool and plugin into .venv, and build nothing")
     tasks.add_parser("demo", help="run a small suite in which a hang is killed")
     tasks.add_parser("lint", help="run the formatters' checks, the linters and the type checkers")
     tests = tasks.add_parser("test", help="run every test that can run here", allow_abbrev=False)
     tests.add_argument("--quick", action="store_true", help="Rust tests and a few Python tests")
     options, pytest_args = parser.parse_known_args()
-    if options.task == "demo":
+    if options.task == "setup":
+        set_up("build", "lint", "test")
+        set_up_plugins()
+    elif options.task == "demo":
         demo(pytest_args)
     elif options.task == "test":
         test(pytest_args, options.quick)
