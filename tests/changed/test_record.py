@@ -79,6 +79,15 @@ def test_a_revert_and_a_partial_run(pair):
     assert pair.write(lib=LIB).run("--lf") == {"one"}
 
 
+def test_the_reason_is_not_an_edit_that_was_reverted(changed):
+    changed.project.write("data.txt", "1")
+    changed.write(lib=LIB, test_it="import lib\ndef test_it(): lib.one(); open('data.txt').close()")
+    changed.run()
+    assert changed.edit("lib.py", "return 1", "return 3").run() == {"it"}
+    changed.write(lib=LIB).edit("data.txt", "1", "2").run()
+    changed.result.expect("1 passed", "test_it: data.txt changed")
+
+
 def test_tests_that_a_stopped_run_did_not_reach_are_still_due(pair):
     pair.record().edit("lib.py", "return 1", "return 0").edit("lib.py", "return 2", "return 4")
     assert pair.run("-x") == {"one"}

@@ -23,7 +23,8 @@ pub struct Sources {
 #[derive(Clone)]
 pub struct Objection {
     pub reason: Reason,
-    pub is_to_all_tests: bool,
+    /// Orders the passes of a test by how far their code and inputs are from the present ones.
+    pub distance: (bool, usize),
 }
 
 /// Answers for one record. Each input is read once, and each set of facts is checked once.
@@ -119,10 +120,10 @@ impl<'a> Validity<'a> {
         let to_all = of_source
             .or(of_session
                 .map(|it| format!("{it}, and any test of its run can depend on it").into()));
-        let is_to_all_tests = to_all.is_some();
+        let distance = (to_all.is_some(), self.impacts[&snapshot].size());
         let reason =
             to_all.or_else(|| sets[1..].iter().find_map(|&it| self.objection_to_set(snapshot, it)));
-        let objection = reason.map(|reason| Objection { reason, is_to_all_tests });
+        let objection = reason.map(|reason| Objection { reason, distance });
         self.groups.entry((snapshot, group)).or_insert(objection).clone()
     }
 

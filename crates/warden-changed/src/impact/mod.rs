@@ -70,6 +70,11 @@ impl Impact {
         impact
     }
 
+    /// How many functions and names the change reaches.
+    pub fn size(&self) -> usize {
+        self.functions.values().map(Map::len).sum::<usize>() + self.names.len()
+    }
+
     pub fn on_function(&self, file: &Place, name: &str) -> Option<&Reason> {
         self.functions.get(file)?.get(name)
     }
