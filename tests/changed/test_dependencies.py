@@ -317,6 +317,34 @@ def test_files(changed):
     check_steps(changed, steps)
 
 
+@pytest.mark.interpreter
+def test_folders_and_modes(changed):
+    project, path = changed.project, changed.project.path
+    project.write("logs/old", "").write("entered/old", "").write("assets/logo", "1")
+    project.write("run.sh", "").tests("""
+        may_fail = contextlib.suppress(OSError)
+        def test_writes():
+            with may_fail: open("logs/new", "a").close()
+        def test_enters(monkeypatch):
+            with may_fail: monkeypatch.chdir("entered")
+        def test_makes():
+            with may_fail: os.mkdir("made"); os.rmdir("made")
+        def test_removes():
+            with may_fail: os.remove("stale")
+        def test_mode(): pathlib.Path("run.sh").stat()
+        def test_sizes(): [entry.stat() for entry in list(os.scandir("assets"))]
+        def test_other(tmp_path): (tmp_path / "own").mkdir(); os.rmdir(tmp_path / "own")
+    """)
+    steps = [
+        (lambda: shutil.rmtree(path / "logs"), "writes"),
+        (lambda: shutil.rmtree(path / "entered"), "enters"),
+        (lambda: [(path / name).mkdir() for name in ("made", "stale")], "makes removes"),
+        (lambda: (path / "run.sh").chmod(0o700), "mode"),
+        (("assets/logo", "1", "22"), "sizes"),
+    ]
+    check_steps(changed, steps)
+
+
 @pytest.mark.needs("cc")
 def test_native_code_and_the_files_that_it_opens(changed):
     project = changed.project

@@ -30,7 +30,7 @@ pub enum Input {
     Entries(Place),
     /// Which files of a folder could provide the module of this name.
     Module(Place, String),
-    /// The names and contents of the files that match.
+    /// The names, contents and kinds of the files that match.
     Pattern(String),
     Variable(String),
     AllVariables,

@@ -204,7 +204,7 @@ impl Inputs {
             if matcher.as_ref().is_none_or(|it| it.is_match(&name))
                 && let Some(place) = self.places.place(entry.path())
             {
-                files.push((OsString::from(name), self.contents(&place)));
+                files.push((OsString::from(name), self.contents(&place), self.kind(&place)));
             }
         }
         *self.patterns.entry(pattern.into()).or_insert(digest(&files))

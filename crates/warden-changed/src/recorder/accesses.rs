@@ -15,6 +15,8 @@ pub enum Access {
     Read,
     /// A question such as `exists()`.
     Check,
+    /// A question whose answer has the file's size and mode too.
+    Stat,
     List,
     /// A write that leaves nothing of the former contents.
     Replace,
@@ -54,12 +56,19 @@ impl Recorder {
 
     pub fn access(&mut self, path: &Path, access: Access, cause: Cause) {
         let Some(place) = self.inputs.places.place(path) else { return };
-        let input = match access {
-            Access::Read => Input::Contents,
-            Access::Check => Input::Kind,
-            Access::List => Input::Entries,
-            _ => return self.write(place, access),
-        };
+        match access {
+            Access::Read => self.read(place, Input::Contents, cause),
+            Access::Check => self.read(place, Input::Kind, cause),
+            Access::Stat => {
+                self.read(place.clone(), Input::Contents, cause);
+                self.read(place, Input::Kind, cause);
+            }
+            Access::List => self.read(place, Input::Entries, cause),
+            _ => self.write(place, access, cause),
+        }
+    }
+
+    fn read(&mut self, place: Place, input: fn(Place) -> Input, cause: Cause) {
         if cause == Cause::Pytest && self.is_collected {
             return;
         }
@@ -71,7 +80,12 @@ impl Recorder {
         }
     }
 
-    fn write(&mut self, place: Place, access: Access) {
+    fn write(&mut self, place: Place, access: Access, cause: Cause) {
+        // A write fails without its folder. pytest's own are those of reports.
+        let folder = place.ancestors().nth(1).filter(|folder| !self.is_generated(folder));
+        if let Some(folder) = folder.filter(|_| cause != Cause::Pytest) {
+            self.observe(cause, Input::Kind(folder));
+        }
         let existing = self.inputs.places.path(&place).symlink_metadata().ok();
         // To make a file without a name, `TemporaryFile` opens the folder for writing.
         if existing.as_ref().is_some_and(fs::Metadata::is_dir) {

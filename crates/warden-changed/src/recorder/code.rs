@@ -112,7 +112,7 @@ impl Recorder {
     }
 
     /// Whether the run has made the file, which then counts as data and not as source.
-    fn is_generated(&self, place: &Place) -> bool {
+    pub(super) fn is_generated(&self, place: &Place) -> bool {
         place.ancestors().any(|each| self.makers.contains_key(&each))
     }
 

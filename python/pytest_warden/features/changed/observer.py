@@ -53,6 +53,7 @@ _getframe, _environ, _DirEntry = sys._getframe, os.environ, os.DirEntry
 
 def _builtins() -> dict[str, object]:
     found = {k: v for k, v in _ASKING_ABOUT_FILES.items() if not isinstance(v, FunctionType)}
+    found["DirEntry"] = _DirEntry.stat if sys.version_info >= (3, 12) else _DirEntry
     if sys.platform != "win32":
         import _posixsubprocess
 
@@ -90,6 +91,7 @@ class Observer:
         handlers: dict[Callable[[str, Any, FrameType], None], tuple[str, ...]] = {
             self._on_open: ("open",),
             self._on_change: audit.CHANGING,
+            self._on_chdir: ("os.chdir",),
             self._on_list: ("os.listdir", "os.scandir"),
             self._on_native_file: ("import", "ctypes.dlopen"),
             self._on_unpickling: ("pickle.find_class",),
@@ -135,7 +137,7 @@ class Observer:
     # Files.
 
     def _read(self, path: str, access: str, frame: FrameType) -> None:
-        is_source = path.endswith(_SOURCE) and access == "read"
+        is_source = path.endswith(_SOURCE) and access in ("read", "stat")
         if is_source and self._callers.kind(frame.f_code.co_filename) == "import":
             return
         caller = self._callers.of(frame)
@@ -148,6 +150,10 @@ class Observer:
             # Tracebacks and warnings read source too, but keep it only in linecache.
             self.tracer.access(path, access, "project")
 
+    def _write(self, path: str, access: str, frame: FrameType) -> None:
+        caller = self._callers.of(frame)
+        self.tracer.access(path, access, caller.cause if caller else "library")
+
     def _on_open(self, _event: str, args: tuple[Any, ...], frame: FrameType) -> None:
         if path := _path_of(args[0]):
             flags = args[2]
@@ -155,17 +161,26 @@ class Observer:
                 self.tracer.count_open(path)
             if not flags & (os.O_WRONLY | os.O_TRUNC):
                 self._read(path, "read", frame)
+            elif flags & os.O_EXCL or not flags & os.O_CREAT:
+                self._read(path, "check", frame)
             if flags & audit.WRITING:
-                self.tracer.access(path, "replace" if flags & os.O_TRUNC else "modify", "project")
+                self._write(path, "replace" if flags & os.O_TRUNC else "modify", frame)
 
     def _on_change(self, event: str, args: tuple[Any, ...], frame: FrameType) -> None:
         paths = audit.changed_paths(event, args)
         if event in ("os.rename", "os.link") and len(paths) == 2:
             self._read(paths.pop(0), "read", frame)
-        if event not in ("os.remove", "os.rmdir", "shutil.rmtree"):
-            access = {"os.mkdir": "mkdir", "os.rename": "replace"}.get(event, "modify")
-            for path in paths:
-                self.tracer.access(path, access, "project")
+        access = {"os.mkdir": "mkdir", "os.rename": "replace"}.get(event, "modify")
+        for path in paths:
+            # The other calls fail if the path exists, or else if it does not.
+            if access != "replace":
+                self._read(path, "check", frame)
+            if event not in ("os.remove", "os.rmdir", "shutil.rmtree"):
+                self._write(path, access, frame)
+
+    def _on_chdir(self, _event: str, args: tuple[Any, ...], frame: FrameType) -> None:
+        if folder := _path_of(args[0]):
+            self._read(folder, "check", frame)
 
     def _on_list(self, _event: str, args: tuple[Any, ...], frame: FrameType) -> None:
         folder = _path_of("." if args[0] is None else args[0])
@@ -182,7 +197,7 @@ class Observer:
         if path and path != ":memory:":
             self.tracer.count_open(path)
             self._read(path, "read", frame)
-            self.tracer.access(path, "modify", "project")
+            self._write(path, "modify", frame)
 
     def _on_builtin(self, function: Any, first: object) -> None:
         frame = _getframe(1)
@@ -190,7 +205,9 @@ class Observer:
             self._on_spawn("fork_exec", (), frame)
             return
         kind, name = self._callers.kind(frame.f_code.co_filename), frame.f_code.co_name
-        if kind == "import":
+        # The listing of its folder has the other answers of a DirEntry.
+        is_listed = function.__qualname__.startswith("DirEntry.") and function.__name__ != "stat"
+        if kind == "import" or is_listed:
             return
         if name in ("stat", "lstat") and frame.f_back:
             name = frame.f_back.f_code.co_name
@@ -203,7 +220,7 @@ class Observer:
         else:
             values = list(frame.f_locals.values())
         for path in filter(None, map(_path_of, values)):
-            self._read(path, "read" if needs_contents else "check", frame)
+            self._read(path, "stat" if needs_contents else "check", frame)
 
     def _on_source_lines(self) -> None:
         frame = _getframe(1)

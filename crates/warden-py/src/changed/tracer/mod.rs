@@ -55,7 +55,8 @@ pub struct Tracer {
     /// Gets a function whose ends the tracer must be told of from now on.
     report_returns: Py<PyAny>,
     callbacks: Callbacks,
-    /// The built-in functions whose calls go to `on_builtin`, with their first argument.
+    /// The built-in functions whose calls go to `on_builtin`, with their first argument. For a
+    /// profiler, a type stands for its methods.
     builtins: Vec<Py<PyAny>>,
     on_builtin: Py<PyAny>,
     /// `sys.monitoring.DISABLE`.
@@ -297,6 +298,7 @@ impl Tracer {
         let access = match access {
             "read" => Access::Read,
             "check" => Access::Check,
+            "stat" => Access::Stat,
             "list" => Access::List,
             "replace" => Access::Replace,
             "mkdir" => Access::MakeFolder,

@@ -73,6 +73,13 @@ impl Tracer {
             (C_CALL, Some(function)) if self.is_watched(function) => {
                 self.contain(py, self.on_builtin.call1(py, (function, &self.disable)))?;
             }
+            (C_CALL, Some(method)) => {
+                if let Ok(object) = method.getattr(intern!(py, "__self__"))
+                    && self.is_watched(object.get_type().as_any())
+                {
+                    self.contain(py, self.on_builtin.call1(py, (method, object)))?;
+                }
+            }
             _ => {}
         }
         Ok(())
