@@ -275,6 +275,21 @@ def test_fixtures_and_hooks(changed):
     check_steps(changed, steps)
 
 
+def test_which_files_are_test_modules(changed):
+    changed.project.write("pytest.ini", "[pytest]\npython_files = checks/*.py test_*.py")
+    changed.write(
+        conftest="pytest_plugins = ['test_support']",
+        test_support="",
+        test_other="def test_other(): pass",
+        **{"checks/cart": "class TestCart:\n    def test_cart(self): pass\n"},
+    )
+    steps = [
+        (("checks/cart.py", "class", "pytestmark = []\nclass"), "cart"),
+        (lambda: changed.write(test_support="def pytest_runtest_setup(): pass"), ALL),
+    ]
+    check_steps(changed, steps)
+
+
 @pytest.mark.quick
 @pytest.mark.interpreter
 def test_files(changed):

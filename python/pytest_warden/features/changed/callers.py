@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import functools
 import re
+from collections.abc import Iterable
 from types import FrameType, ModuleType
 from typing import Literal, NamedTuple
 
@@ -30,6 +31,10 @@ def base_name(file: str) -> str:
     return file.replace("\\", "/").rpartition("/")[2]
 
 
+def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)) or "$^")
+
+
 class Caller(NamedTuple):
     """The result of a walk up the stack."""
 
@@ -43,10 +48,13 @@ class Callers:
 
     def __init__(self, config: pytest.Config) -> None:
         self._origin = CodeOrigin(str(config.rootpath))
-        # Only the name counts. A test module that is taken for other code makes more tests run.
-        patterns = map(fnmatch.translate, config.getini("python_files"))
-        self._test_file = re.compile("|".join(patterns) or "$^")
+        self._plugins = config.pluginmanager
+        # As in pytest, a pattern with a folder is for the end of a path, and others are for names.
+        patterns = [pattern.replace("\\", "/") for pattern in config.getini("python_files")]
+        self._test_name = _any_of(it for it in patterns if "/" not in it)
+        self._test_path = _any_of(f"*/{it}" for it in patterns if "/" in it)
         self.kind = functools.cache(self._classify)
+        self.is_test_file = functools.cache(self._is_test_file)
 
     def _classify(self, file: str) -> str:
         """One of project, library, python, helper, import, metadata and hook."""
@@ -61,9 +69,13 @@ class Callers:
             return "metadata"
         return "helper" if kind == "python" and library_name(file) in _HELPERS else kind
 
-    def is_test_file(self, file: str) -> bool:
-        name = base_name(file)
-        return bool(self._test_file.match(name)) and name not in ("conftest.py", "__init__.py")
+    def _is_test_file(self, file: str) -> bool:
+        """A test module that is taken for other code only makes more tests run."""
+        name, path = base_name(file), file.replace("\\", "/")
+        # What loads before the session may be a plugin, whose hooks apply to every test.
+        if name in ("conftest.py", "__init__.py") or not self._plugins.has_plugin("session"):
+            return False
+        return bool(self._test_name.match(name) or self._test_path.match(path))
 
     def is_projects_module(self, module: object) -> bool:
         return (

@@ -114,7 +114,7 @@ class Observer:
             for name in list(sys.modules)
             if type(name) is str
             and name.partition(".")[0] not in RUNNER
-            and not self._callers.is_test_file(f"{name.rpartition('.')[2]}.py")
+            and not self._callers.is_test_file(f"/{name.replace('.', '/')}.py")
         ]
 
     def _note_loaded_modules(self) -> None:
