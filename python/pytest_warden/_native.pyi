@@ -667,8 +667,13 @@ class Tracer:
     def profile_function() -> int:
         """The address of a function for ``PyEval_SetProfile``, whose object is the tracer."""
 
-    def follow_module(self, code: CodeType, path: str, is_tests: bool | None) -> None:
-        """``is_tests`` is ``None`` for a library's module."""
+    def follow_module(
+        self, code: CodeType, path: str, is_tests: bool | None, without_outline: Callable[[], None]
+    ) -> None:
+        """``is_tests`` is ``None`` for a library's module.
+
+        Any other calls ``without_outline`` as it starts, unless it is a source file of the project.
+        """
 
     def follow_function(
         self, code: CodeType, path: str, is_tests: bool, is_resumable: bool, is_cached: bool

@@ -115,6 +115,51 @@ def test_a_name_that_is_computed_or_read_from_data(changed):
     check_steps(changed, steps)
 
 
+@pytest.mark.interpreter
+def test_names_in_code_that_has_no_source_file(changed):
+    project = changed.project
+    project.plugins.append("pytester")
+    project.env["PYTHONPATH"] += f":{project.path / 'site-packages'}"
+    project.write("README.md", ">>> import lib\n>>> lib.LIMIT > 0\nTrue\n").write(
+        "site-packages/templates.py",
+        """
+        import functools
+        @functools.cache
+        def load():
+            exec("import themes\\ndef render(): return themes.COLOR", names := {})
+            return names["render"]
+        """,
+    )
+    changed.write(
+        lib="LIMIT = 1",
+        themes="COLOR = 1",
+        early="SIZE = 1",
+        conftest="import lib, themes",
+        test_it="""
+            import doctest, runpy, templates
+            CODE = "from lib import LIMIT"
+            COMPILED = compile(CODE, "<text>", "exec")
+            exec("from early import SIZE", {})
+            def test_readme(): doctest.testfile("README.md", module_relative=False)
+            @pytest.mark.parametrize("n", "12")
+            def test_exec(n): exec(COMPILED, {})
+            def test_file(tmp_path):
+                (tmp_path / "made.py").write_text(CODE)
+                runpy.run_path(tmp_path / "made.py")
+            def test_pytester(pytester): pytester.makepyfile(CODE); pytester.runpytest()
+            @pytest.mark.parametrize("n", "12")
+            def test_template(n): templates.load()()
+            def test_other(): exec("import json", {})
+        """,
+    )
+    steps = [
+        (("lib.py", "1", "2"), "readme exec[1] exec[2] file pytester template[1]"),
+        (("themes.py", "1", "2"), ALL),
+        (("early.py", "1", "2"), ALL),
+    ]
+    check_steps(changed, steps)
+
+
 def test_a_submodule_that_another_file_has_imported(changed):
     changed.write(
         unused="import colorsys, package.part, xml.dom.minidom",

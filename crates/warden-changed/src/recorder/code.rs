@@ -116,6 +116,12 @@ impl Recorder {
         place.ancestors().any(|each| self.makers.contains_key(&each))
     }
 
+    /// Whether a module that has begun to run is compared by its functions and statements.
+    pub fn has_outline(&self, path: &Path) -> bool {
+        let place = self.inputs.places.place(path).filter(|place| !self.is_generated(place));
+        place.is_some_and(|place| matches!(self.sources.get(&place), Some(Some(_))))
+    }
+
     /// A module is about to run. `role` is `None` for a library's.
     pub fn module(&mut self, path: &Path, role: Option<Role>) -> Code {
         let import = |scope, is_projects| Code {

@@ -16,6 +16,7 @@ from typing import Any
 
 import pytest
 
+from pytest_warden.features.changed import generated_code
 from pytest_warden.features.changed.callers import Callers, base_name
 from pytest_warden.features.changed.settings import Folders
 from pytest_warden.features.changed.tracing import UNKNOWN_ARGUMENT, Tracing
@@ -73,7 +74,12 @@ class Observer:
     def __init__(self, config: pytest.Config, folders: Folders) -> None:
         self._callers = Callers(config)
         self.tracing = tracing = Tracing(
-            folders, self._callers, _builtins(), self._on_builtin, self._on_lookup_by_name
+            folders,
+            self._callers,
+            _builtins(),
+            self._on_builtin,
+            self._on_lookup_by_name,
+            self._on_generated_code,
         )
         self.tracer = tracing.tracer
         # The variables that are still to be read by a copy of the environment.
@@ -261,6 +267,21 @@ class Observer:
                 path = path.rpartition(".")[0]
             if path and self._callers.is_projects_module(sys.modules[path]):
                 self._reach_module(path, frame)
+
+    def _may_be_projects(self, package: str) -> bool:
+        if package in sys.modules:
+            return self._callers.is_projects_module(sys.modules[package])
+        return package not in sys.stdlib_module_names
+
+    def _on_generated_code(self) -> None:
+        """No outline says what such code takes from the modules that it imports."""
+        frame = _getframe(1)
+        if any(map(self._may_be_projects, generated_code.imported_packages(frame.f_code))):
+            for word in generated_code.words(frame.f_code):
+                self._reach_module(word, frame)
+            # Later code with the same globals, as a doctest's next example, imports nothing.
+            if self.tracer.is_in_test():
+                self.tracer.module_object(None, "project")
 
     def _on_wrapper(self) -> None:
         given = _getframe(1).f_locals

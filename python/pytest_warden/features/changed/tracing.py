@@ -12,6 +12,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from pytest_warden import _native
+from pytest_warden.features.changed import generated_code
 from pytest_warden.features.changed.callers import Callers, base_name
 from pytest_warden.features.changed.settings import Folders
 
@@ -43,8 +44,9 @@ class Tracing:
         builtins: dict[str, object],
         on_builtin: Callable[[object, object], None],
         on_lookup_by_name: Callable[[], None],
+        on_generated_code: Callable[[], None],
     ) -> None:
-        self._on_lookup_by_name = on_lookup_by_name
+        self._on_lookup_by_name, self._on_generated_code = on_lookup_by_name, on_generated_code
         self._callers, self._builtin_names = callers, frozenset(builtins)
         watched = list(builtins.values())
         self.tracer = _native.Tracer(
@@ -127,14 +129,16 @@ class Tracing:
         file = code.co_filename
         if code.co_name != "<module>" or file.startswith("<"):
             self.follow(code)
+            is_from_text = code.co_name == "<module>" and not file.startswith("<frozen")
+            if is_from_text and generated_code.imported_packages(code):
+                self.tracer.follow_with(code, self._on_generated_code)
             return
         real = _getframe(1).f_globals.get("__file__")
         if type(real) is str and real != file and base_name(real) == base_name(file):
             self._real_files[file] = file = real
         is_projects = self._callers.kind(file) == "project"
-        self.tracer.follow_module(
-            code, file, self._callers.is_test_file(file) if is_projects else None
-        )
+        is_tests = self._callers.is_test_file(file) if is_projects else None
+        self.tracer.follow_module(code, file, is_tests, self._on_generated_code)
         self._ask_for_events(code, has_extent=True, is_resumable=False)
 
     def follow(self, code: CodeType, is_cached: bool = False) -> None:

@@ -221,9 +221,16 @@ impl Tracer {
 
     // Code objects.
 
-    fn follow_module(&self, code: &Bound<PyAny>, path: PathBuf, is_tests: Option<bool>) {
+    fn follow_module(
+        &self,
+        code: &Bound<PyAny>,
+        path: PathBuf,
+        is_tests: Option<bool>,
+        without_outline: Py<PyAny>,
+    ) {
         let described = self.state().recorder.module(&path, is_tests.map(role));
-        self.insert(code, described, None, None);
+        let lacks_outline = is_tests.is_some() && !self.state().recorder.has_outline(&path);
+        self.insert(code, described, lacks_outline.then(|| Action::Call(without_outline)), None);
     }
 
     fn follow_function(
