@@ -53,7 +53,9 @@ impl fmt::Display for Input {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Contents(place) => write!(f, "{place} changed"),
-            Self::Kind(place) => write!(f, "{place} was added, removed or replaced"),
+            Self::Kind(place) => {
+                write!(f, "{place} was added, removed or replaced, or has another mode")
+            }
             Self::Entries(place) => write!(f, "the list of files in {place} changed"),
             Self::Module(folder, name) => {
                 write!(f, "the module {} was added or removed", folder.path().join(name).display())

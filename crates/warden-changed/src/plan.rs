@@ -146,8 +146,7 @@ impl Plan {
                 });
             }
             // After a revert, an older pass is closer to the present code than the newest.
-            let closest =
-                objections.iter().min_by_key(|it| it.distance).map(|it| &*it.reason);
+            let closest = objections.iter().min_by_key(|it| it.distance).map(|it| &*it.reason);
             let reason = closest.or(test.passes.is_empty().then_some("it did not pass last time"));
             let objection = reason.map(|it| number(&mut plan.reasons, it.to_owned()));
             let seconds = test.passes.first().map(|pass| pass.seconds);
