@@ -14,6 +14,7 @@ from typing import Any
 from pytest_warden import _native
 from pytest_warden.features.changed import generated_code
 from pytest_warden.features.changed.callers import Callers, base_name
+from pytest_warden.features.changed.module_lookups import ModuleLookups
 from pytest_warden.features.changed.settings import Folders
 
 _monitoring: Any = getattr(sys, "monitoring", None)
@@ -43,10 +44,7 @@ class Tracing:
         callers: Callers,
         builtins: dict[str, object],
         on_builtin: Callable[[object, object], None],
-        on_lookup_by_name: Callable[[], None],
-        on_generated_code: Callable[[], None],
     ) -> None:
-        self._on_lookup_by_name, self._on_generated_code = on_lookup_by_name, on_generated_code
         self._callers, self._builtin_names = callers, frozenset(builtins)
         watched = list(builtins.values())
         self.tracer = _native.Tracer(
@@ -58,6 +56,7 @@ class Tracing:
             on_builtin,
             UNKNOWN_ARGUMENT,
         )
+        self.lookups = ModuleLookups(self.tracer, callers)
         self._tool: int | None = None
         self._events = 0
         # pytest's cached bytecode keeps the path at which it was compiled.
@@ -131,14 +130,14 @@ class Tracing:
             self.follow(code)
             is_from_text = code.co_name == "<module>" and not file.startswith("<frozen")
             if is_from_text and generated_code.imported_packages(code):
-                self.tracer.follow_with(code, self._on_generated_code)
+                self.tracer.follow_with(code, self.lookups.on_generated_code)
             return
         real = _getframe(1).f_globals.get("__file__")
         if type(real) is str and real != file and base_name(real) == base_name(file):
             self._real_files[file] = file = real
         is_projects = self._callers.kind(file) == "project"
         is_tests = self._callers.is_test_file(file) if is_projects else None
-        self.tracer.follow_module(code, file, is_tests, self._on_generated_code)
+        self.tracer.follow_module(code, file, is_tests, self.lookups.on_generated_code)
         self._ask_for_events(code, has_extent=True, is_resumable=False)
 
     def follow(self, code: CodeType, is_cached: bool = False) -> None:
@@ -156,7 +155,7 @@ class Tracing:
             # The project's classes may have theirs from a base class, or from dataclasses.
             self.tracer.follow_constructor(code)
         elif kind != "import" and _looks_up_by_name(code):
-            self.tracer.follow_with(code, self._on_lookup_by_name)
+            self.tracer.follow_with(code, self.lookups.on_lookup_by_name)
         if kind != "import":
             self._ask_for_events(code, has_extent, is_resumable)
 
