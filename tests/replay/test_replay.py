@@ -44,9 +44,11 @@ def test_a_replay_has_the_same_workers_order_and_hashes(three_files, replay):
     assert by_worker(three_files) == recorded
     assert len(records(three_files)) == 1
 
-    until = recorded["gw1"][1][0]
-    result = replay("--worker=gw1", f"--until={until}").expect("2 passed, 16 deselected")
-    assert by_worker(three_files) == {"gw1": recorded["gw1"][:2]}
+    # A worker that starts late may have had its tests stolen.
+    busiest, tests = max(recorded.items(), key=lambda pair: len(pair[1]))
+    result = replay(f"--worker={busiest}", f"--until={tests[1][0]}")
+    result.expect("2 passed, 16 deselected")
+    assert by_worker(three_files) == {busiest: tests[:2]}
     assert "no longer" not in result.out
 
 
