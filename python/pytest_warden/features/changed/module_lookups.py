@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
+from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
@@ -29,22 +30,23 @@ class ModuleLookups:
         if self._callers.kind(f"{folder}/{name}.py") == "project":
             self._tracer.module_lookup(folder, name)
 
-    def _reach_module(self, name: str, frame: FrameType) -> None:
+    def _reach_modules(self, names: Iterable[str], frame: FrameType) -> None:
         caller = self._callers.of(frame)
         cause = caller.cause if caller else "library"
         # pytest reaches tests, fixtures and hooks in ways that are recorded by themselves. But in a
         # test, pytest is also what calls a decorator such as mock.patch.
         if cause != "pytest" or self._tracer.is_in_test():
             cause = "project" if cause == "pytest" else cause
-            self._tracer.module_object(name.rpartition(".")[2], cause)
+            for name in names:
+                self._tracer.module_object(name.rpartition(".")[2], cause)
 
     def on_import_by_name(self) -> None:
         frame = _getframe(1)
         if type(name := frame.f_locals["name"]) is str:
-            self._reach_module(name, frame)
+            self._reach_modules([name], frame)
 
     def on_unpickling(self, _event: str, args: tuple[Any, ...], frame: FrameType) -> None:
-        self._reach_module(args[0], frame)
+        self._reach_modules([args[0]], frame)
 
     def on_lookup_by_name(self) -> None:
         """An argument may be a path such as ``package.module.Class``."""
@@ -54,7 +56,7 @@ class ModuleLookups:
             while path and path not in sys.modules:
                 path = path.rpartition(".")[0]
             if path and self._callers.is_projects_module(sys.modules[path]):
-                self._reach_module(path, frame)
+                self._reach_modules([path], frame)
 
     def _may_be_projects(self, package: str) -> bool:
         if package in sys.modules:
@@ -65,8 +67,7 @@ class ModuleLookups:
         """No outline says what such code takes from the modules that it imports."""
         frame = _getframe(1)
         if any(map(self._may_be_projects, generated_code.imported_packages(frame.f_code))):
-            for word in generated_code.words(frame.f_code):
-                self._reach_module(word, frame)
+            self._reach_modules(generated_code.words(frame.f_code), frame)
             # Later code with the same globals, as a doctest's next example, imports nothing.
             if self._tracer.is_in_test():
                 self._tracer.module_object(None, "project")
